@@ -37,6 +37,14 @@ def read_gids(port: str, roce: bool) -> list[Message]:
     return gids
 
 
+def read_pkeys(port: str) -> object:
+    try:
+        keys = {index: int(sysfs.text(f"{port}/pkeys/{index}"), 16) for index in os.listdir(f"{port}/pkeys")}
+    except (OSError, ValueError) as error:
+        return unreadable(error)
+    return [{"index": int(index), "key": keys[index]} for index in sorted(keys, key=int) if keys[index] & 0x7FFF]
+
+
 def read_port(device: str, number: int, netdevs: list[str]) -> Message:
     port = f"{device}/ports/{number}"
     link_layer = sysfs.text(f"{port}/link_layer")
@@ -58,6 +66,7 @@ def read_port(device: str, number: int, netdevs: list[str]) -> Message:
         "plug_name": sysfs.optional(f"/sys/class/net/{netdev}/phys_port_name") if netdev else None,
         "lid": sysfs.number(f"{port}/lid"),
         "sm_lid": sysfs.number(f"{port}/sm_lid"),
+        "pkeys": read_pkeys(port) if link_layer == "InfiniBand" else None,
         "gids": gids,
     }
 

@@ -105,8 +105,5 @@ def bench(
             run = cluster.run_bench(run, budget)
     with store.saving(run, save):
         built = report.build(Case(run), size, saved)
-        if as_json:
-            console.show(built, as_json)
-        else:
-            report.show(built)
+        console.show(built, as_json)
     console.leave(built)

@@ -14,7 +14,7 @@ from typer import Exit
 from inspector.checks.verdict import EXIT_STATUS
 from inspector.errors import InputError
 from inspector.live.visit import Options
-from inspector.report import terminal
+from inspector.report import terminal, views
 from inspector.report.model import Report
 from inspector.report.page import Page
 from inspector.report.text import printable
@@ -79,11 +79,11 @@ def terminal_restored() -> Iterator[None]:
                     termios.tcsetattr(tty, termios.TCSANOW, before)
 
 
-def show(report: Report, as_json: bool) -> None:
+def show(report: Report, as_json: bool, verbose: bool = False) -> None:
     if as_json:
         sys.stdout.buffer.write(report.to_json().encode() + b"\n")
     else:
-        terminal.show(report)
+        views.show(report, Page(), verbose)
     sys.stdout.flush()
 
 

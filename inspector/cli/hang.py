@@ -76,8 +76,5 @@ def hang(
                 report = reports.of_ladder(ladder.climb(cluster, run, force, options.progress))
             else:
                 report = reports.of_job(run, *ras.samples(cluster, run.snapshot, timeout, options.progress))
-    if as_json:
-        console.show(report, as_json)
-    else:
-        reports.show(report)
+    console.show(report, as_json)
     console.leave(report)

@@ -74,5 +74,5 @@ def links(
             sys.stdout.flush()
             view.show_plan_notes(report, Page(sys.stderr))
         else:
-            view.show(report, verbose)
+            view.show(report, Page(), verbose)
     console.leave(report)

@@ -52,8 +52,5 @@ def logs(
         with console.visiting(timeout, accept_new_host_keys, False) as options, visit(opened, options) as hosts:
             opened = hosts.probe(send_traffic=False)  # the job may still be running
     built = report.build(diagnose(job, opened.snapshot if isinstance(opened, Run) else None))
-    if as_json:
-        console.show(built, as_json)
-    else:
-        report.show(built)
+    console.show(built, as_json)
     console.leave(built)

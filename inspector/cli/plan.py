@@ -73,8 +73,5 @@ def plan(
     with console.visiting(timeout, accept_new_host_keys, False) as options:
         fit, case = planning.examine(request, file, hosts, options)
     built = report.build(fit, case)
-    if as_json:
-        console.show(built, as_json)
-    else:
-        report.show(built, verbose)
+    console.show(built, as_json, verbose)
     console.leave(built)

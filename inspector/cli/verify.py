@@ -86,8 +86,5 @@ def verify(
         host.require = require or host.require
     with store.saving(run, save):
         built = report.build(Case(run), running)
-        if as_json:
-            console.show(built, as_json)
-        else:
-            report.show(built)
+        console.show(built, as_json)
     console.leave(built)

@@ -227,8 +227,7 @@ def show_measurements(page: Page, report: BenchReport, bench: Measurements) -> N
             page.paragraph(note, "  - ")
 
 
-def show(report: BenchReport, page: Page | None = None) -> None:
-    page = page or Page()
+def show(report: BenchReport, page: Page) -> None:
     terminal.show_verdict(page, report, summary(report))
     if report.constraint:
         show_constraint(page, report.constraint)

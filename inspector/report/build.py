@@ -1,11 +1,12 @@
 """Puts a run's facts, prediction and findings together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from inspector.checks import diagnostics, gloo, job
 from inspector.checks.case import Case
 from inspector.checks.finding import unique
 from inspector.checks.verdict import judge
+from inspector.nccl.model import Use
 from inspector.nccl.node import Lane
 from inspector.report import environment
 from inspector.report.model import Communicator, Connection, End, Link, Rank, Report, Routing, Topology
@@ -67,13 +68,15 @@ def gloo_ranks(case: Case) -> Iterator[Rank]:
         yield Rank(rank.rank, rank.host, version, path, "Gloo", steps=rank.steps)
 
 
-def connections(case: Case) -> list[Connection]:
+def connections(uses: Iterable[Use], failing: bool = False) -> list[Connection]:
     def end(lane: Lane) -> End:
         return End(lane.endpoint.host, lane.endpoint.name, lane.index, lane.gid.address if lane.gid else None)
 
     found: dict[object, Connection] = {}
-    for use in case.now.all_uses():
+    for use in uses:
         for pair in use.hop.queue_pairs:
+            if failing and not use.status == pair.verdict.status == "fails":
+                continue
             new = Connection(end(pair.sender), end(pair.receiver), [], pair.verdict.label, pair.verdict.status)
             used_by = found.setdefault(pair, new).used_by
             used_by[:] = unique([*used_by, use.pattern])
@@ -86,6 +89,8 @@ def build(case: Case, verbose: bool = False) -> Report:
     ranks = list(observed_ranks(case) if case.ranks else gloo_ranks(case) if live else predicted_ranks(case))
     complete = all(map(case.fabric.readable, case.fabric.hosts))
     mends = judgement.verdict == "not-ready" and not case.defects and environment.mends(case)
+    refuted = judgement.verdict == "ready"
+    failing = () if refuted else tuple(name for name in case.required if case.now.operations[name] == "fails")
     return Report(
         verdict=judgement.verdict,
         live_run="done" if case.ranks else "gloo-only" if live else "not-done" if case.run.live else "not-asked",
@@ -110,6 +115,7 @@ def build(case: Case, verbose: bool = False) -> Report:
         communicators=[Communicator(len(ranks))],
         ranks=ranks,
         diagnostics=diagnostics.lines(case),
-        connections=connections(case) if verbose else [],
+        connections=connections(case.now.all_uses()) if verbose else [],
+        failing_connections=connections(case.now.all_uses(failing), True) if failing else [],
         environment=environment.as_data(case.block) if mends else None,
     )

@@ -223,8 +223,7 @@ def show_divergence(page: Page, report: HangReport, source: Source) -> None:
         page.paragraph(text, f"  {title:17}", lead="dim")
 
 
-def show(report: HangReport) -> None:
-    page = Page()
+def show(report: HangReport, page: Page) -> None:
     terminal.show_verdict(page, report, report.summary)
     if report.source:
         show_divergence(page, report, report.source)
@@ -236,6 +235,4 @@ def show(report: HangReport) -> None:
     terminal.show_findings(page, report)
     if report.environment:
         terminal.show_environment(page, report)
-    if code := next((one.code for one in report.findings if one.severity != "info"), None):
-        page.line()
-        page.line((f"More: inspect explain {code}", "dim"))
+    terminal.show_more(page, report)

@@ -136,11 +136,10 @@ def show_links(page: Page, report: LinksReport, verbose: bool) -> None:
         page.paragraph("Some writes used perftest, which compares no bytes; python3-pyverbs does.", "  ")
     words = {"ok": "every host reaches every other", "failed": "failed", "not-done": "not tried between all hosts"}
     page.line()
-    page.line("  Bootstrap over TCP: ", (words[report.bootstrap], STYLES.get(report.bootstrap, "")))
+    page.paragraph(words[report.bootstrap], "  Bootstrap over TCP: ", style=STYLES.get(report.bootstrap, ""))
 
 
-def show(report: LinksReport, verbose: bool = False, page: Page | None = None) -> None:
-    page = page or Page()
+def show(report: LinksReport, page: Page, verbose: bool) -> None:
     terminal.show_verdict(page, report, summary(report))
     if report.other_errors and report.verdict != "not-ready":
         text = f"NCCL is predicted to fail all the same ({listed(report.other_errors)}): run `inspect cluster`."
@@ -155,9 +154,7 @@ def show(report: LinksReport, verbose: bool = False, page: Page | None = None) -
         ):
             page.paragraph(line, "  - ")
     terminal.show_findings(page, report)
-    if code := next((one.code for one in report.findings if one.severity != "info"), None):
-        page.line()
-        page.line((f"More: inspect explain {code}", "dim"))
+    terminal.show_more(page, report)
 
 
 def show_plan_notes(report: LinksReport, page: Page) -> None:

@@ -141,8 +141,7 @@ def show_ranks(page: Page, report: LogReport) -> None:
         page.paragraph(f"Communicators have {sizes} ranks; the numbers above are from the largest.", "  ", style="dim")
 
 
-def show(report: LogReport, page: Page | None = None) -> None:
-    page = page or Page()
+def show(report: LogReport, page: Page) -> None:
     terminal.show_verdict(page, report, report.summary)
     if any(rank.host or rank.nccl_version or rank.network for rank in report.ranks):
         show_ranks(page, report)
@@ -156,6 +155,4 @@ def show(report: LogReport, page: Page | None = None) -> None:
         page.heading("Not shown by these logs")
         for gap in report.unknown:
             page.paragraph(f"{listed(gap.hosts)}: {gap.reason}" if gap.hosts else gap.reason, "  - ")
-    if code := next((one.code for one in report.findings if one.severity != "info"), None):
-        page.line()
-        page.line((f"More: inspect explain {code}", "dim"))
+    terminal.show_more(page, report)

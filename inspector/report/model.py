@@ -85,6 +85,7 @@ class Report(Struct, kw_only=True):
     communicators: list[Communicator] = []
     ranks: list[Rank] = []
     connections: list[Connection] = []
+    failing_connections: list[Connection] = []  # as predicted, of the operations that must work
     diagnostics: list[str] = []  # the lines of NCCL's own checks
     environment: dict[str, Any] | None = None  # the block that mends the settings, as `inspect env --format json`
 

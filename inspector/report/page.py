@@ -2,13 +2,15 @@
 
 import sys
 import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
-from typing import IO
+from typing import IO, Literal
 
 from rich.console import Console
 from rich.text import Text
 
 from inspector.checks.finding import Finding, grouped, ranges
+from inspector.checks.verdict import Verdict
 from inspector.report.text import printable
 
 STYLES = {
@@ -19,6 +21,16 @@ STYLES = {
 }  # fmt: skip
 ASCII = str.maketrans("│┌─└┘●", "|+-++o")
 WIDEST, MOST_ROWS = 100, 16
+
+
+def folded(columns: Sequence[Iterable[object]], widths: Sequence[int], rest: Sequence[str]) -> Iterator[list[str]]:
+    """One entry of a table: columns of names as ranges, on as many rows as they need, and then the other cells."""
+    pieces = [
+        textwrap.wrap(" ".join(ranges(names)), width, break_long_words=False, break_on_hyphens=False)
+        for names, width in zip(columns, widths, strict=True)
+    ]
+    for at, cells in enumerate(zip_longest(*pieces, fillvalue="")):
+        yield [*cells, *("" if at else cell for cell in rest)]
 
 
 class Page:
@@ -64,22 +76,23 @@ class Page:
         if len(body) > MOST_ROWS:
             alike, body = grouped((tuple(row[2:]), row) for row in body), []
             for rest, members in alike.items():
-                pieces = [
-                    textwrap.wrap(
-                        " ".join(ranges(row[at] for row in members)),
-                        width,
-                        break_long_words=False,
-                        break_on_hyphens=False,
-                    )
-                    for at, width in enumerate((12, 24))
-                ]
-                for at, pair in enumerate(zip_longest(*pieces, fillvalue="")):
-                    body.append([*pair, *(cell if not at else "" for cell in rest)])
+                body += folded([[row[0] for row in members], [row[1] for row in members]], (12, 24), rest)
         self.table([heading, *body])
 
     def heading(self, text: str) -> None:
         self.line()
         self.paragraph(text, style="bold")
+
+    def verdict(self, verdict: Verdict, text: str) -> None:
+        self.paragraph(text, f"{verdict.replace('-', ' ').upper()}: ", "  ", lead=STYLES[verdict])
+
+    def verbatim(self, kind: Literal["drawing", "settings"], lines: list[str]) -> None:
+        for line in lines:
+            self.line("  ", line)
+
+    def hint(self, text: str) -> None:
+        self.line()
+        self.line((text, "dim"))
 
     def finding(self, finding: Finding) -> None:
         self.line()

@@ -174,8 +174,8 @@ def model_line(shape: Shape) -> str:
     return f"Model: {', '.join(text.format(size) for size, text in sizes if size)}, from {shape.source}"
 
 
-def show(report: PlanReport, verbose: bool, page: Page | None = None) -> None:
-    page, plan = page or Page(), report.plan
+def show(report: PlanReport, page: Page, verbose: bool) -> None:
+    plan = report.plan
     terminal.show_verdict(page, report, report.summary)
     page.heading(f"Plan: {plan.split}, by the rules of {plan.rules}")
     if plan.model:
@@ -191,6 +191,4 @@ def show(report: PlanReport, verbose: bool, page: Page | None = None) -> None:
         page.heading("Not checked")
         for note in plan.not_checked:
             page.paragraph(note, "  - ")
-    if code := next((one.code for one in report.findings if one.severity != "info"), None):
-        page.line()
-        page.line((f"More: inspect explain {code}", "dim"))
+    terminal.show_more(page, report)

@@ -88,8 +88,7 @@ def show_fabric(page: Page, report: Report) -> None:
             "as traced" if topology.links and all(link.measured for link in topology.links) else "by their addresses"
         )
         page.heading(f"Fabric: {topology.kind or 'unknown'}, {len(report.hosts)} hosts, {source}")
-        for line in draw(report):
-            page.line("  ", line)
+        page.verbatim("drawing", draw(report))
         page.paragraph(routing_line(report), "  ")
     page.heading(RANKS_TITLES.get(report.live_run, "Ranks, as predicted"))
     page.rank_table([row[:2] + row[4:5] if report.live_run == "gloo-only" else row for row in rank_rows(report)])
@@ -109,8 +108,7 @@ def show_connections(page: Page, report: Report) -> None:
 
 
 def show_verdict(page: Page, report: Report, text: str) -> None:
-    word = report.verdict.replace("-", " ").upper()
-    page.paragraph(text, f"{word}: ", "  ", lead=STYLES[report.verdict])
+    page.verdict(report.verdict, text)
     if report.job:
         page.paragraph(report.job, "  ")
     if report.label:
@@ -132,8 +130,7 @@ def show_findings(page: Page, report: Report) -> None:
 def show_environment(page: Page, report: Report) -> None:
     block = report.environment or {}
     page.heading("The settings for this fabric" + (", once NCCL is upgraded" if block["needs_upgrade"] else ""))
-    for line in shell_lines(block, report.hosts):
-        page.line("  ", line)
+    page.verbatim("settings", list(shell_lines(block, report.hosts)))
 
 
 def show_block_notes(page: Page, report: Report, printed: bool) -> None:
@@ -150,12 +147,10 @@ def show_block_notes(page: Page, report: Report, printed: bool) -> None:
 
 def show_more(page: Page, report: Report) -> None:
     if code := next((one.code for one in report.findings if one.severity != "info"), None):
-        page.line()
-        page.line((f"More: inspect explain {code}", "dim"))
+        page.hint(f"More: inspect explain {code}")
 
 
-def show(report: Report, page: Page | None = None) -> None:
-    page = page or Page()
+def show(report: Report, page: Page) -> None:
     show_verdict(page, report, summary(report))
     show_fabric(page, report)
     if report.diagnostics:

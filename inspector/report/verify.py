@@ -219,11 +219,11 @@ def summary(report: Verification) -> str:
     return f"Every {subject} NCCL {listed(report.nccl_versions)}. `inspect cluster` checks the network."
 
 
-def show(report: Verification) -> None:
-    page = Page()
+def show(report: Verification, page: Page) -> None:
     terminal.show_verdict(page, report, summary(report))
     if report.processes:
         show_processes(page, report.processes)
     elif report.processes is None:
         show_ranks(page, report)
     terminal.show_findings(page, report)
+    terminal.show_more(page, report)

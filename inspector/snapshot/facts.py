@@ -26,6 +26,13 @@ class Gid(Struct, frozen=True):
         ip_address(self.address)
 
 
+class Pkey(Struct, frozen=True):
+    """An InfiniBand partition. The top bit of the key is set for a full member."""
+
+    index: int
+    key: int
+
+
 class Port(Struct):
     number: int
     state: str
@@ -37,6 +44,7 @@ class Port(Struct):
     plug_name: str | None = None  # phys_port_name
     lid: int | None = None
     sm_lid: int | None = None
+    pkeys: list[Pkey] | Unreadable | None = None  # the slots in use; None on Ethernet
 
 
 class Device(Struct):

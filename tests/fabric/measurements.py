@@ -63,5 +63,5 @@ def raised(result):
 
 def shown(result):
     file = io.StringIO()
-    view.show(result, page=Page(file))
+    view.show(result, Page(file), False)
     return file.getvalue()

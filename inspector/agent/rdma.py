@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 from ipaddress import IPv6Address
 
-from . import sysfs
+from . import dcb, sysfs
 from .wire import Message, unreadable
 
 CLASS = "/sys/class/infiniband"
@@ -45,6 +46,17 @@ def read_pkeys(port: str) -> object:
     return [{"index": int(index), "key": keys[index]} for index in sorted(keys, key=int) if keys[index] & 0x7FFF]
 
 
+def labelled(path: str, label: str) -> int | None:
+    found = re.search(rf"^{label}(\d{{1,18}})$", sysfs.optional(path) or "", re.MULTILINE)
+    return int(found[1]) if found else None
+
+
+def appeared(pci_path: str) -> int | None:
+    """udev notes when it first met a device, in microseconds since boot. The kernel's own log is closed to users."""
+    microseconds = labelled(f"/run/udev/data/+pci:{os.path.basename(pci_path)}", "I:")
+    return None if microseconds is None else microseconds // 1_000_000
+
+
 def read_port(device: str, number: int, netdevs: list[str]) -> Message:
     port = f"{device}/ports/{number}"
     link_layer = sysfs.text(f"{port}/link_layer")
@@ -56,9 +68,11 @@ def read_port(device: str, number: int, netdevs: list[str]) -> Message:
     # The first GID belongs to the port's own netdev, or to its bond; VLANs come later.
     netdev = next((gid["netdev"] for gid in entries if gid["netdev"]), None)
     netdev = netdev or (netdevs[number - 1] if number <= len(netdevs) else None)
+    state = sysfs.text(f"{port}/state").split(": ")[-1]
+    carries_roce = state == "ACTIVE" and link_layer == "Ethernet"
     return {
         "number": number,
-        "state": sysfs.text(f"{port}/state").split(": ")[-1],
+        "state": state,
         "physical_state": (sysfs.optional(f"{port}/phys_state") or "").split(": ")[-1],
         "link_layer": link_layer,
         "rate": sysfs.optional(f"{port}/rate"),
@@ -68,6 +82,8 @@ def read_port(device: str, number: int, netdevs: list[str]) -> Message:
         "sm_lid": sysfs.number(f"{port}/sm_lid"),
         "pkeys": read_pkeys(port) if link_layer == "InfiniBand" else None,
         "gids": gids,
+        "traffic_class": labelled(f"{device}/tc/{number}/traffic_class", "Global tclass=") if carries_roce else None,
+        "lossless_dscp": dcb.read(netdev) if netdev and carries_roce else None,
     }
 
 
@@ -75,10 +91,12 @@ def read_device(name: str) -> Message:
     device = f"{CLASS}/{name}"
     pci, netdevs = f"{device}/device", sysfs.names(f"{device}/device/net")
     netdevs = netdevs or [parent for parent in [sysfs.optional(f"{device}/parent")] if parent]
-    parent = f"{pci}/physfn"
+    parent, path = f"{pci}/physfn", os.path.realpath(pci) if os.path.exists(pci) else None
     return {
         "name": name,
-        "pci_path": os.path.realpath(pci) if os.path.exists(pci) else None,
+        "pci_path": path,
+        "iommu": sysfs.optional(f"{pci}/iommu_group/type"),
+        "appeared": appeared(path) if path else None,
         "physical_function": os.path.basename(os.path.realpath(parent)) if os.path.exists(parent) else None,
         "pci_speed": sysfs.optional(f"{pci}/max_link_speed"),
         "pci_width": sysfs.number(f"{pci}/max_link_width"),

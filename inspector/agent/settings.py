@@ -10,7 +10,7 @@ from .wire import Message
 # Environments hold tokens, so only these names ever leave the host or reach a saved run.
 RELEVANT = re.compile(
     r"NCCL_\w+|TORCH_NCCL_\w+|(GLOO|TP)_SOCKET_IFNAME|CUDA_VISIBLE_DEVICES|CUDA_DEVICE_ORDER|LD_LIBRARY_PATH|LD_PRELOAD"
-    r"|(VLLM|SGLANG)_(NCCL_SO_PATH|HOST_IP)|TF_NCCL_LIB"
+    r"|(VLLM|SGLANG)_(NCCL_SO_PATH|HOST_IP)|SGLANG_LOCAL_IP_NIC|TF_NCCL_LIB"
 )
 SECRET = re.compile(r"TOKEN|SECRET|PASSWORD|PSK|(?<!P)KEY")
 

@@ -45,6 +45,8 @@ class Port(Struct):
     lid: int | None = None
     sm_lid: int | None = None
     pkeys: list[Pkey] | Unreadable | None = None  # the slots in use; None on Ethernet
+    traffic_class: int | None = None  # that NVIDIA's own driver forces on every queue pair
+    lossless_dscp: list[int] | Unreadable | None = None  # those that PFC covers; None without PFC by DSCP
 
 
 class Device(Struct):
@@ -61,6 +63,8 @@ class Device(Struct):
     driver: str | None = None
     trained_speed: str | None = None  # of the PCIe link; `pci_speed` and `pci_width` are its most
     trained_width: int | None = None
+    iommu: str | None = None  # the type of its group: DMA and DMA-FQ translate, identity does not
+    appeared: int | None = None  # seconds after boot; None without udev's records, as in a container
 
 
 class Interface(Struct):
@@ -150,6 +154,7 @@ class Verbs(Struct, tag=True):
 class Plugin(Struct):
     name: str  # as NCCL_NET_PLUGIN would have it
     file: str | None  # None if it does not load
+    interfaces: list[int] = []  # the N of each ncclNetPlugin_vN that it exports
 
 
 class HostFacts(Struct, tag=True):

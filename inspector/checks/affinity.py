@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from inspector.checks import paste
 from inspector.checks.case import Case
-from inspector.checks.finding import Finding, capped, grouped, listed, per_host
+from inspector.checks.finding import Finding, capped, grouped, listed, per_host, ranges
 from inspector.checks.remedies import instructions
 from inspector.checks.settings import present
 from inspector.fabric.affinity import beside, bridges
@@ -101,8 +102,8 @@ def redirecting(node: Node) -> Iterator[str]:
 def acs(case: Case, nodes: list[Node]) -> Iterator[Finding]:
     if found := {node.name: own for node in nodes if (own := list(dict.fromkeys(redirecting(node))))}:
         commands = [
-            f"  for b in {ports}; do sudo setpci -s $b ECAP_ACS+0x6.w=0000; done  # on {listed(hosts)}"
-            for ports, hosts in grouped((" ".join(own), host) for host, own in found.items()).items()
+            f"  for b in {ports}; do sudo setpci -s $b ECAP_ACS+0x6.w=0000; done{paste.remark(ranges(hosts))}"
+            for ports, hosts in grouped((" ".join(map(paste.word, own)), host) for host, own in found.items()).items()
         ]
         yield Finding(
             code="pcie-acs",

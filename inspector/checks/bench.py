@@ -1,6 +1,5 @@
 """Findings from a benchmark. A limit that every cluster has, such as its link rate, is no finding."""
 
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ from inspector.bench.arrivals import FEWEST_ROUNDS, Barrier
 from inspector.bench.constraint import LOW_OF_RATE, NOISY, Constraint, Context, binding, share_of_rate, shows_bandwidth
 from inspector.bench.hops import HopRate, SlowPlace, reference, slow_places
 from inspector.bench.spread import amount, duration, rate
-from inspector.checks import observed
+from inspector.checks import observed, paste
 from inspector.checks.case import Case
 from inspector.checks.finding import SEVERITIES, Finding, Gap, capped, listed, unique
 from inspector.checks.verdict import Verdict, judge, runner_gaps
@@ -63,7 +62,7 @@ def link_fix(bench: Bench, hosts: list[str], tcp: bool) -> str:
     if not tcp:
         return LINK_FIX
     own = [one for one in bench.traffic if one.host in hosts and not one.rdma and one.device != "lo"]
-    name = shlex.quote(max(own, key=lambda one: one.sent).device) if own else "INTERFACE"
+    name = paste.word(max(own, key=lambda one: one.sent).device) if own else "INTERFACE"
     commands = [f"ethtool {name}", f"ip -s link show {name}", f"tc -s qdisc show dev {name}"]
     return "\n  ".join([f"Look for a low link speed, errors or a rate limit on {listed(hosts)}:", *commands])
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ipaddress import ip_interface
 
 from inspector.agent.settings import is_relevant
+from inspector.checks import paste
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, Gap, capped, grouped, listed, minority, per_host
 from inspector.snapshot.container import Container, JobProcess
@@ -96,6 +97,7 @@ def images(case: Case) -> Iterator[Finding]:
         if len({known[name][1].content for name in names}) > 1:
             odd = minority({name: known[name][1].content for name in names})
             container = known[next((name for name in names if name not in odd), names[0])][1]
+            runtime = paste.word(container.runtime)
             yield Finding(
                 code="image-mismatch",
                 severity="warning",
@@ -104,7 +106,7 @@ def images(case: Case) -> Iterator[Finding]:
                 message=f"The image on {listed(odd)} is not the same as on the other hosts.",
                 evidence=capped(per_host(names, lambda name: f"{known[name][1].image}, id {known[name][1].image_id}")),
                 fix="Copy the right one from a host that has it, and start the containers again:\n"
-                f"  {container.runtime} save {container.image} | ssh HOST {container.runtime} load",
+                f"  {runtime} save {paste.word(container.image)} | ssh HOST {runtime} load",
             )
 
 
@@ -123,8 +125,8 @@ def baked_conf(case: Case) -> Iterator[Finding]:
             hosts=hosts,
             message=f"The image on {listed(hosts)} has {path}, which sets what no launch command shows.",
             evidence=capped(f"{name}={value}" for name, value in values),
-            fix=f"These are taken into account. If they were meant for other hardware, hide the file:\n"
-            f"  -v /dev/null:{path}:ro",
+            fix="These are taken into account. If they were meant for other hardware, hide the file:\n"
+            + paste.command("-v", f"/dev/null:{path}:ro"),
         )
 
 

@@ -1,12 +1,13 @@
 """Findings, and the wording that they share."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Literal, TypeVar
 
 from msgspec import Struct, field
+
+from inspector.checks import paste
 
 Severity = Literal["error", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
@@ -84,9 +85,9 @@ def listed(names: Iterable[object], most: int = 6) -> str:
         folded = runs(words)
         if len(folded) > most:
             shown = list(folded)[: most - 1] if len(folded) < len(words) else words[: most - 1]
-            return f"{', '.join(shown)} and {len(words) - sum(folded[one] for one in shown)} more"
+            return paste.one_line(f"{', '.join(shown)} and {len(words) - sum(folded[one] for one in shown)} more")
         words = list(folded)
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return paste.one_line(" and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]])))
 
 
 def capped(lines: Iterable[str], most: int = MOST_EVIDENCE) -> list[str]:
@@ -101,4 +102,4 @@ def per_host(hosts: Sequence[str], describe: Callable[[str], str]) -> list[str]:
 
 def naming(text: str, hosts: Sequence[str]) -> str:
     """Fills in the HOST of a shared message where only one host is meant."""
-    return re.sub(r"\bHOST\b", lambda _: shlex.quote(hosts[0]), text) if len(hosts) == 1 else text
+    return re.sub(r"\bHOST\b", lambda _: paste.word(hosts[0]), text) if len(hosts) == 1 else text

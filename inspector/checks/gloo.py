@@ -1,10 +1,9 @@
 """The Gloo group that vLLM, SGLang and Megatron form beside NCCL's, as predicted and as the torch runner found it."""
 
 import re
-import shlex
 from collections.abc import Iterator
 
-from inspector.checks import observed
+from inspector.checks import observed, paste
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, Severity, capped, grouped, listed, unique
 from inspector.nccl import bootstrap, gloo
@@ -42,7 +41,7 @@ def fix(case: Case) -> str:
     lines = []
     for interface, hosts in grouped((one.interface, host) for host, one in shared.items()).items():
         where = "every host" if len(hosts) == len(case.hosts) > 1 else listed(hosts, len(hosts))
-        lines += [f"Set this on {where}:", f"  {gloo.SETTING}={shlex.quote(interface)}"]
+        lines += [f"Set this on {where}:", paste.assignment(gloo.SETTING, interface)]
     return "\n".join([*lines, "With Ray, set it before `ray start`."])
 
 

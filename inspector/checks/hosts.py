@@ -1,8 +1,8 @@
 """Hosts that cannot be inspected, or that lack what RDMA needs."""
 
-import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from inspector.checks import paste
 from inspector.checks.case import Case
 from inspector.checks.containers import add_flags
 from inspector.checks.finding import Finding, Gap, capped, grouped, listed, naming, per_host, ranges
@@ -18,7 +18,7 @@ def unreachable(case: Case) -> Iterator[Finding]:
     lost |= case.run.live.lost if case.run.live else {}
     for (cause, fix), hosts in grouped(((why.cause, why.fix), host) for host, why in lost.items()).items():
         if case.fabric.large and 2 * len(lost) < len(case.hosts):
-            fix += f"\nOr go on with the hosts that answer:\n  --exclude {shlex.quote(','.join(ranges(lost)))}"
+            fix += f"\nOr go on with the hosts that answer:\n  --exclude {paste.word(','.join(ranges(lost)))}"
         yield Finding(
             code="host-unreachable",
             severity="warning",
@@ -114,18 +114,23 @@ def registration(case: Case) -> Iterator[Finding]:
         )
 
 
-def busy(case: Case) -> Iterator[Finding]:
-    reasons = {one.host: one.reason for one in (case.run.live.obstacles if case.run.live else []) if one.kind == "busy"}
+def left_alone(reasons: Mapping[str, str], what: str, *ways: str) -> Iterator[Finding]:
+    """`what` was not done, on the hosts that have a reason. `ways` are the command's own ways round that."""
     if reasons:
         yield Finding(
             code="gpu-busy",
             severity="warning",
             basis="observed",
             hosts=list(reasons),
-            message=f"NCCL was not run, because that could disturb a job on {listed(reasons)}.",
+            message=f"{what}, because that could disturb a job on {listed(reasons)}.",
             evidence=capped(per_host(list(reasons), reasons.__getitem__)),
-            fix="Stop the job and run again, settle for the prediction with --no-run, or run anyway with --force.",
+            fix=f"{', '.join(['Stop the job and run again', *ways])}, or run anyway with --force.",
         )
+
+
+def busy(case: Case) -> Iterator[Finding]:
+    reasons = {one.host: one.reason for one in (case.run.live.obstacles if case.run.live else []) if one.kind == "busy"}
+    return left_alone(reasons, "NCCL was not run", "settle for the prediction with --no-run")
 
 
 def unresolved(facts: HostFacts) -> Iterator[str]:

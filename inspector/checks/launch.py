@@ -1,6 +1,6 @@
 """The verdict of `inspect plan`: the job's own findings, and those faults of the cluster that it would meet."""
 
-from inspector.checks import cabling, gloo, hosts, job, routing
+from inspector.checks import cabling, gloo, groups, hosts, job, routing, sizes
 from inspector.checks.case import Case
 from inspector.checks.finding import SEVERITIES, Finding, Gap
 from inspector.checks.verdict import SUBJECTS, Judgement, decide, predicted
@@ -30,14 +30,14 @@ def of_cluster(case: Case, cables: Cables, used: set[str]) -> list[Finding]:
     errors = [one for one in [*found, *gloo.check(case, [])] if one.severity == "error" and one.code not in OF_GROUPS]
     near = [one for one in errors if not one.hosts or used & set(one.hosts)]
     if stuck:
-        return near or errors or [job.unexplained(cables)]
+        return near or errors or [groups.unexplained(cables)]
     # Nor does the job mind a link that leads to a host outside it.
     return [one for one in near if one.code.startswith(OF_ONE_HOST) or used >= set(one.hosts)]
 
 
 def judge(fit: Fit, case: Case | None) -> Judgement:
     """`case` is None where only the number of GPUs is known."""
-    findings, gaps = [*job.arithmetic(fit), *job.cabling(fit)], list(job.doubts(fit))
+    findings, gaps = [*sizes.check(fit), *groups.check(fit)], list(job.doubts(fit))
     engine, cables = fit.laid_out.engine, fit.laid_out.cables
     places = [] if fit.refusals else seats(engine)
     used = {one.name for one in (fit.pool[: len(engine.devices)] if engine.ordered and places else fit.pool)}
@@ -46,7 +46,7 @@ def judge(fit: Fit, case: Case | None) -> Judgement:
         spans = bool(cables and cables.spans)
         findings += of_cluster(case, cables, used) if cables and spans else []
         unread = [gap for gap in hosts.gaps(case) if used & set(gap.hosts) and (spans or "GPUs" in gap.reason)]
-        gaps += unread if unread or lost else job.open_groups(fit)
+        gaps += unread if unread or lost else groups.gaps(fit)
     elif fit.capacity is None and not fit.launch.shape:
         gaps.append(Gap([], "neither the GPUs nor the model are known, so little could be checked"))
     findings += lost

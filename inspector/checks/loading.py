@@ -1,11 +1,11 @@
 """Why a copy of libnccl wins or loses, and the change that replaces it. That differs for each way of loading."""
 
 import os
-import shlex
 from collections.abc import Iterable
 from typing import Literal
 
 from inspector.agent.resolution import ENGINE_VARIABLES, NAMED
+from inspector.checks import paste
 from inspector.checks.finding import grouped, listed
 from inspector.nccl.node import is_ring_build
 from inspector.nccl.settings import ROUTING
@@ -116,14 +116,14 @@ def cuda_major(facts: HostFacts) -> int:
 
 
 def pip(facts: HostFacts, requirement: str, *options: str) -> str:
-    python = shlex.quote(facts.python)
+    python = paste.word(facts.python)
     program = {
         "uv": f"uv pip install --python {python}",
         "ensurepip": f"{python} -m ensurepip && {python} -m pip install",
         "guarded-pip": f"{python} -m pip install --break-system-packages",
     }.get(facts.installer, f"{python} -m pip install")
     words = [*["RUN"] * bool(facts.container), program, "--no-deps -U", *options]
-    return f"  {' '.join(words)} {shlex.quote(f'nvidia-nccl-cu{cuda_major(facts)}{requirement}')}"
+    return f"  {' '.join(words)} {paste.word(f'nvidia-nccl-cu{cuda_major(facts)}{requirement}')}"
 
 
 def select(facts: HostFacts, way: Loader, file: str) -> str:
@@ -158,10 +158,10 @@ def replacement(facts: HostFacts, way: Loader, requirement: str, wanted: Copy | 
     wanted = wanted or next(usable, None)
     patched = bool(wanted and wanted.library and is_ring_build(wanted.library.parameters))
     if kind == "wheel" and not patched:
-        other = f"\nOr, to use the copy that is there, {select(facts, way, shlex.quote(wanted.path))}" if wanted else ""
+        other = f"\nOr, to use the copy that is there, {select(facts, way, paste.word(wanted.path))}" if wanted else ""
         return f"replace the NCCL wheel:\n{pip(facts, requirement)}{other}"
     if wanted:
-        return select(facts, way, shlex.quote(wanted.path))
+        return select(facts, way, paste.word(wanted.path))
     folder = "/opt/nccl-wheel" if facts.container else "$HOME/nccl"
     fetch = pip(facts, requirement, "--target", folder)
     return f"install it:\n{fetch}\nThen {select(facts, way, f'{folder}/nvidia/nccl/lib/libnccl.so.2')}"

@@ -1,8 +1,8 @@
 """Changes to settings, and failing connections, in words."""
 
-import shlex
 from collections.abc import Iterable, Iterator, Mapping
 
+from inspector.checks import paste
 from inspector.checks.case import Case
 from inspector.checks.finding import capped, grouped, listed, unique
 from inspector.fabric.paths import Verdict
@@ -32,7 +32,7 @@ def instructions(case: Case, edits: Mapping[str, Edits]) -> str:
             if value is None:
                 origins = listed(nodes[host].settings.variables[name].origin for host in hosts)
                 lines.append(f"Remove {name} on {where} (from {origins}).")
-        if values := [f"  {name}={shlex.quote(value)}" for name, value in items if value is not None]:
+        if values := [paste.assignment(name, value) for name, value in items if value is not None]:
             lines += [f"Set this on {where}:", *values]
     return "\n".join(lines)
 

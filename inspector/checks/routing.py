@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from inspector.checks import links
+from inspector.checks import links, paste
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, listed, per_host, unique
 from inspector.checks.library import loaded
@@ -164,7 +164,7 @@ class Cause:
 
     def order(self) -> Finding:
         order = self.solved.setup.order
-        fix = f"Number the ranks along the cables, here and in the launcher:\n  hosts: [{', '.join(order)}]"
+        fix = f"Number the ranks along the cables, here and in the launcher:\n{paste.host_list(order)}"
         found = self.finding(
             "rank-order", "The ranks do not follow the cables, and NCCL's ring joins consecutive ranks.", fix=fix
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from inspector.checks import paste
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, minority, per_host
 from inspector.nccl import lint
@@ -41,7 +42,9 @@ def misread(case: Case) -> Iterator[Finding]:
             hosts=hosts,
             message=f"NCCL reads the value of {setting.name} as {setting.read_as}.",
             evidence=present(case, hosts, setting.name),
-            fix=f"Write it as:\n  {setting.name}={setting.meant}" if setting.meant else "Correct it, or remove it.",
+            fix=f"Write it as:\n{paste.assignment(setting.name, setting.meant)}"
+            if setting.meant
+            else "Correct it, or remove it.",
         )
 
 
@@ -88,7 +91,9 @@ def mismatched(case: Case) -> Iterator[Finding]:
         odd = minority(meanings)
         others = [host for host in meanings if host not in odd]
         usual = case.now.nodes[others[0]].settings.variables.get(name) if others else None
-        fix = f"Set this on {listed(odd)}:\n  {name}={usual.value}" if usual else f"Remove {name} on {listed(odd)}."
+        fix = f"Remove {name} on {listed(odd)}."
+        if usual:
+            fix = f"Set this on {listed(odd)}:\n{paste.assignment(name, usual.value)}"
         yield Finding(
             code="setting-mismatch",
             severity="error",

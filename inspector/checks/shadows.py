@@ -1,12 +1,11 @@
 """Copies of libnccl that someone meant to be loaded and that are not, or not by every caller."""
 
 import os
-import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from inspector.agent.resolution import ENGINE_VARIABLES, NAMED
-from inspector.checks import loading
+from inspector.checks import loading, paste
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, Severity, capped, grouped, listed
 from inspector.checks.loading import named
@@ -120,13 +119,13 @@ def unusable(facts: HostFacts, strict: bool) -> Iterator[Fault]:
     for copy in facts.copies:
         if copy.problem and copy.source in ("LD_PRELOAD", "LD_LIBRARY_PATH"):
             stale = copy.source == "LD_LIBRARY_PATH" and copy.problem.endswith("does not exist")
-            link = shlex.join([os.path.basename(copy.path), os.path.join(os.path.dirname(copy.path), "libnccl.so.2")])
+            folder, name = os.path.split(copy.path)
             yield Fault(
                 "nccl-unloadable",
                 "error" if (strict and not stale) or facts.library is None else "warning",
                 f"On HOSTS, the loader passes over a libnccl that {copy.source} points at.",
                 (copy.problem,),
-                f"add the link:\n  ln -s {link}"
+                "add the link:\n" + paste.command("ln", "-s", name, os.path.join(folder, "libnccl.so.2"))
                 if "no link" in copy.problem
                 else f"correct {copy.source}, or put a build for this machine there.",
             )

@@ -1,15 +1,17 @@
-"""Wall time of the command in the lab, beside its peers. Run it on an idle machine.
+"""Wall and CPU time of the command in the lab, beside its peers. Run it on an idle machine.
 
 python -m benchmarks.cluster [--sparkrun PYTHON] [--hosts 4 32] [--repeats 7] [--only NAME]
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 
 import yaml
 
@@ -25,20 +27,28 @@ SPARKRUN = (
 )
 
 
+def spent() -> float:
+    """CPU seconds of the whole machine: sshd does not wait for all of its children, so no process has their sum."""
+    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+    return (user + nice + system) / os.sysconf("SC_CLK_TCK")
+
+
 def compare(title: str, rivals: Mapping[str, Callable[[], object]], repeats: int) -> None:
     """The rivals take turns, so that a change in load meets them alike. The first round is a warm-up."""
-    seconds: dict[str, list[float]] = {name: [] for name in rivals}
+    walls: dict[str, list[float]] = {name: [] for name in rivals}
+    cpus: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(repeats + 1):
         for name, run in rivals.items():
-            start = time.perf_counter()
+            before, start = spent(), time.perf_counter()
             run()
-            seconds[name].append(time.perf_counter() - start)
-    ours = statistics.median(next(iter(seconds.values()))[1:])
+            walls[name].append(time.perf_counter() - start)
+            cpus[name].append(spent() - before)
+    medians = {name: (statistics.median(walls[name][1:]), statistics.mean(cpus[name][1:])) for name in rivals}
     print(title)
-    for name, (_, *times) in seconds.items():
-        median = statistics.median(times)
+    for name, (wall, cpu) in medians.items():
         print(
-            f"  {name:10} {median:7.3f} s  ({min(times):.3f} to {max(times):.3f})  inspect takes {ours / median:.2f} x"
+            f"  {name:10} {wall:7.3f} s  ({min(walls[name][1:]):.3f} to {max(walls[name][1:]):.3f})  "
+            f"inspect takes {medians['inspect'][0] / wall:.2f} x; CPU {cpu:6.3f} s, {medians['inspect'][1] / cpu:.2f} x"
         )
 
 

@@ -8,7 +8,7 @@ import re
 import resource
 import shutil
 
-from . import children, processes, settings, sysfs
+from . import children, processes, settings, spares, sysfs
 from .processes import Process
 from .wire import Message, unreadable
 
@@ -45,6 +45,7 @@ def locked_memory(pid: str) -> int:
 
 
 def adopt(shared_pids: bool, image_environment: list[str], keep_python: bool) -> Message:
+    spares.dismiss()
     table = processes.table()
     if not (job := choose(table, shared_pids)):
         return unreadable("its processes belong to another user; add that one's --user to container.args")

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import functools
+import gc
 import importlib
+import marshal
 import os
 import signal
 import sys
+import zlib
 from importlib.machinery import ModuleSpec
+from importlib.util import MAGIC_NUMBER
 from types import ModuleType
 from typing import Any
-
-BOOT = "inspector/agent/boot.py"
 
 # One line, which any Python can parse, so that an old one can say that it is too old.
 FIRST_STAGE = (
     "import sys;"
     "sys.path[:]=[p for p in sys.path if p];"
     "sys.version_info<(3,9) and sys.exit('Python %d.%d is too old'%sys.version_info[:2]);"
-    "import json,signal,zlib;"
+    "import marshal,signal;"
     "signal.alarm(60);"
-    "i=sys.stdin.buffer;b=i.read(int(i.readline()));s=json.loads(zlib.decompress(b));"
-    f"g=dict(__name__='boot');exec(s['{BOOT}'],g);g['start'](b,s,sys.argv[1])"
+    "i=sys.stdin.buffer;b=i.read(int(i.readline()));"
+    "g=dict(__name__='boot');exec(marshal.loads(b)['boot'],g);g['start'](b,sys.argv[1])"
 )
 
 payload = b""  # what a child must be sent to run the same code
@@ -35,14 +38,30 @@ def frame(bundle: bytes) -> bytes:
     return b"%d\n%s" % (len(bundle), bundle)
 
 
+def pack(value: Any) -> bytes:
+    """Every Python 3 reads strings, bytes and containers in marshal's second format, and it needs no import."""
+    return marshal.dumps(value, 2)
+
+
 class Importer:
-    def __init__(self, sources: dict[str, str]) -> None:
-        self._sources = sources
+    """The bundle has every file's source, and some files' bytecode for the controller's version of Python."""
+
+    def __init__(self, bundle: bytes) -> None:
+        self._parts = marshal.loads(bundle)
+        self._compiled = self._unpack("compiled") if self._parts["magic"] == MAGIC_NUMBER else {}
+
+    def _unpack(self, part: str) -> dict[str, bytes]:
+        files: dict[str, bytes] = marshal.loads(zlib.decompress(self._parts[part]))
+        return files
+
+    @functools.cached_property
+    def sources(self) -> dict[str, bytes]:
+        return self._unpack("sources")
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         stem = name.replace(".", "/")
         for file in (f"{stem}.py", f"{stem}/__init__.py"):
-            if file in self._sources:
+            if file in self._parts["files"]:
                 loader: Any = self
                 return ModuleSpec(name, loader, origin=file, is_package=file.endswith("__init__.py"))
         return None
@@ -53,11 +72,15 @@ class Importer:
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ and module.__spec__.origin
         file = module.__spec__.origin
-        exec(compile(self._sources[file], file, "exec", dont_inherit=True), module.__dict__)
+        if file in self._compiled:
+            exec(marshal.loads(self._compiled[file]), module.__dict__)
+        else:
+            exec(compile(self.sources[file], file, "exec", dont_inherit=True), module.__dict__)
 
 
-def start(bundle: bytes, sources: dict[str, str], module: str) -> None:
-    sys.meta_path.insert(0, Importer(sources))
+def start(bundle: bytes, module: str) -> None:
+    gc.set_threshold(100_000)  # imports make no garbage
+    sys.meta_path.insert(0, Importer(bundle))
     vars(importlib.import_module("inspector.agent.boot"))["payload"] = frame(bundle)
     main = importlib.import_module(module).main
     signal.alarm(0)

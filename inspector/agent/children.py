@@ -7,13 +7,16 @@ import ctypes
 import os
 import resource
 import signal
-import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from . import boot, wire
+from . import boot, spares, wire
+
+if TYPE_CHECKING:
+    from subprocess import Popen
 
 PR_SET_PDEATHSIG = 1
 
@@ -21,23 +24,30 @@ _running: set[Child] = set()
 interpreter = sys.executable  # the job's own, once that is known
 
 
+def spawn(command: list[str], environment: dict[str, str] | None = None) -> Popen[bytes]:
+    from subprocess import PIPE, Popen  # a plain probe does without
+
+    return Popen(command, env=environment, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True)
+
+
+def end_of(process: Popen[bytes] | spares.Spare, timeout: float) -> int | None:
+    """Its exit status, or None if it still runs."""
+    deadline = time.monotonic() + timeout
+    while (status := process.poll()) is None and time.monotonic() < deadline:
+        time.sleep(0.002)
+    return status
+
+
 class Child:
     """Linux kills the child when the thread that made it ends, so that thread must see it through."""
 
     def __init__(self, module: str, environment: dict[str, str], site: bool = False, python: str = "") -> None:
-        pipe = subprocess.PIPE
-        self._process = subprocess.Popen(
-            boot.command(python or interpreter, module, site),
-            env=environment,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            start_new_session=True,
-        )
+        spare = None if site or (python or interpreter) != sys.executable else spares.take(environment)
+        self._process = spare or spawn(boot.command(python or interpreter, module, site), environment)
         _running.add(self)
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._input, self._output, self.log = self._process.stdin, self._process.stdout, self._process.stderr
-        self._write(boot.payload)
+        self._write(wire.encode({"module": module, "environment": environment}) if spare else boot.payload)
 
     def _write(self, data: bytes) -> None:
         with contextlib.suppress(OSError):  # its death shows as the end of its output
@@ -57,15 +67,14 @@ class Child:
 
     def wait(self, timeout: float = 2) -> str:
         """How it ended, in words."""
-        try:
-            status = self._process.wait(timeout)
-        except subprocess.TimeoutExpired:
+        if (status := end_of(self._process, timeout)) is None:
             return "is stuck in the kernel"
         _running.discard(self)
         return f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
 
 
 def kill_all() -> None:
+    spares.dismiss()
     children = list(_running)
     for child in children:
         child.kill()

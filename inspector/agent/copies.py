@@ -7,7 +7,6 @@ import glob
 import importlib.util
 import os
 import re
-import shutil
 import sys
 from collections.abc import Iterator, Mapping
 
@@ -53,6 +52,8 @@ def in_packages() -> list[str]:
 def installer() -> str:
     """What can put a wheel into this Python."""
     if not importlib.util.find_spec("pip"):
+        import shutil  # with its archive formats, it would slow every probe
+
         return "uv" if shutil.which("uv") else "ensurepip"
     guarded = sys.prefix == sys.base_prefix and os.path.exists(f"{os.path.dirname(os.__file__)}/EXTERNALLY-MANAGED")
     return "guarded-pip" if guarded else "pip"

@@ -11,6 +11,7 @@ import subprocess
 import uuid
 from typing import Any
 
+from .refusal import Refusal, last_lines
 from .wire import Message
 
 RUNTIMES = ("docker", "podman")
@@ -20,16 +21,6 @@ MEMLOCK = ("--ulimit", "memlock=-1:-1")
 SHELL = ("-c", 'IFS= read -r line && eval "$line"')
 
 Option = tuple[str, str]
-
-
-class Refusal(Exception):
-    def __init__(self, cause: str, fix: str, detail: str = "") -> None:
-        super().__init__(cause)
-        self.facts = {"type": "Unreached", "cause": cause, "fix": fix, "detail": detail}
-
-
-def last_lines(text: str) -> str:
-    return " / ".join(line for line in text.strip().splitlines()[-3:] if line.strip())[-500:]
 
 
 def short_name(image: str) -> str:

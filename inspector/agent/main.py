@@ -10,11 +10,12 @@ import threading
 import time
 from collections.abc import Callable
 
-from . import children, wire
+from . import children, spares, wire
 from .ranks import Ranks
 from .relay import Relay
 
 SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+PROBE_CHILDREN = 3  # for the GPUs, libibverbs and libnccl
 
 
 class Agent:
@@ -65,6 +66,7 @@ class Agent:
 
 
 def main() -> None:
+    spares.make(PROBE_CHILDREN)
     agent = Agent()
     for number in SIGNALS:
         signal.signal(number, lambda *_: sys.exit())

@@ -51,7 +51,7 @@ def read_device_nodes() -> list[str] | None:
 
 
 def own_addresses() -> list[str]:
-    found = socket.getaddrinfo(socket.gethostname(), None, type=socket.SOCK_STREAM)
+    found = socket.getaddrinfo(os.fsencode(socket.gethostname()), None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 

@@ -6,14 +6,17 @@ import contextlib
 import os
 import queue
 import signal
-import subprocess
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from . import boot, probe, wire
-from .engine import Engine, Refusal, last_lines
+from . import boot, children, probe, spares, wire
+from .refusal import Refusal, last_lines
+
+if TYPE_CHECKING:
+    from .engine import Engine
 
 CLOSE_SECONDS = 6
 
@@ -22,8 +25,7 @@ class Inner:
     """The runtime's client. The agent behind it ends when its input does, and a throwaway container with it."""
 
     def __init__(self, command: list[str], script: str, hear: Callable[[wire.Message], None]) -> None:
-        pipe = subprocess.PIPE
-        self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
+        self._process = children.spawn(command)
         self._outbox: queue.Queue[bytes | None] = queue.Queue()
         self._outbox.put(script.encode() + boot.payload)
         self._errors: deque[bytes] = deque(maxlen=20)
@@ -54,10 +56,8 @@ class Inner:
 
     def close(self) -> None:
         self._outbox.put(None)
-        try:
-            # A client that is killed while it starts would leave a container that nothing removes.
-            self._process.wait(CLOSE_SECONDS)
-        except subprocess.TimeoutExpired:
+        # A client that is killed while it starts would leave a container that nothing removes.
+        if children.end_of(self._process, CLOSE_SECONDS) is None:
             with contextlib.suppress(OSError):
                 os.killpg(self._process.pid, signal.SIGKILL)
 
@@ -99,6 +99,8 @@ class Relay:
         return self._wait(engine.timeout, "did not start")
 
     def _enter(self, container: wire.Message, arguments: wire.Message) -> wire.Message:
+        from .engine import Engine
+
         engine = Engine(container, arguments["timeout"])
         engine.prepare()
         first = self._start(engine, container["script"])
@@ -122,6 +124,8 @@ class Relay:
             return self._enter(container, arguments) if container else probe.collect(**arguments)  # type: ignore[arg-type]
         except Refusal as refusal:
             return dict(refusal.facts)
+        finally:
+            spares.dismiss()
 
     def close(self) -> None:
         self._done.set()

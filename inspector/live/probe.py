@@ -1,6 +1,6 @@
 """Reads the hosts' facts into a snapshot."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -47,7 +47,12 @@ def refuse_twins(hosts: list[Host]) -> None:
 
 
 def probe(
-    fleet: Fleet, hosts: Sequence[inventory.Host], timeout: float, thorough: bool, running: str | None = None
+    fleet: Fleet,
+    hosts: Sequence[inventory.Host],
+    timeout: float,
+    thorough: bool,
+    running: str | None,
+    meanwhile: Callable[[], object],
 ) -> Snapshot:
     def start(host: inventory.Host) -> None:
         env = {name: variable.value for name, variable in host.env.items()}
@@ -56,6 +61,7 @@ def probe(
         fleet.send(host.name, "probe", **request, container=container, timeout=timeout / 2)
 
     fleet.connect(hosts, start)
+    meanwhile()
     replies = fleet.replies(
         "probe", [host.name for host in hosts], timeout * (2 if any(host.container for host in hosts) else 1.25) + 5
     )

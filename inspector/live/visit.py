@@ -23,6 +23,7 @@ class Options:
     force: bool = False
     ask: Callable[[str, bool], str] | None = None
     progress: Callable[[str], None] = lambda _: None
+    meanwhile: Callable[[], object] = lambda: None  # work of the caller's, done while the hosts are read
     runner: Runner | None = None  # None is torch where every host's calls the job's libnccl
     backend: Backend = "nccl"
 
@@ -37,7 +38,8 @@ class Visit:
         `running` also reads the processes that match it.
         """
         self._options.progress(f"Probing {len(self._hosts)} host{'s' * (len(self._hosts) > 1)}")
-        snapshot = probe.probe(self._fleet, list(self._hosts.values()), self._options.timeout, thorough, running)
+        hosts, options = list(self._hosts.values()), self._options
+        snapshot = probe.probe(self._fleet, hosts, options.timeout, thorough, running, options.meanwhile)
         if send_traffic:
             self._options.progress("Tracing the cables")
             wires.measure(self._fleet, snapshot)

@@ -1,36 +1,66 @@
 """Packs the agent, and the part of pyroute2 that it needs, from the installed sources."""
 
-import json
+import marshal
+import re
+import threading
 import zlib
 from functools import cache
-from importlib.util import find_spec
+from importlib.machinery import SourceFileLoader
+from importlib.util import MAGIC_NUMBER, find_spec
 from pathlib import Path
 
 from inspector.agent import boot
 
 PYROUTE2_FILES = (
     "common.py",
-    "config/__init__.py",
     "netlink/__init__.py",
     "netlink/exceptions.py",
     *(f"netlink/rtnl/{name}.py" for name in ("__init__", "fibmsg", "ifaddrmsg", "iw_event", "rtmsg")),
+    "config/__init__.py",
     "netlink/rtnl/ifinfmsg/__init__.py",
     "netlink/rtnl/ifinfmsg/plugins/*.py",
 )
+# What a probe imports. Compiling it would be a third of a host's work.
+FOR_THE_PROBE = re.compile(
+    r"pyroute2/.*|inspector/agent/(__init__|boot|children|copies|driver|elf|gpu|libraries|link_message|loader|main|maps|network|pci"
+    r"|probe|ranks|rdma|refusal|relay|resolution|settings|spares|sysfs|wire)\.py"
+)
+
+_packing = threading.Lock()
 
 
-def read_sources(package: str, patterns: tuple[str, ...]) -> dict[str, str]:
+def find_files(package: str, patterns: tuple[str, ...]) -> dict[str, Path]:
     spec = find_spec(package)
     assert spec and spec.origin
     root = Path(spec.origin).parent
-    files = [file for pattern in patterns for file in sorted(root.glob(pattern))]
-    # The packages' own __init__ modules import far more than the agent needs.
-    return {f"{package}/__init__.py": ""} | {
-        f"{package}/{file.relative_to(root).as_posix()}": file.read_text(encoding="utf-8") for file in files
+    return {
+        f"{package}/{file.relative_to(root).as_posix()}": file
+        for pattern in patterns
+        for file in sorted(root.glob(pattern))
     }
 
 
 @cache
-def payload() -> bytes:
-    sources = read_sources("inspector", ("agent/*.py",)) | read_sources("pyroute2", PYROUTE2_FILES)
-    return boot.frame(zlib.compress(json.dumps(sources).encode(), 3))
+def _payload(with_bytecode: bool) -> bytes:
+    files = find_files("inspector", ("agent/*.py",)) | find_files("pyroute2", PYROUTE2_FILES)
+    sources = {name: file.read_bytes() for name, file in files.items()}
+    code = {
+        name: SourceFileLoader(name, str(file)).get_code(name)
+        for name, file in files.items()
+        if with_bytecode and FOR_THE_PROBE.fullmatch(name)
+    }
+    for name in ("inspector/__init__.py", "pyroute2/__init__.py"):  # the real ones import far more than is needed
+        sources[name], code[name] = b"", compile("", name, "exec")
+    parts = {
+        "boot": sources["inspector/agent/boot.py"],
+        "files": set(sources),
+        "sources": zlib.compress(boot.pack(sources), 1),
+        "magic": MAGIC_NUMBER,
+        "compiled": zlib.compress(boot.pack({name: marshal.dumps(one) for name, one in code.items()}), 1),
+    }
+    return boot.frame(boot.pack(parts))
+
+
+def payload(with_bytecode: bool = True) -> bytes:
+    with _packing:
+        return _payload(with_bytecode)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from inspector.inventory.model import Host
 from inspector.remote import slurm
 from inspector.remote.process import GRACE, ProcessStream, background
-from inspector.remote.ssh import failures, openssh
+from inspector.remote.ssh import failures, light, openssh
 from inspector.remote.ssh.deadline import Deadline
 from inspector.remote.ssh.options import Resolver
 from inspector.remote.ssh.prompts import Prompts
@@ -116,7 +116,8 @@ class Connector:
     def _paramiko(self) -> "Client":
         with self._lock:
             if self._client is None:
-                # Importing paramiko takes a fifth of a second, which localhost need not pay.
+                # Importing paramiko takes a tenth of a second, which localhost need not pay.
+                light.import_paramiko()
                 from inspector.remote.ssh.client import Client
 
                 self._client = Client(self._prompts)

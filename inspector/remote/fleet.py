@@ -16,6 +16,7 @@ from inspector.remote import bundle, launch
 from inspector.remote.stream import Stream, Unreachable
 
 MESSAGE_BYTES = 64 << 20
+BYTECODE_HOSTS = 64  # beyond that, sending it to each in turn takes longer than all take to compile
 RETRY = "Check that `ssh HOST true` works and that the host is not overloaded, then run again."
 
 Inbox = queue.Queue[tuple[str, Message]]
@@ -24,11 +25,11 @@ Inbox = queue.Queue[tuple[str, Message]]
 class Link:
     """One host's agent. Its last message in the inbox is `{"lost": Unreachable}`."""
 
-    def __init__(self, host: Host, stream: Stream, inbox: Inbox, timeout: float) -> None:
+    def __init__(self, host: Host, stream: Stream, payload: bytes, inbox: Inbox, timeout: float) -> None:
         self._host, self._stream, self._inbox, self._timeout = host, stream, inbox, timeout
         self._patience = max(wire.SILENCE_SECONDS, timeout * 2 / 3)
         self._outbox: queue.Queue[bytes | None] = queue.Queue()
-        self._outbox.put(launch.script(host) + bundle.payload())
+        self._outbox.put(launch.script(host) + payload)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
         threading.Thread(target=self._write, daemon=True).start()
@@ -111,7 +112,8 @@ class Fleet:
 
         def connect_one(host: Host) -> None:
             try:
-                self._links[host.name] = Link(host, self._open(host, launch.COMMAND), self._inbox, self._timeout)
+                stream, payload = self._open(host, launch.COMMAND), bundle.payload(len(hosts) <= BYTECODE_HOSTS)
+                self._links[host.name] = Link(host, stream, payload, self._inbox, self._timeout)
                 arrived(host)
             except Unreachable as error:
                 self.lost[host.name] = error

@@ -1,21 +1,42 @@
 """The agent's pure parts, and its bundle."""
 
 import ast
-import json
-import zlib
+import os
 from array import array
+from importlib.util import module_from_spec
 
 import pytest
 
-from inspector.agent import rdma, settings, values, wire
+from inspector.agent import boot, rdma, settings, spares, values, wire
 from inspector.remote import bundle
 
 
 def test_everything_in_the_bundle_is_python_3_9():
-    sources = json.loads(zlib.decompress(bundle.payload().partition(b"\n")[2]))
+    sources = boot.Importer(bundle.payload().partition(b"\n")[2]).sources
     assert {"inspector/agent/main.py", "pyroute2/netlink/rtnl/rtmsg.py"} <= sources.keys()
     for name, source in sources.items():
         ast.parse(source, name, feature_version=(3, 9))
+
+
+def test_bytecode_is_used_only_by_the_python_that_it_is_for(monkeypatch):
+    packed = bundle.payload().partition(b"\n")[2]
+    own = boot.Importer(packed)
+    monkeypatch.setattr(boot, "MAGIC_NUMBER", b"else")
+    for importer, compiles in ((own, False), (boot.Importer(packed), True)):
+        module = module_from_spec(importer.find_spec("inspector.agent.wire"))
+        importer.exec_module(module)
+        assert (module.MARKER, "sources" in vars(importer)) == (wire.MARKER, compiles)
+
+
+@pytest.mark.parametrize(
+    ("change", "forked"),
+    [({"NCCL_ALGO": "Ring"}, True), ({"LD_LIBRARY_PATH": "/new"}, False), ({"LD_PRELOAD": None}, False)],
+)
+def test_a_fork_serves_only_where_a_new_process_would_be_the_same(change, forked, monkeypatch):
+    monkeypatch.setenv("LD_PRELOAD", "")
+    monkeypatch.setattr(spares, "_waiting", ["spare"])
+    environment = {name: value for name, value in (os.environ | change).items() if value is not None}
+    assert (spares.take(environment) == "spare") == forked
 
 
 def test_messages_survive_noise_before_them():

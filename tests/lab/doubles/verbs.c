@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <glob.h>
 #include <infiniband/verbs.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,7 +23,7 @@
 #define NEW(type, ...) ((type *)memcpy(malloc(sizeof(type)), &(type){__VA_ARGS__}, sizeof(type)))
 
 /* NCCL scans the whole GID table on every connection attempt, so it is read once,
- * when the device is opened. Devices have a single port. */
+ * when it is first asked for. Devices have a single port. */
 struct open_device {
   struct ibv_context public;
   int gid_count;
@@ -105,9 +106,18 @@ struct ibv_context *ibv_open_device(struct ibv_device *device) {
   struct open_device *opened = NEW(struct open_device,
       .public = {.device = device, .cmd_fd = -1, .async_fd = -1, .num_comp_vectors = 1,
                  .ops = {.post_send = post_send, .post_recv = post_recv, .poll_cq = poll_cq}});
-  for (int *next = &opened->gid_count; *next < 256; ++*next)
-    if (inet_pton(AF_INET6, PORT_FILE(&opened->public, 1, "gids/%d", *next).text, &opened->gids[*next]) != 1) break;
   return &opened->public;
+}
+
+static struct open_device *with_gids(struct ibv_context *context) {
+  static pthread_mutex_t reading = PTHREAD_MUTEX_INITIALIZER;
+  struct open_device *opened = (struct open_device *)context;
+  pthread_mutex_lock(&reading);
+  if (!opened->gid_count)
+    for (int *next = &opened->gid_count; *next < 256; ++*next)
+      if (inet_pton(AF_INET6, PORT_FILE(context, 1, "gids/%d", *next).text, &opened->gids[*next]) != 1) break;
+  pthread_mutex_unlock(&reading);
+  return opened;
 }
 
 int ibv_close_device(struct ibv_context *context) { free(context); return 0; }
@@ -164,7 +174,7 @@ int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv
   attributes->phys_state = atoi(PORT_FILE(context, port, "phys_state").text);
   attributes->lid = strtoul(PORT_FILE(context, port, "lid").text, NULL, 0);
   attributes->link_layer = is_infiniband(context, port) ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET;
-  attributes->gid_tbl_len = ((struct open_device *)context)->gid_count;
+  attributes->gid_tbl_len = with_gids(context)->gid_count;
   attributes->pkey_tbl_len = 1;
   attributes->max_msg_sz = 1 << 30;
   attributes->max_mtu = IBV_MTU_4096;
@@ -174,7 +184,7 @@ int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv
 }
 
 int ibv_query_gid(struct ibv_context *context, uint8_t port, int index, union ibv_gid *gid) {
-  struct open_device *opened = (struct open_device *)context;
+  struct open_device *opened = with_gids(context);
   if (port != 1 || index < 0 || index >= opened->gid_count) return -1;
   *gid = opened->gids[index];
   return 0;

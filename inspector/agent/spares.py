@@ -1,0 +1,84 @@
+"""Forks of the agent, made before it has threads, which serve as children at a tenth of a new interpreter's cost."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import re
+import signal
+import sys
+from collections.abc import Mapping
+from typing import NoReturn
+
+from . import wire
+
+# The loader, the C library and Python read these when a process starts, so a fork cannot take new values.
+READ_AT_START = re.compile(r"LD_|GLIBC_|MALLOC_|PYTHON|LC_|LANG")
+
+_waiting: list[Spare] = []
+
+
+class Spare:
+    """Has what `children` uses of a Popen."""
+
+    def __init__(self) -> None:
+        (its_input, stdin), (stdout, its_output), (stderr, its_errors) = os.pipe(), os.pipe(), os.pipe()
+        self.pid = os.fork()
+        for number, end in enumerate((its_input, its_output, its_errors)):
+            if not self.pid:
+                os.dup2(end, number)
+            os.close(end)
+        self.stdin, self.stdout, self.stderr = os.fdopen(stdin, "wb"), os.fdopen(stdout, "rb"), os.fdopen(stderr, "rb")
+        self.returncode: int | None = None
+        if not self.pid:
+            for spare in (*_waiting, self):
+                spare.close()
+            _serve()
+        os.setpgid(self.pid, self.pid)
+
+    def close(self) -> None:
+        for file in (self.stdin, self.stdout, self.stderr):
+            file.close()
+
+    def poll(self) -> int | None:
+        with contextlib.suppress(ChildProcessError):  # another thread has just taken the status
+            if self.returncode is None and (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
+                self.returncode = os.waitstatus_to_exitcode(ended[1])
+        return self.returncode
+
+
+def _serve() -> NoReturn:
+    try:
+        sys.stdin = os.fdopen(0, closefd=False)  # the agent's own may hold the controller's requests
+        if order := next(wire.incoming(), None):
+            os.environ.clear()
+            os.environ.update(order["environment"])
+            importlib.import_module(f"{__package__}.{order['module']}").main()
+        os._exit(0)
+    except Exception as error:
+        print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(1)
+
+
+def make(count: int) -> None:
+    with contextlib.suppress(OSError):  # a limit on processes shows when a child is needed
+        for _ in range(count):
+            _waiting.append(Spare())
+
+
+def take(environment: Mapping[str, str]) -> Spare | None:
+    """One that will act as a new process with this environment would. It waits for its `module` and `environment`."""
+    if not any(READ_AT_START.match(name) for name, _ in environment.items() ^ os.environ.items()):
+        with contextlib.suppress(IndexError):
+            return _waiting.pop()
+    return None
+
+
+def dismiss() -> None:
+    """Also due before the agent changes its own environment or limits."""
+    while spare := take(os.environ):
+        os.kill(spare.pid, signal.SIGKILL)
+        spare.close()
+        os.waitpid(spare.pid, 0)

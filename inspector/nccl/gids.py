@@ -2,6 +2,8 @@
 
 from functools import cache
 
+from msgspec import Struct
+
 from inspector.fabric.ports import Endpoint
 from inspector.nccl.settings import Settings
 from inspector.snapshot.addresses import ip_address as parsed
@@ -15,7 +17,6 @@ def family(gid: Gid | None) -> int:
     return 4 if gid and ":" not in gid.address else 6
 
 
-@cache
 def is_addressed(gid: Gid | None) -> bool:
     """Neither an empty slot nor fe80::/64, which NCCL calls a valid GID."""
     return gid is not None and not (family(gid) == 6 and parsed(gid.address).is_link_local)
@@ -40,21 +41,32 @@ def in_range(gid: Gid, text: str, wanted_family: int) -> bool:
     return allowed.version != wanted_family or parsed(gid.address) in allowed
 
 
-def gid_index(endpoint: Endpoint, settings: Settings, version: tuple[int, ...]) -> int:
-    if not endpoint.roce:
-        return 0
-    pinned = settings.number("NCCL_IB_GID_INDEX", -1)
-    if pinned >= 0 or version < AUTOMATIC_SINCE:
-        return max(pinned, 0)
-    wanted = 6 if settings.text("NCCL_IB_ADDR_FAMILY") == "AF_INET6" else 4
-    roce = settings.number("NCCL_IB_ROCE_VERSION_NUM", 2)
-    best = next((gid for gid in endpoint.gids if gid.index == 0), None)
-    allowed = settings.text("NCCL_IB_ADDR_RANGE")
-    for gid in endpoint.gids:
-        if gid.index == 0 or family(gid) != wanted or not in_range(gid, allowed, wanted):
+class GidRule(Struct, frozen=True):
+    pinned: int | None
+    family: int
+    version: int  # of RoCE
+    allowed: str
+
+    @classmethod
+    def of(cls, settings: Settings, version: tuple[int, ...]) -> "GidRule":
+        pinned = settings.number("NCCL_IB_GID_INDEX", -1)
+        return cls(
+            max(pinned, 0) if pinned >= 0 or version < AUTOMATIC_SINCE else None,
+            6 if settings.text("NCCL_IB_ADDR_FAMILY") == "AF_INET6" else 4,
+            settings.number("NCCL_IB_ROCE_VERSION_NUM", 2),
+            settings.text("NCCL_IB_ADDR_RANGE"),
+        )
+
+
+def gid_of(endpoint: Endpoint, rule: GidRule) -> tuple[int, Gid | None]:
+    """The index, and what that slot holds."""
+    index, gids = (rule.pinned or 0) if endpoint.roce else 0, endpoint.gids
+    best = next((gid for gid in gids if gid.index == index), None)
+    for gid in gids if endpoint.roce and rule.pinned is None else ():
+        if gid.index == 0 or family(gid) != rule.family or not in_range(gid, rule.allowed, rule.family):
             continue
         # The first GID of the right family is taken, then the first of those with the right RoCE version.
-        settled = best is not None and is_addressed(best) and best.version == roce
-        if family(best) != wanted or (is_addressed(gid) and gid.version == roce and not settled):
+        settled = best is not None and best.version == rule.version and is_addressed(best)
+        if family(best) != rule.family or (gid.version == rule.version and not settled and is_addressed(gid)):
             best = gid
-    return best.index if best else 0
+    return best.index if best else index, best

@@ -1,9 +1,11 @@
 """Predicts each operation from the hosts' facts and settings."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Literal
+
+from msgspec import Struct
 
 from inspector.fabric.affinity import auxiliary
 from inspector.fabric.links import FEW_HOSTS, Fabric
@@ -12,9 +14,10 @@ from inspector.fabric.ports import Endpoint
 from inspector.nccl import algorithms, bootstrap
 from inspector.nccl import classes as equal
 from inspector.nccl.agreement import disagreements
-from inspector.nccl.node import Lane, Node
-from inspector.nccl.routing import Hop, hop
-from inspector.nccl.settings import Edits, Settings
+from inspector.nccl.node import Node
+from inspector.nccl.routing import Hop, hop, unforeseeable
+from inspector.nccl.settings import PREFIX_LENGTH, Differences, Edits, Settings
+from inspector.nccl.wiring import Hardware, Lane, Wiring
 from inspector.snapshot.run import OPERATIONS, Operation
 
 Outcome = Literal["connects", "fails", "depends", "tcp"]
@@ -31,8 +34,7 @@ class Setup:
     upgraded: bool = False
 
 
-@dataclass(frozen=True)
-class Use:
+class Use(Struct, frozen=True):
     """An operation's need of a hop."""
 
     pattern: str  # an algorithm, or a point-to-point operation
@@ -48,6 +50,17 @@ def combined(statuses: set[Status]) -> Status:
     return "fails" if "fails" in statuses else "depends" if "depends" in statuses else "connects"
 
 
+def refusal(node: Node) -> tuple[str, str] | None:
+    if node.routes and node.transport == "IB" and not 1 <= node.prefix_length <= 32:
+        return PREFIX_LENGTH, f"{node.prefix_length} is not between 1 and 32"
+    for name, names in (("NCCL_PROTO", algorithms.PROTOCOLS), ("NCCL_ALGO", algorithms.ALGORITHMS)):
+        try:
+            algorithms.enabled(node.settings.text(name), names, node.version)
+        except ValueError as error:
+            return name, str(error)
+    return None
+
+
 class Model:
     """Holds what the predictions for one fabric have in common."""
 
@@ -55,6 +68,11 @@ class Model:
         self.fabric = fabric
         self.settings = {name: Settings.of(host) for name, host in fabric.hosts.items()}
         self.judge = cache(self._judge)
+        # Searches from different starts meet the same settings, and a change to one host leaves the others' hops.
+        self.node = cache(self._node)
+        self.hop = cache(self._hop)
+        self._hardware = {name: Hardware(host, fabric.endpoints[name]) for name, host in fabric.hosts.items()}
+        self._predictions: dict[Hashable, Prediction] = {}
 
     @cached_property
     def auxiliary(self) -> set[Endpoint]:
@@ -67,45 +85,45 @@ class Model:
     def _judge(self, first: Lane, second: Lane) -> Verdict:
         return path(self.fabric, first.endpoint, first.gid, second.endpoint, second.gid)
 
-    def predict(self, setup: Setup | None = None) -> "Prediction":
-        return Prediction(self, setup) if setup and not self._as_now(setup) else self._now
+    def _node(self, name: str, edits: Differences, upgraded: bool) -> Node:
+        settings = self.settings[name].edited(dict(edits)) if edits else self.settings[name]
+        return Node(self._hardware[name], settings, upgraded)
 
-    def _as_now(self, setup: Setup) -> bool:
-        return setup.order == tuple(self.fabric.hosts) and not (setup.upgraded or any(setup.edits.values()))
+    def _hop(self, sender: Wiring, receiver: Wiring, channels: int, pattern: str) -> Hop:
+        return hop(self.judge, sender, receiver, channels, pattern)
+
+    def predict(self, setup: Setup | None = None) -> "Prediction":
+        """What-ifs that come to the same settings share one prediction, whose `setup` has only the edits that count."""
+        if setup is None:
+            return self._now
+        edits = {name: self.settings[name].differences(setup.edits.get(name, {})) for name in setup.order}
+        if (key := (*edits.items(), setup.upgraded)) not in self._predictions:
+            nodes = {name: self.node(name, own, setup.upgraded) for name, own in edits.items()}
+            least = replace(setup, edits={name: dict(own) for name, own in edits.items() if own})
+            self._predictions[key] = Prediction(self, least, nodes)
+        return self._predictions[key]
 
     @cached_property
     def _now(self) -> "Prediction":
-        return Prediction(self, Setup(tuple(self.fabric.hosts)))
+        return self.predict(Setup(tuple(self.fabric.hosts)))
 
 
 class Prediction:
-    def __init__(self, model: Model, setup: Setup, nodes: Mapping[str, Node] | None = None) -> None:
-        self.model, self.fabric, self.setup = model, model.fabric, setup
-        self.nodes = {
-            name: nodes[name]
-            if nodes
-            else Node(
-                self.fabric.hosts[name],
-                self.fabric.endpoints[name],
-                model.settings[name].edited(setup.edits.get(name, {})),
-                setup.upgraded,
-            )
-            for name in setup.order
-        }
+    def __init__(self, model: Model, setup: Setup, nodes: dict[str, Node]) -> None:
+        self.model, self.fabric, self.setup, self.nodes = model, model.fabric, setup, nodes
         self.known = [node for node in self.nodes.values() if node.host.known]
         self.one_gpu_each = all(len(node.host.gpus) <= 1 for node in self.known)
-        self.whole_hosts = nodes is None and not self.one_gpu_each
-        self.hop = cache(self._hop)
+        self.whole_hosts = not self.one_gpu_each
         self.distinct = cache(self._distinct)
         self.uses = cache(self._uses)
         self.choices = cache(self._choices)
+        self.carries = cache(self._carries)
 
     def among(self, order: tuple[str, ...], one_rank_each: bool) -> "Prediction":
         """A communicator of some of these hosts. It has its own ring and trees, and its own choice between them."""
-        part = Prediction(self.model, replace(self.setup, order=order), self.nodes)
+        part = Prediction(self.model, replace(self.setup, order=order), {name: self.nodes[name] for name in order})
         part.one_gpu_each = one_rank_each  # NCCL counts the communicator's ranks on a host, and not the host's GPUs
-        if part.channels == self.channels:
-            part.hop = self.hop
+        part.whole_hosts = False
         return part
 
     @cached_property
@@ -119,16 +137,19 @@ class Prediction:
     def lazy(self) -> bool:
         return all(node.lazy for node in self.known)
 
-    def _hop(self, sender: str, receiver: str, pattern: str = "") -> Hop:
-        return hop(self.fabric, self.nodes[sender], self.nodes[receiver], self.channels, self.model.judge, pattern)
+    def hop(self, sender: str, receiver: str, pattern: str = "") -> Hop:
+        first, second = self.nodes[sender], self.nodes[receiver]
+        if verdict := unforeseeable(self.fabric, first, second):
+            return Hop(sender, receiver, verdict=verdict)
+        return self.model.hop(first.wiring, second.wiring, self.channels, pattern)
 
     def _joined(self, pattern: str) -> list[tuple[str, str]]:
         order = self.setup.order
         return [(order[a], order[b]) for a, b in algorithms.joined(pattern, len(order), self.channels)]
 
     def _hops(self, pattern: str, pairs: Iterable[tuple[str, str]]) -> list[Hop]:
-        own = [pattern] if self.whole_hosts and pattern in POINT_TO_POINT else []
-        return [self.hop(*pair, *own) for pair in pairs]
+        own = pattern if self.whole_hosts and pattern in POINT_TO_POINT else ""
+        return [self.hop(sender, receiver, own) for sender, receiver in pairs]
 
     def hops(self, pattern: str) -> list[Hop]:
         return self._hops(pattern, self._joined(pattern))
@@ -173,16 +194,7 @@ class Prediction:
     @cached_property
     def refused(self) -> dict[str, tuple[str, str]]:
         """By host: the setting that makes NCCL give up, and why."""
-        found = {}
-        for node in self.known:
-            for name, names in (("NCCL_ALGO", algorithms.ALGORITHMS), ("NCCL_PROTO", algorithms.PROTOCOLS)):
-                try:
-                    algorithms.enabled(node.settings.text(name), names, node.version)
-                except ValueError as error:
-                    found[node.name] = name, str(error)
-            if node.routes and node.transport == "IB" and not 1 <= node.prefix_length <= 32:
-                found[node.name] = "NCCL_IB_SUBNET_PREFIX_LEN", f"{node.prefix_length} is not between 1 and 32"
-        return found
+        return {node.name: found for node in self.known if (found := refusal(node))}
 
     def _choices(self, operation: Operation) -> list[dict[str, bool]]:
         """What the hosts would choose for a collective: more than one entry means that they disagree."""
@@ -219,7 +231,7 @@ class Prediction:
     def over_rdma(self) -> bool:
         return self.transports.isdisjoint({"Socket", "none"})
 
-    def carries(self, operation: Operation) -> Outcome:
+    def _carries(self, operation: Operation) -> Outcome:
         """The outcome, supposing that the ranks find each other."""
         choices = self.choices(operation)
         if self.refused or "none" in self.transports or len(choices) > 1 or not choices[0]:

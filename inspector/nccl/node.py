@@ -1,18 +1,19 @@
-"""One host as NCCL sees it: its network, its devices, and the device that each channel starts from."""
+"""One host as NCCL sees it: its library, its network, and what its settings come to."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from inspector.fabric.affinity import beside, shared_bridges
+from inspector.fabric.affinity import beside
 from inspector.fabric.ports import Endpoint
-from inspector.nccl.gids import gid_index
-from inspector.nccl.settings import PREFIX_LENGTH, ROUTING, NameFilter, Settings
-from inspector.snapshot.facts import Cuda, Gid, Host, Unreadable, Verbs
+from inspector.nccl.gids import GidRule
+from inspector.nccl.settings import PREFIX_LENGTH, ROUTING, Settings
+from inspector.nccl.wiring import Hardware, Nic, Selection, Steering, Wiring
+from inspector.nccl.wiring import Lane as Lane
+from inspector.snapshot.facts import Cuda, Unreadable
 from inspector.versions import numbers
 
 FIRST_WITH_ROUTING = (2, 30, 7)
-PORT_ORDER_SINCE = (2, 32)  # fused devices first, then every first port: seen in the logs of the wheels
+PORT_ORDER_SINCE = (2, 32)  # seen in the logs of the wheels
 MOST_FUSED = 4
 INTRA = "NCCL_NET_DISABLE_INTRA"
 DEFAULT_PLUGIN = "libnccl-net.so"
@@ -48,43 +49,11 @@ def is_ring_build(parameters: list[str]) -> bool:
     return not RING_BUILD_PARAMETERS.isdisjoint(parameters)
 
 
-@dataclass(frozen=True)
-class Lane:
-    """A port with the GID that NCCL takes from it."""
-
-    endpoint: Endpoint
-    index: int
-    gid: Gid | None
-
-    def __str__(self) -> str:
-        if not self.endpoint.roce:
-            return str(self.endpoint)
-        gid = f"{self.gid.address}{' v1' if self.gid.version == 1 else ''}" if self.gid else "empty"
-        return f"{self.endpoint} (GID {self.index}: {gid})"
-
-
-@dataclass(frozen=True, eq=False)
-class Nic:
-    """What NCCL calls a device: one port, or several fused."""
-
-    number: int
-    lanes: tuple[Lane, ...]
-
-    @property
-    def name(self) -> str:
-        return "+".join(lane.endpoint.name for lane in self.lanes)
-
-
-@dataclass(frozen=True, eq=False)
 class Node:
-    host: Host
-    endpoints: list[Endpoint]
-    settings: Settings
-    upgraded: bool = False  # what if it had a library with subnet-aware routing?
-
-    @property
-    def name(self) -> str:
-        return self.host.name
+    def __init__(self, hardware: Hardware, settings: Settings, upgraded: bool = False) -> None:
+        """`upgraded`: what if it had a library with subnet-aware routing?"""
+        self.hardware, self.settings, self.upgraded = hardware, settings, upgraded
+        self.host, self.name, self.endpoints = hardware.host, hardware.host.name, hardware.endpoints
 
     @cached_property
     def version(self) -> tuple[int, ...]:
@@ -110,11 +79,6 @@ class Node:
         return self.settings.number(PREFIX_LENGTH, 24)
 
     @cached_property
-    def queue_pairs(self) -> int:
-        """For each port of a connection. Beyond four, no new pair of ports comes up."""
-        return min(4, max(1, self.settings.number("NCCL_IB_QPS_PER_CONNECTION", 1)))
-
-    @cached_property
     def ring_build(self) -> bool:
         return is_ring_build(self.parameters)
 
@@ -134,79 +98,53 @@ class Node:
         enabled = cumem > 0 or (cumem == -2 and supported)
         return self.version >= (2, 22) and enabled and self.settings.number("NCCL_RUNTIME_CONNECT", 1) != 0
 
-    @cached_property
+    @property
     def offered(self) -> list[Endpoint]:
-        """The active ports that libibverbs opens, in its order."""
-        verbs = self.host.known.verbs if self.host.known else None
-        active = [endpoint for endpoint in self.endpoints if endpoint.active]
-        if isinstance(verbs, Verbs):
-            return [endpoint for name in verbs.devices for endpoint in active if endpoint.device.name == name]
-        return active if verbs else []
+        return self.hardware.offered
+
+    @property
+    def selection(self) -> Selection:
+        by_pci = self.version >= (2, 29, 7) and self.settings.number("NCCL_IB_DEVICE_PCI_ORDER", 1) != 0
+        return Selection(self.settings.text("NCCL_IB_HCA"), by_pci, GidRule.of(self.settings, self.version))
 
     @cached_property
-    def lanes(self) -> list[Lane]:
-        """Filtered by NCCL_IB_HCA; sorted by PCI address from 2.29.7 (transport/net_ib/init.cc, v2.30.7-1)."""
-        wanted = NameFilter.parse(self.settings.text("NCCL_IB_HCA"))
-        chosen = [end for end in self.offered if wanted.admits(end.device.name, end.port.number)]
-        if self.version >= (2, 29, 7) and self.settings.number("NCCL_IB_DEVICE_PCI_ORDER", 1):
-            chosen.sort(key=lambda endpoint: (not endpoint.pci_address, endpoint.pci_address))
-        indexes = [(end, gid_index(end, self.settings, self.version)) for end in chosen]
-        return [Lane(end, at, next((gid for gid in end.gids if gid.index == at), None)) for end, at in indexes]
+    def lanes(self) -> tuple[Lane, ...]:
+        return self.hardware.lanes(self.selection)
 
     @cached_property
+    def wiring(self) -> Wiring:
+        number = self.settings.number
+        fuses = self.version >= (2, 20) and number("NCCL_IB_MERGE_NICS", 1) != 0
+        fuses = fuses and self.settings.text("NCCL_NET_MERGE_LEVEL") != "LOC"
+        steering = Steering(
+            most_fused=1 if not fuses else MOST_FUSED if self.version >= (2, 24) else 2,
+            fuses_virtual=number("NCCL_IB_MERGE_VFS", 1) != 0,
+            port_order=self.version >= PORT_ORDER_SINCE,
+            prefix_length=self.prefix_length if self.routes else None,
+            # For each port of a connection. Beyond four, no new pair of ports comes up.
+            queue_pairs=min(4, max(1, number("NCCL_IB_QPS_PER_CONNECTION", 1))),
+            may_cross=number("NCCL_CROSS_NIC", 2) != 0,
+            keeps_rail=self.keeps_rail,
+            gpu_direct=self.gpu_direct,
+            relays=self.relays,
+        )
+        return self.hardware.wiring(self.lanes, steering)
+
+    @property
     def nics(self) -> list[Nic]:
-        """Every port, then the functions of each PCI device fused (ncclTopoAutoMerge in graph/topo.cc, v2.30.7-1)."""
-        members: list[tuple[Lane, ...]] = [(lane,) for lane in self.lanes]
-        fuses = self.version >= (2, 20) and self.settings.number("NCCL_IB_MERGE_NICS", 1) != 0
-        if fuses and self.settings.text("NCCL_NET_MERGE_LEVEL") != "LOC":
-            digits = 4 if self.settings.number("NCCL_IB_MERGE_VFS", 1) else 1
-            cards: dict[tuple[str, bool], list[Lane]] = {}
-            for lane in self.lanes:
-                cards.setdefault(((lane.endpoint.device.pci_path or "")[:-digits], lane.endpoint.roce), []).append(lane)
-            most = MOST_FUSED if self.version >= (2, 24) else 2
-            chunks = (tuple(lanes[at : at + most]) for lanes in cards.values() for at in range(0, len(lanes), most))
-            members += [chunk for chunk in chunks if len(chunk) > 1]
-        return [Nic(number, lanes) for number, lanes in enumerate(members)]
+        return self.wiring.nics
 
-    @cached_property
-    def starts(self) -> list[Nic]:
-        """Channels take these in turn, in PCI order; a fused device hides its ports (graph/search.cc, v2.30.7-1)."""
-        fused = {lane for nic in self.nics if len(nic.lanes) > 1 for lane in nic.lanes}
-        visible = [nic for nic in self.nics if len(nic.lanes) > 1 or nic.lanes[0] not in fused]
-        visible.sort(key=lambda nic: nic.lanes[0].endpoint.pci_slot)
-        if self.version < PORT_ORDER_SINCE:
-            return visible
-        slots = [nic.lanes[0].endpoint.pci_slot for nic in visible]
-        port = {nic.number: slots[:at].count(slots[at]) for at, nic in enumerate(visible)}
-        return sorted(visible, key=lambda nic: (-len(nic.lanes), port[nic.number]))
-
-    @cached_property
-    def layout(self) -> object:
-        """Hosts with equal layouts get equal results from the topology search."""
-        slots = [nic.lanes[0].endpoint.pci_slot for nic in self.starts]
-        cards = [(slots.index(slot), len(nic.lanes)) for slot, nic in zip(slots, self.starts, strict=True)]
-        if self.takes_turns:
-            return cards
-        gpus = [(gpu.name, gpu.numa_node, gpu.nvlinks) for gpu in self.host.gpus]
-        return cards, [self.place(nic.lanes[0]) for nic in self.starts], gpus, self.gpu_direct, self.relays
-
-    def place(self, lane: Lane) -> object:
-        """What the topology search knows of a port."""
-        device = lane.endpoint.device
-        nearness = tuple(shared_bridges(gpu.pci_path, device.pci_path) for gpu in self.host.gpus)
-        return lane.endpoint.port.rate, device.pci_speed, device.pci_width, device.numa_node, nearness
-
-    @cached_property
-    def takes_turns(self) -> bool:
-        """With several GPUs or unlike devices, the topology search prefers some devices and may leave others out."""
-        return len(self.host.gpus) <= 1 and len(set(map(self.place, self.lanes))) <= 1
-
-    @cached_property
+    @property
     def homes(self) -> list[Nic | None]:
-        """By GPU: the device that it is sure to take, alone on its switch and as fast as any (ncclTopoGetLocal)."""
-        speeds = {nic: sum(lane.endpoint.speed for lane in nic.lanes) for nic in self.starts}
-        near = ([nic for nic in self.starts if beside(gpu, nic.lanes[0].endpoint)] for gpu in self.host.gpus)
-        return [own[0] if len(own) == 1 and speeds[own[0]] == max(speeds.values()) else None for own in near]
+        return self.wiring.homes
+
+    @property
+    def usable(self) -> list[Nic]:
+        return self.wiring.usable
+
+    @property
+    def takes_turns(self) -> bool:
+        return self.wiring.takes_turns
 
     @property
     def refuses_gpu_direct(self) -> bool:
@@ -222,7 +160,7 @@ class Node:
         ways = {module, *(gpu.dma_buf if allowed else False for gpu in self.host.gpus)}
         return True if True in ways else None if None in ways else False
 
-    @cached_property
+    @property
     def relays(self) -> bool | None:
         """PXN: a GPU sends through another's device, over NVLink (ncclTopoComputePaths in the same file)."""
         links = [gpu.nvlinks for gpu in self.host.gpus]
@@ -251,17 +189,10 @@ class Node:
         faster = len(near - {frozenset()}) > 1
         return bool(self.settings.number("NCCL_SHM_DISABLE", 0)) or (faster and not self.settings.number(INTRA, 0))
 
-    @cached_property
+    @property
     def keeps_rail(self) -> bool:
         """One GPU enters and leaves a channel by the same device. Several may not, unless NCCL_CROSS_NIC=0."""
         return len(self.host.gpus) <= 1 or (self.settings.number("NCCL_CROSS_NIC", 2) == 0 and not self.may_split)
-
-    @cached_property
-    def usable(self) -> list[Nic]:
-        """From Hopper on, the search goes no further than the GPUs' own devices if it can relay to them."""
-        if self.relays and all(self.homes) and all(gpu.capability >= 90 for gpu in self.host.gpus):
-            return [nic for nic in self.starts if nic in self.homes]
-        return self.starts
 
     @cached_property
     def foreign(self) -> str | None:

@@ -4,15 +4,13 @@ from collections.abc import Mapping
 
 from inspector.fabric.pairs import Pair
 from inspector.fabric.ports import Endpoint
-from inspector.nccl.gids import gid_index
 from inspector.nccl.node import Lane, Node
 from inspector.nccl.settings import NameFilter
 from inspector.snapshot.wires import Side
 
 
 def lane_of(node: Node, end: Endpoint) -> Lane:
-    index = gid_index(end, node.settings, node.version)
-    return Lane(end, index, next((gid for gid in end.gids if gid.index == index), None))
+    return node.selection.lane(end)
 
 
 def side_of(node: Node, end: Endpoint) -> Side:

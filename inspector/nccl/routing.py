@@ -1,36 +1,37 @@
 """The devices that the two ends of a connection settle on (transport/net_ib/connect.cc, v2.30.7-1)."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from math import lcm
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from inspector.fabric.links import Fabric
 from inspector.fabric.paths import Status, Verdict
 from inspector.nccl.gids import subnet
-from inspector.nccl.node import Lane, Nic, Node
+from inspector.nccl.node import Node
+from inspector.nccl.wiring import Lane, Nic, Wiring
 
 ADVERTISED_GIDS = 2
 
 Judge = Callable[[Lane, Lane], Verdict]
 
 
-@dataclass(frozen=True)
-class End:
+class End(Struct, frozen=True):
     start: Nic  # given to the channel by the topology search
     nic: Nic  # after subnet-aware routing
 
 
-@dataclass(frozen=True)
-class QueuePair:
+class QueuePair(Struct, frozen=True):
     sender: Lane
     receiver: Lane
     verdict: Verdict
 
 
-@dataclass(frozen=True)
-class Connection:
+class Connection(Struct, frozen=True):
     sender: End
     receiver: End
     queue_pairs: tuple[QueuePair, ...]
@@ -83,42 +84,45 @@ class Hop:
         return "connects" if all(connection.sound for connection in self.connections) else "depends"
 
 
-def route(node: Node, start: Nic, remote: Sequence[Lane]) -> Nic:
+def route(host: Wiring, start: Nic, remote: Sequence[Lane]) -> Nic:
     """Keeps `start` if all its ports face the peer, else takes the first device whose ports do, else keeps it."""
-    if not node.routes or not 1 <= node.prefix_length <= 32:
+    length = host.steering.prefix_length
+    if length is None or not 1 <= length <= 32:
         return start
-    subnets = {subnet(lane.gid, node.prefix_length) for lane in remote if lane.endpoint.roce} - {None}
+    subnets = {subnet(lane.gid, length) for lane in remote if lane.endpoint.roce} - {None}
 
     def faces_peer(nic: Nic) -> bool:
-        return all(lane.endpoint.roce and subnet(lane.gid, node.prefix_length) in subnets for lane in nic.lanes)
+        return all(lane.endpoint.roce and subnet(lane.gid, length) in subnets for lane in nic.lanes)
 
-    return next(filter(faces_peer, [start, *node.nics]), start)
+    return next(filter(faces_peer, [start, *host.nics]), start)
 
 
-def connect(sender: Node, sent_from: Nic, receiver: Node, heard_on: Nic, expected: bool, judge: Judge) -> Connection:
-    advertised = heard_on.lanes[:ADVERTISED_GIDS] if receiver.routes else ()
+def connect(
+    sender: Wiring, sent_from: Nic, receiver: Wiring, heard_on: Nic, expected: bool, judge: Judge
+) -> Connection:
+    advertised = heard_on.lanes[:ADVERTISED_GIDS] if receiver.steering.prefix_length is not None else ()
     own = route(sender, sent_from, advertised)
     other = route(receiver, heard_on, own.lanes)
     # The number of queue pairs is agreed before the receiver changes device. They are dealt over each side's ports.
-    count = max(len(own.lanes), len(heard_on.lanes)) * sender.queue_pairs
+    count = max(len(own.lanes), len(heard_on.lanes)) * sender.steering.queue_pairs
     lanes = [(own.lanes[at % len(own.lanes)], other.lanes[at % len(other.lanes)]) for at in range(count)]
     pairs = tuple(QueuePair(first, second, judge(first, second)) for first, second in dict.fromkeys(lanes))
     return Connection(End(sent_from, own), End(heard_on, other), pairs, expected)
 
 
-def start_pairs(sender: Node, receiver: Node, channels: int, pattern: str) -> dict[tuple[Nic, Nic], bool]:
+def start_pairs(sender: Wiring, receiver: Wiring, channels: int, pattern: str) -> dict[tuple[Nic, Nic], bool]:
     """The devices that may face each other, and for each pair whether it is expected to (graph/search.cc)."""
-    own, other, nodes = sender.usable, receiver.usable, (sender, receiver)
+    own, other, hosts = sender.usable, receiver.usable, (sender, receiver)
     alike, taking_turns = sender.layout == receiver.layout, sender.takes_turns and receiver.takes_turns
     # A send goes by the device of the GPU that has the receiver's number, if it must or can (ncclTopoGetNetDev).
-    in_step = all(node.keeps_rail or (pattern and node.relays and all(node.homes)) for node in nodes)
+    in_step = all(one.steering.keeps_rail or (pattern and one.steering.relays and all(one.homes)) for one in hosts)
     facing: list[tuple[Nic | None, Nic | None]] = []
     if taking_turns:
         turns = range(min(channels, lcm(len(own), len(other))))
         facing = [(own[turn % len(own)], other[turn % len(other)]) for turn in turns]
     elif alike or len(sender.homes) == len(receiver.homes) == 1:
         facing = list(zip(sender.homes, receiver.homes, strict=True))
-        if pattern and sender.relays is False and sender.settings.number("NCCL_CROSS_NIC", 2) != 0:
+        if pattern and sender.steering.relays is False and sender.steering.may_cross:
             ends = [(sender.homes[-1], receiver.homes[0]), (sender.homes[0], receiver.homes[-1])]
             facing += product(sender.homes, receiver.homes) if pattern == "all_to_all" else ends
     expected = dict.fromkeys((first, second) for first, second in facing if first and second)
@@ -129,16 +133,22 @@ def start_pairs(sender: Node, receiver: Node, channels: int, pattern: str) -> di
     return {pair: pair in expected for pair in possible}
 
 
-def hop(fabric: Fabric, sender: Node, receiver: Node, channels: int, judge: Judge, pattern: str = "") -> Hop:
+def unforeseeable(fabric: Fabric, sender: Node, receiver: Node) -> Verdict | None:
+    """The verdict where the devices cannot be worked out."""
+    transports = sender.transport, receiver.transport
+    if "unknown" in transports:
+        return Verdict.UNREADABLE
+    if not (sender.unmodelled or receiver.unmodelled):
+        return None
+    relays = "plugin" in transports or sender.settings.number("NCCL_RELAY_ENABLE", 0)
+    hopeless = fabric.adjacent(sender.name, receiver.name) is False and not relays
+    return Verdict.NO_CABLE if hopeless else Verdict.UNMODELLED
+
+
+def hop(judge: Judge, sender: Wiring, receiver: Wiring, channels: int, pattern: str) -> Hop:
     """`pattern` names a point-to-point operation in which every GPU of both hosts takes part."""
-    names = sender.name, receiver.name
-    if any(node.transport == "unknown" for node in (sender, receiver)):
-        return Hop(*names, verdict=Verdict.UNREADABLE)
-    if sender.unmodelled or receiver.unmodelled:
-        relays = "plugin" in (sender.transport, receiver.transport) or sender.settings.number("NCCL_RELAY_ENABLE", 0)
-        hopeless = fabric.adjacent(*names) is False and not relays
-        return Hop(*names, verdict=Verdict.NO_CABLE if hopeless else Verdict.UNMODELLED)
-    if not (sender.starts and receiver.starts):
+    names = sender.host.name, receiver.host.name
+    if not (sender.lanes and receiver.lanes):
         return Hop(*names, verdict=Verdict.NO_CABLE)
     pairs = start_pairs(sender, receiver, channels, pattern).items()
     made = [connect(sender, own, receiver, other, sure, judge) for (own, other), sure in pairs]

@@ -11,7 +11,7 @@ from inspector.nccl.changes import Change, applied, job_knobs, link_knobs
 from inspector.nccl.classes import sample
 from inspector.nccl.gids import is_addressed
 from inspector.nccl.model import Model, Prediction, Setup
-from inspector.nccl.node import Lane
+from inspector.nccl.wiring import Lane
 from inspector.snapshot.run import OPERATIONS
 
 # TCP ranks last: it hides every fault of the fabric behind a tenth of the speed.

@@ -12,6 +12,7 @@ ROUTING, PREFIX_LENGTH = "NCCL_IB_SUBNET_AWARE_ROUTING", "NCCL_IB_SUBNET_PREFIX_
 NUMBER = re.compile(r"\s*([+-]?)(?:0[xX]([0-9a-fA-F]+)|(0[0-7]*)|([0-9]+))")
 
 Edits = Mapping[str, str | None]  # None gives a setting back its default
+Differences = tuple[tuple[str, str | None], ...]
 
 
 @cache
@@ -43,6 +44,11 @@ class Settings:
         own = cls.read(host.known.conf_files, host.known.environment).variables if host.known else {}
         return cls({**own, **host.env})
 
+    def differences(self, edits: Edits) -> Differences:
+        """The edits that change something, in a form that can be compared and hashed."""
+        now = self.variables
+        return tuple(sorted((n, value) for n, value in edits.items() if value != (now[n].value if n in now else None)))
+
     def edited(self, edits: Edits) -> "Settings":
         kept = {name: variable for name, variable in self.variables.items() if name not in edits}
         return Settings(kept | {name: Variable(value, "the fix") for name, value in edits.items() if value is not None})
@@ -51,7 +57,8 @@ class Settings:
         return self.variables[name].value if name in self.variables else default
 
     def number(self, name: str, default: int) -> int:
-        value = read_number(self.text(name)) if self.text(name) else None
+        variable = self.variables.get(name)
+        value = read_number(variable.value) if variable and variable.value else None
         return default if value is None else value
 
     def describe(self, name: str) -> str:
@@ -67,8 +74,9 @@ class NameFilter:
     negated: bool
     exact: bool
 
-    @classmethod
-    def parse(cls, text: str) -> "NameFilter":
+    @staticmethod
+    @cache
+    def parse(text: str) -> "NameFilter":
         negated, text = text.startswith("^"), text.removeprefix("^")
         entries = []
         for entry in text.removeprefix("=").split(","):
@@ -77,7 +85,7 @@ class NameFilter:
             number = int(digits[0]) if digits else 0
             if name:
                 entries.append((name, number if port and number != -1 else None))
-        return cls(tuple(entries), negated, text.startswith("="))
+        return NameFilter(tuple(entries), negated, text.startswith("="))
 
     def admits(self, name: str, port: int | None = None) -> bool:
         listed = not self.entries or any(

@@ -88,7 +88,7 @@ def test_devices_are_sorted_by_pci_address_from_2_29_7(release, env, first):
     ],
 )
 def test_channels_start_from_the_devices_that_the_real_logs_show(release, env, numbers):
-    assert [nic.number for nic in predict("pair-two-cables", env, nccl=release).known[0].starts] == numbers
+    assert [nic.number for nic in predict("pair-two-cables", env, nccl=release).known[0].wiring.starts] == numbers
 
 
 @pytest.mark.parametrize(

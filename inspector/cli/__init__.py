@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from inspector import __version__
-from inspector.cli import bench, cluster, demo, env, explain, hang, links, logs, plan, verify
+from inspector.cli import bench, cluster, demo, env, explain, hang, links, logs, plan, schema, verify
 from inspector.errors import InputError
 
 app = typer.Typer(
@@ -21,7 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 COMMANDS = (cluster.cluster, env.env, verify.verify, links.links, logs.logs, plan.plan, hang.hang, bench.bench)
-for command in (*COMMANDS, explain.explain, demo.demo):
+for command in (*COMMANDS, explain.explain, demo.demo, schema.schema):
     app.command(cls=plan.WithLaunch if command is plan.plan else None)(command)
 
 

@@ -52,6 +52,10 @@ def bench(
     message: Annotated[str | None, Option(metavar="SIZE", help="Say what binds an all-reduce of this size.")] = None,
     compare: Annotated[Path | None, Option(metavar="FILE", help="A saved benchmark to compare with.")] = None,
     as_json: o.Json = False,
+    markdown: o.Markdown = False,
+    html: o.Html = None,
+    junit: o.Junit = None,
+    redact: o.Redact = False,
     save: o.Save = None,
     force: o.Force = False,
     timeout: o.Timeout = 30,
@@ -68,6 +72,7 @@ def bench(
     from inspector.checks.bench import backend_of
     from inspector.checks.case import Case
     from inspector.cli import console, source
+    from inspector.cli.output import Output
     from inspector.live.bench import Budget
     from inspector.live.visit import visit
     from inspector.report import bench as report
@@ -91,8 +96,8 @@ def bench(
     over = backend_of(measured(opened, file)) if isinstance(opened, Run) else backend.value if backend else "nccl"
     if saved and backend_of(saved) != over:
         raise InputError(f"{compare} was measured over {backend_of(saved)}, and cannot be compared with {over}")
-    if save:
-        store.check_writable(save)
+    output = Output(as_json, markdown, html, junit, redact, save)
+    output.check(file, compare)
     if isinstance(opened, Run):
         run = opened
     else:
@@ -103,7 +108,5 @@ def bench(
             run = cluster.probe(send_traffic=True)
             check_ranks(run, ranks_per_host, over == "gloo")
             run = cluster.run_bench(run, budget)
-    with store.saving(run, save):
-        built = report.build(Case(run), size, saved)
-        console.show(built, as_json)
-    console.leave(built)
+    output.keep(run, saved)
+    output.finish(report.build(Case(run), size, saved))

@@ -1,5 +1,6 @@
 """inspect cluster"""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -18,7 +19,12 @@ def cluster(
     runner: o.Runner = None,
     backend: o.Backend = None,
     diagnostics: Annotated[bool, Option("--diagnostics", help="Also run NCCL's own checks (2.31 or later).")] = False,
+    since: Annotated[Path | None, Option(metavar="FILE", help="Say what changed since this saved run.")] = None,
     as_json: o.Json = False,
+    markdown: o.Markdown = False,
+    html: o.Html = None,
+    junit: o.Junit = None,
+    redact: o.Redact = False,
     verbose: o.Verbose = False,
     save: o.Save = None,
     force: o.Force = False,
@@ -29,24 +35,26 @@ def cluster(
 
     \b
     Examples:
-      inspect cluster hosts.yaml --save run.json
+      inspect cluster hosts.yaml --save good.json
+      inspect cluster hosts.yaml --since good.json --html report.html
       inspect cluster --hosts spark-a,spark-b --no-run
       inspect cluster hosts.yaml --runner torch
-      inspect cluster run.json --env NCCL_IB_MERGE_NICS=0
+      inspect cluster good.json --env NCCL_IB_MERGE_NICS=0
     """
     from inspector.checks.case import Case
     from inspector.cli import console, jobs, source
+    from inspector.cli.output import Output
     from inspector.live.visit import visit
     from inspector.report.build import build
-    from inspector.snapshot import store
     from inspector.snapshot.run import Run
 
     insisted = source.parse_operations(operations)
     opened = source.open_source(file, hosts, env, exclude)
     if diagnostics and (no_run or isinstance(opened, Run) or backend is o.BackendName.GLOO):
         raise InputError("--diagnostics is part of NCCL's live run, so it needs hosts, and neither --no-run nor Gloo")
-    if save:
-        store.check_writable(save)
+    earlier = source.earlier_run(since, opened) if since else None
+    output = Output(as_json, markdown, html, junit, redact, save, verbose)
+    output.check(file, since)
     if isinstance(opened, Run):
         if runner or backend:
             raise InputError("--runner and --backend choose how to run on the hosts, so they need hosts.yaml")
@@ -62,7 +70,5 @@ def cluster(
                 None if no_run else cluster.run_nccl(run.snapshot, insisted, gloo_group=True, diagnostics=diagnostics)
             )
     run.operations = insisted or run.operations
-    with store.saving(run, save):
-        report = build(Case(run), verbose)
-        console.show(report, as_json)
-    console.leave(report)
+    output.keep(run, earlier)
+    output.finish(build(Case(run), verbose, earlier))

@@ -1,4 +1,4 @@
-"""Progress and questions on standard error, and the report on standard output."""
+"""Progress and questions, on standard error and the terminal."""
 
 import getpass
 import os
@@ -6,17 +6,11 @@ import sys
 import termios
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import NoReturn
 
 from rich.console import Console
-from typer import Exit
 
-from inspector.checks.verdict import EXIT_STATUS
 from inspector.errors import InputError
 from inspector.live.visit import Options
-from inspector.report import terminal, views
-from inspector.report.model import Report
-from inspector.report.page import Page
 from inspector.report.text import printable
 
 LONGEST_TIMEOUT = 86400
@@ -77,25 +71,3 @@ def terminal_restored() -> Iterator[None]:
             with suppress(termios.error):
                 if termios.tcgetattr(tty) != before and os.tcgetpgrp(tty.fileno()) == os.getpgrp():
                     termios.tcsetattr(tty, termios.TCSANOW, before)
-
-
-def show(report: Report, as_json: bool, verbose: bool = False) -> None:
-    if as_json:
-        sys.stdout.buffer.write(report.to_json().encode() + b"\n")
-    else:
-        views.show(report, Page(), verbose)
-    sys.stdout.flush()
-
-
-def show_block(text: str, report: Report, partial: bool, as_json: bool) -> None:
-    """Standard output holds a block that may be used, or nothing, so that `eval` is safe. JSON gets the report."""
-    sys.stdout.write(text or (report.to_json() + "\n" if as_json else ""))
-    sys.stdout.flush()
-    page = Page(sys.stderr)
-    terminal.show_block_notes(page, report, bool(text))
-    if text and partial:
-        page.paragraph("Some settings differ by host, and this format has them only as comments: use --host.")
-
-
-def leave(report: Report) -> NoReturn:
-    raise Exit(EXIT_STATUS[report.verdict])

@@ -9,6 +9,10 @@ def demo(
     no_run: o.NoRun = False,
     operations: o.Operations = None,
     as_json: o.Json = False,
+    markdown: o.Markdown = False,
+    html: o.Html = None,
+    junit: o.Junit = None,
+    redact: o.Redact = False,
     verbose: o.Verbose = False,
     save: o.Save = None,
 ) -> None:
@@ -18,7 +22,7 @@ def demo(
 
     \b
     Examples:
-      inspect demo
+      inspect demo --html demo.html
       inspect demo --env NCCL_IB_SUBNET_AWARE_ROUTING=1 --env NCCL_ALGO=Ring
     """
     from contextlib import suppress
@@ -27,4 +31,16 @@ def demo(
     from typer import Exit
 
     with as_file(files("inspector") / "demo.json.gz") as path, suppress(Exit):
-        cluster(path, env=env, no_run=no_run, operations=operations, as_json=as_json, verbose=verbose, save=save)
+        cluster(
+            path,
+            env=env,
+            no_run=no_run,
+            operations=operations,
+            as_json=as_json,
+            markdown=markdown,
+            html=html,
+            junit=junit,
+            redact=redact,
+            verbose=verbose,
+            save=save,
+        )

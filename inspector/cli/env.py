@@ -1,5 +1,6 @@
 """inspect env"""
 
+import sys
 from enum import Enum
 from pathlib import Path
 from typing import Annotated
@@ -29,6 +30,10 @@ def env(
     runner: o.Runner = None,
     backend: o.Backend = None,
     as_json: Annotated[bool, Option("--json", help="The same as --format json.")] = False,
+    markdown: Annotated[bool, Option("--markdown", help="Print a report with the block in it.")] = False,
+    html: o.Html = None,
+    junit: o.Junit = None,
+    redact: o.Redact = False,
     force: o.Force = False,
     timeout: o.Timeout = 30,
     accept_new_host_keys: o.AcceptKeys = False,
@@ -44,15 +49,17 @@ def env(
 
     from inspector.checks.case import Case
     from inspector.cli import console, jobs, source
+    from inspector.cli.output import Output
     from inspector.live.visit import visit
-    from inspector.report import formats
-    from inspector.report.build import build
+    from inspector.report import formats, terminal
+    from inspector.report.build import of_block
     from inspector.report.environment import with_block
+    from inspector.report.page import Page
     from inspector.snapshot.run import Run
 
     name = form.value if form else "json" if as_json else "shell"
-    if (as_json and name != "json") or (template and (form or as_json)):
-        raise InputError("--format, --json and --template each choose the output; give only one")
+    if (as_json and name != "json") or [bool(template), markdown, bool(form or as_json)].count(True) > 1:
+        raise InputError("--format, --json, --markdown and --template each choose the output; give only one")
     own = formats.check_template(template) if template else ""
     insisted, opened = source.parse_operations(operations), source.open_source(file, hosts, env, exclude)
     source.check_host(opened, host)
@@ -60,6 +67,9 @@ def env(
         raise InputError("--verify runs NCCL on the hosts, so it goes with neither a saved run nor --no-run")
     if (runner or backend) and not verify:
         raise InputError("--runner and --backend choose how --verify runs, so they need it")
+
+    output = Output(name == "json", markdown, html, junit, redact)
+    output.check(file, template)
 
     with ExitStack() as stack:
         if isinstance(opened, Run):
@@ -77,15 +87,24 @@ def env(
             after.run.live = cluster.run_nccl(after.run.snapshot, insisted, unset, gloo_group=True)
             after = Case(after.run)
 
-    report = build(after)
-    usable = after.may_work and not any(one.severity == "error" and one.basis == "observed" for one in report.findings)
-    text = ""
-    if usable:
+    output.keep(run, after.run)
+    report = output.shared(of_block(block, after))
+    if markdown or (name == "json" and not report.usable):
+        output.show(report)
+    elif report.usable:  # standard output holds a block that may be used, or nothing, so that `eval` is safe
         text = (
             formats.render_own(block, after, template, own, host)
             if template
             else formats.render(block, after, name, host)
         )
-    partial = not host and not template and name in formats.SINGLE_HOST_FORMATS and any(block.hosts.values())
-    console.show_block(text, report, partial, name == "json")
-    console.leave(report)
+        output.print(output.text(text))
+    if not markdown:
+        terminal.show_block_notes(page := Page(sys.stderr), report, with_block=False)
+        if (
+            report.usable
+            and not (host or template)
+            and name in formats.SINGLE_HOST_FORMATS
+            and any(block.hosts.values())
+        ):
+            page.paragraph("Some settings differ by host, and this format has them only as comments: use --host.")
+    output.leave(report)

@@ -27,6 +27,10 @@ def hang(
     env: o.Env = None,
     runner: o.Runner = None,
     as_json: o.Json = False,
+    markdown: o.Markdown = False,
+    html: o.Html = None,
+    junit: o.Junit = None,
+    redact: o.Redact = False,
     force: o.Force = False,
     timeout: o.Timeout = 30,
     accept_new_host_keys: o.AcceptKeys = False,
@@ -43,6 +47,7 @@ def hang(
       inspect hang hosts.yaml --bisect
     """
     from inspector.cli import console, source
+    from inspector.cli.output import Output
     from inspector.hang import files
     from inspector.live import bisect as ladder
     from inspector.live import ras
@@ -52,6 +57,8 @@ def hang(
     if runner and not bisect:
         raise InputError("--runner chooses how --bisect runs, so it needs it")
     paths = paths or []
+    output = Output(as_json, markdown, html, junit, redact)
+    output.check(*paths)
     inventory = next(filter(files.is_inventory, paths), None)
     if inventory is None and hosts is None:
         if bisect or env or force:
@@ -72,9 +79,9 @@ def hang(
             visit(opened, o.with_runner(options, runner)) as cluster,
         ):
             run = cluster.probe(send_traffic=bisect)
+            output.keep(run)
             if bisect:
                 report = reports.of_ladder(ladder.climb(cluster, run, force, options.progress))
             else:
                 report = reports.of_job(run, *ras.samples(cluster, run.snapshot, timeout, options.progress))
-    console.show(report, as_json)
-    console.leave(report)
+    output.finish(report)

@@ -21,6 +21,10 @@ def links(
     host: Annotated[str | None, Option("--host", metavar="NAME", help="With --netplan: only this host's file.")] = None,
     mtu: Annotated[int | None, Option("--mtu", metavar="BYTES", help="With --netplan: every port's MTU.")] = None,
     as_json: o.Json = False,
+    markdown: o.Markdown = False,
+    html: o.Html = None,
+    junit: o.Junit = None,
+    redact: o.Redact = False,
     verbose: Annotated[bool, Option("--verbose", "-v", help="List every link of a large fabric.")] = False,
     save: o.Save = None,
     force: Annotated[bool, Option("--force", help="Test with RDMA even where a GPU is in use.")] = False,
@@ -38,12 +42,12 @@ def links(
     """
     from inspector.checks.link_verdict import judge
     from inspector.cli import console, source
+    from inspector.cli.output import Output
     from inspector.live.links import Tester
     from inspector.live.visit import visit
     from inspector.report import links as view
     from inspector.report.netplan import make
     from inspector.report.page import Page
-    from inspector.snapshot import store
     from inspector.snapshot.run import Run
 
     if not netplan and (host is not None or mtu is not None):
@@ -54,8 +58,8 @@ def links(
     if len(opened.snapshot.hosts if isinstance(opened, Run) else opened) < 2:
         raise InputError("a link has two ends: list two hosts or more")
     source.check_host(opened, host)
-    if save:
-        store.check_writable(save)
+    output = Output(as_json, markdown, html, junit, redact, save, verbose)
+    output.check(file)
     if isinstance(opened, Run):
         run = opened
     else:
@@ -63,16 +67,12 @@ def links(
             run = cluster.probe(send_traffic=True)
             if not netplan:
                 Tester(cluster.ask, run.snapshot, timeout, options.progress).run(not no_speed, force)
-    with store.saving(run, save):
-        judgement = judge(run, speed=not no_speed)
-        plan = make(judgement, mtu, host) if netplan else None
-        report = view.build(judgement, run.label, plan)
-        if as_json:
-            console.show(report, as_json)
-        elif netplan:
-            sys.stdout.write("---\n".join(plan.files.values()) if plan else "")
-            sys.stdout.flush()
-            view.show_plan_notes(report, Page(sys.stderr))
-        else:
-            view.show(report, Page(), verbose)
-    console.leave(report)
+    output.keep(run)
+    judgement = judge(run, speed=not no_speed)
+    report = output.shared(view.build(judgement, run.label, make(judgement, mtu, host) if netplan else None))
+    if netplan and not (as_json or markdown):
+        output.print("---\n".join((report.netplan or {}).values()))
+        view.show_plan_notes(report, Page(sys.stderr))
+    else:
+        output.show(report)
+    output.leave(report)

@@ -26,6 +26,10 @@ def logs(
     paths: Paths = None,
     cluster: Cluster = None,
     as_json: o.Json = False,
+    markdown: o.Markdown = False,
+    html: o.Html = None,
+    junit: o.Junit = None,
+    redact: o.Redact = False,
     timeout: o.Timeout = 30,
     accept_new_host_keys: o.AcceptKeys = False,
 ) -> None:
@@ -39,6 +43,7 @@ def logs(
     """
     from inspector.checks.logs.diagnosis import diagnose
     from inspector.cli import console, source
+    from inspector.cli.output import Output
     from inspector.live.visit import visit
     from inspector.logs.scan import scan
     from inspector.report import logs as report
@@ -46,11 +51,13 @@ def logs(
 
     if not paths and os.isatty(0):
         raise InputError("name log files or folders, or pipe a log in")
+    output = Output(as_json, markdown, html, junit, redact)
+    output.check(cluster, *(paths or ()))
     opened = source.open_source(cluster, None, None) if cluster else None
     job = scan(paths or [Path("-")])
     if isinstance(opened, list):
         with console.visiting(timeout, accept_new_host_keys, False) as options, visit(opened, options) as hosts:
             opened = hosts.probe(send_traffic=False)  # the job may still be running
-    built = report.build(diagnose(job, opened.snapshot if isinstance(opened, Run) else None))
-    console.show(built, as_json)
-    console.leave(built)
+    if isinstance(opened, Run):
+        output.keep(opened)
+    output.finish(report.build(diagnose(job, opened.snapshot if isinstance(opened, Run) else None)))

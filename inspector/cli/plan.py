@@ -50,6 +50,10 @@ def plan(
     nodes: Annotated[int | None, size("How many hosts there are; by default the command's own count.")] = None,
     no_run: Annotated[bool, Option("--no-run", help="Go by the addresses; do not trace the cables.")] = False,
     as_json: o.Json = False,
+    markdown: o.Markdown = False,
+    html: o.Html = None,
+    junit: o.Junit = None,
+    redact: o.Redact = False,
     verbose: Annotated[bool, Option("--verbose", "-v", help="List every rank.")] = False,
     timeout: o.Timeout = 30,
     accept_new_host_keys: o.AcceptKeys = False,
@@ -63,15 +67,18 @@ def plan(
       inspect plan --gpus-per-host 8 --model config.json --engine sglang --tp 8 --ep 4
     """
     from inspector.cli import console, planning
+    from inspector.cli.output import Output
     from inspector.report import plan as report
 
     sizes = {"tp": tp, "pp": pp, "dp": dp, "ep": ep, "attn_dp": attn_dp}
     planning.check_sizes(sizes | {"gpus_per_host": gpus_per_host, "nodes": nodes})
     file, recipe = planning.sort_files(files or [], recipe)
+    output = Output(as_json, markdown, html, junit, redact, verbose=verbose)
+    output.check(file, recipe)
     given = planning.given_job(context.meta.get(LAUNCH, ()), recipe, engine, model, sizes)
     request = planning.Request(given, env or [], gpus_per_host, nodes, not no_run, exclude)
     with console.visiting(timeout, accept_new_host_keys, False) as options:
         fit, case = planning.examine(request, file, hosts, options)
-    built = report.build(fit, case)
-    console.show(built, as_json, verbose)
-    console.leave(built)
+    if case:
+        output.keep(case.run)
+    output.finish(report.build(fit, case))

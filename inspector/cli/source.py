@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from inspector import inventory
 from inspector.agent.settings import is_relevant
+from inspector.checks.finding import listed
 from inspector.cli import jobs
 from inspector.errors import InputError
 from inspector.inventory.names import expand
@@ -67,6 +68,18 @@ def _open(
         return what_if(store.load(path), env or ())
     loaded = inventory.load(path, env or ())
     return jobs.with_variables(loaded, jobs.launch_of(loaded)) if with_job else loaded
+
+
+def earlier_run(path: Path, opened: Run | list[inventory.Host]) -> Run:
+    if path.is_file() and not store.is_saved_run(path):
+        raise InputError(f"--since: {path} is not a saved run; make one with --save while the cluster works")
+    run = store.load(path)
+    if run.redacted != (isinstance(opened, Run) and opened.redacted):
+        raise InputError("--since: a redacted run has other names and addresses; compare the originals, with --redact")
+    names = [host.name for host in run.snapshot.hosts]
+    if set(names).isdisjoint(host.name for host in (opened.snapshot.hosts if isinstance(opened, Run) else opened)):
+        raise InputError(f"--since: {path} is of other hosts ({listed(names)}); hosts are matched by their names")
+    return run
 
 
 def parse_operations(text: str | None) -> list[Operation]:

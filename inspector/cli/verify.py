@@ -32,6 +32,10 @@ def verify(
     running: Running = False,
     runner: o.Runner = None,
     as_json: o.Json = False,
+    markdown: o.Markdown = False,
+    html: o.Html = None,
+    junit: o.Junit = None,
+    redact: o.Redact = False,
     save: o.Save = None,
     force: o.Force = False,
     timeout: o.Timeout = 30,
@@ -46,9 +50,9 @@ def verify(
     """
     from inspector.checks.case import Case
     from inspector.cli import console, source
+    from inspector.cli.output import Output
     from inspector.live.visit import visit
     from inspector.report import verify as report
-    from inspector.snapshot import store
     from inspector.snapshot.run import Run
     from inspector.versions import Requirement
 
@@ -68,8 +72,8 @@ def verify(
     except ValueError as error:
         raise InputError(f"--require: {error}") from None
     opened = source.open_source(file, hosts, env, exclude)
-    if save:
-        store.check_writable(save)
+    output = Output(as_json, markdown, html, junit, redact, save)
+    output.check(file)
     if isinstance(opened, Run):
         run = opened
         running = running or any(host.known and host.known.running for host in run.snapshot.hosts)
@@ -84,7 +88,5 @@ def verify(
             run.live = cluster.init_nccl(run.snapshot) if live else None
     for host in run.snapshot.hosts:
         host.require = require or host.require
-    with store.saving(run, save):
-        built = report.build(Case(run), running)
-        console.show(built, as_json)
-    console.leave(built)
+    output.keep(run)
+    output.finish(report.build(Case(run), running))

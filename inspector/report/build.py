@@ -2,15 +2,31 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import asdict
+
 from inspector.checks import diagnostics, gloo, job
 from inspector.checks.case import Case
-from inspector.checks.finding import unique
+from inspector.checks.finding import grouped, unique
 from inspector.checks.verdict import judge
+from inspector.drift.changes import compare
+from inspector.nccl.block import Block
 from inspector.nccl.model import Use
 from inspector.nccl.node import Lane
-from inspector.report import environment
-from inspector.report.model import Communicator, Connection, End, Link, Rank, Report, Routing, Topology
-from inspector.snapshot.run import STEPS
+from inspector.report import environment, evidence
+from inspector.report.model import (
+    BlockReport,
+    Communicator,
+    Connection,
+    End,
+    HostSettings,
+    Link,
+    Port,
+    Rank,
+    Report,
+    Routing,
+    Topology,
+)
+from inspector.snapshot.run import STEPS, Run
 from inspector.versions import numbers
 
 
@@ -19,7 +35,22 @@ def links(case: Case) -> Iterator[Link]:
         if segment.shared:
             subnets = list(map(str, unique(address.network for end in segment.endpoints for address in end.addresses)))
             ports = {host: [end.name for end in ends] for host, ends in segment.hosts.items()}
-            yield Link(ports, subnets, segment.measured, not segment.endpoints[0].roce)
+            yield Link(ports, subnets, segment.measured, not segment.endpoints[0].roce, segment.certain)
+
+
+def ports(case: Case) -> Iterator[Port]:
+    defects = {one.end.plug: one.kind for one in case.defects if one.end}
+    for plug, ends in grouped((end.plug, end) for own in case.fabric.endpoints.values() for end in own).items():
+        devices = {end.name: list(map(str, end.addresses)) for end in ends}
+        yield Port(plug.host, devices, any(end.active for end in ends), defects.get(plug))
+    yield from (Port(one.host, {one.fellow.name: []}, False, one.kind) for one in case.defects if not one.end)
+
+
+def topology(case: Case) -> Topology:
+    fabric = case.fabric
+    routed = [name for name in fabric.hosts if name in fabric.routed]
+    unread = [name for name in fabric.hosts if not fabric.readable(name)]
+    return Topology(case.shape.kind, list(case.shape.order), list(links(case)), list(ports(case)), routed, unread)
 
 
 def predicted_ranks(case: Case) -> Iterator[Rank]:
@@ -58,6 +89,7 @@ def observed_ranks(case: Case) -> Iterator[Rank]:
             bootstrap=log.bootstrap[0] if log.bootstrap else None,
             overrides=sorted(log.overrides),
             steps=rank.steps,
+            lines=evidence.lines(log),
         )
 
 
@@ -83,7 +115,11 @@ def connections(uses: Iterable[Use], failing: bool = False) -> list[Connection]:
     return list(found.values())
 
 
-def build(case: Case, verbose: bool = False) -> Report:
+def settings(case: Case) -> list[HostSettings]:
+    return evidence.settings((node.name, evidence.values(node.settings)) for node in case.now.known)
+
+
+def build(case: Case, verbose: bool = False, since: Run | None = None) -> Report:
     judgement, nodes = judge(case), case.now.known
     live = case.run.live if case.run.live and case.run.live.ranks else None
     ranks = list(observed_ranks(case) if case.ranks else gloo_ranks(case) if live else predicted_ranks(case))
@@ -97,12 +133,13 @@ def build(case: Case, verbose: bool = False) -> Report:
         runner=live.runner if live else None,
         backend=live.backend if live else None,
         label=case.run.label,
+        redacted=case.run.redacted,
         job=job.summary(case, judgement.findings),
         findings=judgement.findings,
         unknown=judgement.gaps,
         differences=judgement.differences,
         hosts=[host.name for host in case.hosts],
-        topology=Topology(case.shape.kind, list(case.shape.order), list(links(case))),
+        topology=topology(case),
         routing=Routing(
             (not case.defects and case.block.needs_routing)
             or (False if complete and case.shape.kind and case.shape.closed else None),
@@ -114,8 +151,19 @@ def build(case: Case, verbose: bool = False) -> Report:
         networks=sorted({rank.network for rank in ranks if rank.network}),
         communicators=[Communicator(len(ranks))],
         ranks=ranks,
+        settings=settings(case),
+        since=compare(Case(since), case, judgement.findings) if since else None,
         diagnostics=diagnostics.lines(case),
         connections=connections(case.now.all_uses()) if verbose else [],
         failing_connections=connections(case.now.all_uses(failing), True) if failing else [],
         environment=environment.as_data(case.block) if mends else None,
     )
+
+
+def of_block(block: Block, after: Case) -> BlockReport:
+    """`after` is the hosts with the block in place."""
+    report = build(after)
+    refuted = any(one.severity == "error" and one.basis == "observed" for one in report.findings)
+    if usable := after.may_work and not refuted:
+        report.environment = environment.as_data(block)
+    return BlockReport(**asdict(report), usable=usable)

@@ -1,6 +1,6 @@
 """The report of `inspect links`, as data and for people."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -13,9 +13,9 @@ from inspector.checks.speeds import figure
 from inspector.fabric.speed import Rating, limit, reading
 from inspector.report import build as cluster
 from inspector.report import terminal
-from inspector.report.model import End, Report, Topology
+from inspector.report.model import End, Report
 from inspector.report.netplan import Netplan
-from inspector.report.page import STYLES, Page
+from inspector.report.page import STYLES, Page, folded
 from inspector.snapshot.wires import Speed
 
 Step = Literal["ok", "failed", "not-done"]
@@ -81,7 +81,7 @@ def build(judgement: Judgement, label: str = "", netplan: Netplan | None = None)
         unknown=judgement.gaps,
         differences=judgement.differences,
         hosts=[host.name for host in case.hosts],
-        topology=Topology(case.shape.kind, list(case.shape.order), list(cluster.links(case))),
+        topology=cluster.topology(case),
         links=[result(link, rated.get(link)) for link in judgement.links],
         bootstrap="failed" if not case.now.bootstraps else "ok" if whole else "not-done",
         counters={
@@ -118,20 +118,44 @@ def link_rows(link: LinkResult) -> Iterator[list[str]]:
             yield [*own, str(link.path_mtu or "-"), link.write.replace("-", " "), sent, most, latency, ""]
 
 
+def is_faulty(link: LinkResult) -> bool:
+    return link.write == "failed" or link.slow or link.cabling == "mismatch"
+
+
+def span(values: Iterable[float | None]) -> str:
+    known = sorted(value for value in values if value is not None)
+    return "-".join(dict.fromkeys(map(figure, known[:1] + known[-1:]))) or "-"
+
+
+def alike_rows(links: list[LinkResult]) -> Iterator[list[str]]:
+    """Ports with the same name and the same results share an entry, with their hosts as ranges."""
+    ends = [(link, end, rate) for link in links for end, rate in zip(link.ends, link.gbps, strict=True)]
+    yield ["hosts", "port", "MTU", "write", "Gb/s", "limit", "us"]
+    keyed = (((one[1].device, one[0].path_mtu, one[0].write, one[0].limit_gbps), one) for one in ends)
+    for (device, mtu, write, most), own in grouped(keyed).items():
+        cells = [device, str(mtu or "-"), write.replace("-", " "), span(rate for _, _, rate in own), span([most])]
+        yield from folded([[end.host for _, end, _ in own]], (22,), [*cells, span(one.latency_us for one, _, _ in own)])
+
+
 def show_links(page: Page, report: LinksReport, verbose: bool) -> None:
     kind = report.topology.kind if report.topology else None
     traced = report.links and all(link.cabling in ("traced", "mismatch") for link in report.links)
     page.heading(
         f"Links: {kind or 'unknown'}, {len(report.hosts)} hosts, {'as traced' if traced else 'by their addresses'}"
     )
-    shown = report.links
+    shown, faulty = report.links, []
     if len(shown) > MOST_ROWS and not verbose:
-        shown = sorted(shown, key=lambda link: (link.write != "failed", not link.slow, link.write == "ok"))[:MOST_ROWS]
+        faulty = sorted(filter(is_faulty, shown), key=lambda link: link.write != "failed")
+        shown = faulty[:MOST_ROWS]
+        if sound := [link for link in report.links if not is_faulty(link)]:
+            page.table(list(alike_rows(sound)))
+            page.line()
     if shown:
         heading = ["port", "GID", "MTU", "write", "Gb/s", "limit", "us", ""]
         page.table([heading, *(row for link in shown for row in link_rows(link))])
-    if len(shown) < len(report.links):
-        page.paragraph(f"... and {len(report.links) - len(shown)} more, none worse than these; -v shows all.", "  ")
+    if rest := faulty[MOST_ROWS:]:
+        hosts = listed(end.host for link in rest for end in link.ends)
+        page.paragraph(f"... and {len(rest)} more with a fault, of {hosts}; -v shows all.", "  ")
     if any(link.write == "ok" and not link.bytes_compared for link in report.links):
         page.paragraph("Some writes used perftest, which compares no bytes; python3-pyverbs does.", "  ")
     words = {"ok": "every host reaches every other", "failed": "failed", "not-done": "not tried between all hosts"}

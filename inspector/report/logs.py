@@ -8,7 +8,7 @@ from inspector.checks.logs import progress
 from inspector.checks.logs.diagnosis import Diagnosis
 from inspector.logs.job import Job, Process
 from inspector.logs.warnings import FAULTS
-from inspector.report import terminal
+from inspector.report import evidence, terminal
 from inspector.report.model import Communicator, Rank, Report
 from inspector.report.page import Page
 
@@ -63,6 +63,7 @@ def ranks(job: Job) -> Iterator[LoggedRank]:
                 else {"init": "failed"}
                 if failed and process.stage("started")
                 else {},
+                lines=evidence.lines(log),
                 reached=f"{reached}, failed" if failed else reached,
             )
 
@@ -98,6 +99,9 @@ def build(diagnosis: Diagnosis) -> LogReport:
         networks=job.networks,
         communicators=[Communicator(size) for size in job.sizes],
         ranks=list(ranks(job)),
+        settings=evidence.settings(
+            (one.host, one.log.settings) for one in shown_processes(job) if one.host and one.log.settings
+        ),
     )
 
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from inspector.checks.finding import Finding, Gap
 from inspector.checks.verdict import Verdict
+from inspector.drift.changes import Drift
 from inspector.fabric.topology import Kind
 from inspector.nccl.model import Outcome
 from inspector.snapshot.run import Backend, Operation, Runner, StepResult
@@ -17,12 +18,25 @@ class Link(Struct):
     subnets: list[str]
     measured: bool
     infiniband: bool = False
+    certain: bool = True  # False if the addresses cannot tell one switch from several cables
+
+
+class Port(Struct):
+    """Where one cable goes in. On a DGX Spark that is two RDMA devices."""
+
+    host: str
+    devices: dict[str, list[str]]  # each with its addresses
+    up: bool
+    defect: str | None = None  # how it is unlike the rest of its rail; an `absent` one has its fellows' name
 
 
 class Topology(Struct):
     kind: Kind | None  # None if the facts cannot tell
     order: list[str]
     links: list[Link]
+    ports: list[Port] = []
+    routed: list[str] = []  # the hosts whose ports have a route through a router
+    unread: list[str] = []  # the hosts whose ports could not be read
 
 
 class Routing(Struct):
@@ -44,6 +58,12 @@ class Rank(Struct):
     bootstrap: str | None = None
     overrides: list[tuple[int, int]] = []
     steps: dict[str, StepResult] = {}
+    lines: list[str] = []  # its version, device and routing lines
+
+
+class HostSettings(Struct):
+    hosts: list[str]
+    values: dict[str, str]
 
 
 class End(Struct):
@@ -72,6 +92,7 @@ class Report(Struct, kw_only=True):
     runner: Runner | None = None  # these two say what the ranks' steps were run with
     backend: Backend | None = None
     label: str = ""
+    redacted: bool = False
     job: str = ""  # what was checked of `job:` in hosts.yaml
     findings: list[Finding]
     unknown: list[Gap] = []
@@ -86,8 +107,16 @@ class Report(Struct, kw_only=True):
     ranks: list[Rank] = []
     connections: list[Connection] = []
     failing_connections: list[Connection] = []  # as predicted, of the operations that must work
+    settings: list[HostSettings] = []
+    since: Drift | None = None
     diagnostics: list[str] = []  # the lines of NCCL's own checks
     environment: dict[str, Any] | None = None  # the block that mends the settings, as `inspect env --format json`
 
     def to_json(self) -> str:
         return msgspec.json.format(msgspec.json.encode(self), indent=2).decode()
+
+
+class BlockReport(Report, kw_only=True):
+    """Of `inspect env`: about the hosts as they would be with the block, which is `environment` if it is usable."""
+
+    usable: bool

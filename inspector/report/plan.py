@@ -7,13 +7,15 @@ from msgspec import Struct
 
 from inspector.checks import job, launch
 from inspector.checks.case import Case
-from inspector.checks.finding import Finding, grouped, listed, unique
+from inspector.checks.finding import Finding, grouped, listed, ranges, unique
+from inspector.checks.groups import left_to_chance, numbers
+from inspector.checks.offers import gpus, needs, offer_flags
 from inspector.nccl.model import Outcome
 from inspector.plan.cables import seats
 from inspector.plan.fit import Fit
 from inspector.report import terminal
 from inspector.report.model import Communicator, Rank, Report, Topology
-from inspector.report.page import Page
+from inspector.report.page import Page, folded
 from inspector.snapshot.launch import Shape
 from inspector.snapshot.run import Operation
 
@@ -84,7 +86,7 @@ def planned_groups(fit: Fit, ranks: list[PlannedRank]) -> Iterator[PlannedGroup]
         found = PlannedGroup(len(group.ranks), group.kind, [*group.ranks], hosts, [*group.operations], "unchecked")
         if cables and group in cables.spans:
             found.outcome = outcomes[cables.spans[group]]
-            if found.outcome in ("connects", "fails") and cables.remedy and job.left_to_chance(cables):
+            if found.outcome in ("connects", "fails") and cables.remedy and left_to_chance(cables):
                 found.outcome = "fails" if "fails" in cables.outcomes(cables.remedy) else "depends"
         elif len(hosts) == 1 and all(ranks[rank].gpu for rank in group.ranks):
             found.outcome = "local"
@@ -94,7 +96,7 @@ def planned_groups(fit: Fit, ranks: list[PlannedRank]) -> Iterator[PlannedGroup]
 def summary(fit: Fit, findings: list[Finding], verdict: str) -> str:
     if errors := [one for one in findings if one.severity == "error"]:
         return errors[0].message + f" That is the first of {len(errors)} errors." * (len(errors) > 1)
-    plan = f"For {fit.engine.describe()} on {job.gpus(fit.engine.world)}"
+    plan = f"For {fit.engine.describe()} on {gpus(fit.engine.world)}"
     if verdict == "unknown":
         return f"{plan}, no error was found, but not everything could be inspected."
     subjects = [note.partition(":")[0] for note in job.left_out(fit) if note.startswith(MAIN_SUBJECTS)]
@@ -126,7 +128,7 @@ def build(fit: Fit, case: Case | None) -> PlanReport:
             fit.capacity,
             fit.launch.shape,
             [
-                Alternative(one.engine.describe(engine), one.engine.world, job.offer_flags(fit, one), job.needs(one))
+                Alternative(one.engine.describe(engine), one.engine.world, offer_flags(fit, one), needs(one))
                 for one in offers
             ],
             job.left_out(fit),
@@ -135,11 +137,13 @@ def build(fit: Fit, case: Case | None) -> PlanReport:
     )
 
 
-def shortened(rows: list[list[str]], verbose: bool) -> list[list[str]]:
-    """The heading, the first rows and the last."""
-    if verbose or len(rows) <= MOST_ROWS + 1:
-        return rows
-    return [*rows[: MOST_ROWS - 1], ["...", *[""] * (len(rows[0]) - 1)], rows[-1]]
+def host_rows(report: PlanReport) -> Iterator[list[str]]:
+    """For many ranks: hosts that use the same GPUs share an entry, and the groups have their own table."""
+    by_host = grouped((one.host or "none", one) for one in report.ranks)
+    used = {host: " ".join(ranges((one.gpu or "none")[:12] for one in own)) for host, own in by_host.items()}
+    yield ["ranks", "hosts", "GPUs"]
+    for devices, hosts in grouped((text, host) for host, text in used.items()).items():
+        yield from folded([[one.rank for host in hosts for one in by_host[host]], hosts], (16, 32), [devices])
 
 
 def rank_rows(report: PlanReport) -> Iterator[list[str]]:
@@ -147,7 +151,7 @@ def rank_rows(report: PlanReport) -> Iterator[list[str]]:
     cells = {
         (group.kind, rank): text
         for group in report.communicators
-        for text in [job.numbers(group.ranks)]
+        for text in [numbers(group.ranks)]
         for rank in group.ranks
     }
     yield ["rank", "host", "GPU", *kinds]
@@ -158,7 +162,7 @@ def rank_rows(report: PlanReport) -> Iterator[list[str]]:
 def group_rows(report: PlanReport) -> Iterator[list[str]]:
     yield ["group", "ranks", "network", "operations"]
     for (kind, outcome), groups in grouped(((one.kind, one.outcome), one) for one in report.communicators).items():
-        names = [job.numbers(one.ranks) for one in groups]
+        names = [numbers(one.ranks) for one in groups]
         ranks = " ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
         yield [kind, ranks, outcome, ", ".join(groups[0].operations)]
 
@@ -182,7 +186,7 @@ def show(report: PlanReport, page: Page, verbose: bool) -> None:
         page.paragraph(model_line(plan.model), "  ", "    ", "dim")
     if report.ranks:
         page.heading(f"Ranks and their groups, {plan.supposed}".removesuffix(", "))
-        page.table(shortened(list(rank_rows(report)), verbose))
+        page.table(list(rank_rows(report) if verbose or len(report.ranks) <= MOST_ROWS else host_rows(report)))
     if report.communicators:
         page.line()
         page.table(list(group_rows(report)))

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from inspector.checks.finding import capped, grouped, listed
 from inspector.report.drawing import draw
+from inspector.report.drift import show_drift
 from inspector.report.environment import shell_lines
-from inspector.report.model import Rank, Report
+from inspector.report.model import BlockReport, Rank, Report
 from inspector.report.page import STYLES, Page
 from inspector.snapshot.run import GLOO_STEP
 
@@ -60,17 +61,18 @@ def device_names(rank: Rank) -> str:
     return ", ".join(f"{number}={name}" for number, name in [*enumerate(rank.devices), *fused.items()])
 
 
-def operation_rows(report: Report) -> Iterator[list[str]]:
-    def live(step: str) -> str:
-        results = {rank.steps.get(step, "skipped") for rank in report.ranks}
-        return next((one for one in ("failed", "timeout", "wrong-result", "ok") if one in results), "not run")
+def live_result(report: Report, step: str) -> str:
+    results = {rank.steps.get(step, "skipped") for rank in report.ranks}
+    return next((one for one in ("failed", "timeout", "wrong-result", "ok") if one in results), "not run")
 
+
+def operation_rows(report: Report) -> Iterator[list[str]]:
     gloo_only = report.live_run == "gloo-only"
     yield ["operation", *(["NCCL, predicted", "Gloo, live"] if gloo_only else ["predicted", "live"])]
     for name, predicted in report.operations.items():
-        yield [name, predicted, live(name)]
+        yield [name, predicted, live_result(report, name)]
     if not gloo_only and any(GLOO_STEP in rank.steps for rank in report.ranks):
-        yield ["Gloo group", "", live(GLOO_STEP)]
+        yield ["Gloo group", "", live_result(report, GLOO_STEP)]
 
 
 def routing_line(report: Report) -> str:
@@ -113,6 +115,8 @@ def show_verdict(page: Page, report: Report, text: str) -> None:
         page.paragraph(report.job, "  ")
     if report.label:
         page.paragraph(report.label, "  ", style="dim")
+    if report.redacted:
+        page.paragraph("Redacted: names, addresses and home paths are not the real ones.", "  ", style="dim")
 
 
 def show_findings(page: Page, report: Report) -> None:
@@ -133,15 +137,15 @@ def show_environment(page: Page, report: Report) -> None:
     page.verbatim("settings", list(shell_lines(block, report.hosts)))
 
 
-def show_block_notes(page: Page, report: Report, printed: bool) -> None:
-    """For `inspect env`, whose report is about the hosts as they would be with the block."""
+def show_block_notes(page: Page, report: BlockReport, with_block: bool = True) -> None:
+    printed = report.usable
     if not printed:
         lead = "No settings can make this work. " if report.verdict == "not-ready" and not report.runner else ""
         show_verdict(page, report, lead + summary(report))
     else:
         show_verdict(page, report, f"{summary(report)} That is with this block in place.")
     show_findings(page, report)
-    if report.environment and not printed:
+    if report.environment and (with_block or not printed):
         show_environment(page, report)
 
 
@@ -150,8 +154,10 @@ def show_more(page: Page, report: Report) -> None:
         page.hint(f"More: inspect explain {code}")
 
 
-def show(report: Report, page: Page) -> None:
+def show(report: Report, page: Page, verbose: bool = False) -> None:
     show_verdict(page, report, summary(report))
+    if report.since:
+        show_drift(page, report, report.since, verbose)
     show_fabric(page, report)
     if report.diagnostics:
         page.heading("NCCL's own diagnostics")

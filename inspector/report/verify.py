@@ -7,7 +7,8 @@ from msgspec import Struct, field, structs
 from inspector.checks import loading, running, verification
 from inspector.checks.case import Case
 from inspector.checks.finding import grouped, listed
-from inspector.report import terminal
+from inspector.report import build as cluster
+from inspector.report import evidence, terminal
 from inspector.report.model import Rank, Report
 from inspector.report.page import Page
 from inspector.snapshot import libraries
@@ -104,6 +105,7 @@ def ranks(case: Case) -> Iterator[VerifiedRank]:
             if number in started:
                 run, log = started[number]
                 rank.started_with, rank.network, rank.steps = log.version, log.network, run.steps
+                rank.lines = evidence.lines(log)
             yield rank
 
 
@@ -140,6 +142,7 @@ def build(case: Case, of_processes: bool) -> Verification:
         nccl_versions=sorted({rank.nccl_version for rank in rows if rank.nccl_version}, key=numbers),
         networks=sorted({rank.network for rank in rows if rank.network}),
         ranks=rows,
+        settings=[] if of_processes else cluster.settings(case),
         processes=processes,
     )
 

@@ -52,6 +52,7 @@ class Run(Struct):
     label: str = ""
     bench: Bench | None = None
     launch: Launch | None = None  # from `job:` in hosts.yaml
+    redacted: bool = False
 
     def __post_init__(self) -> None:
         live = self.live or LiveRun()

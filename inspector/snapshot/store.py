@@ -1,16 +1,12 @@
 """Saved runs: one versioned JSON file, gzipped if its name ends in .gz."""
 
 import gzip
-import os
-import tempfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 
-from inspector import __version__
+from inspector import __version__, files
 from inspector.errors import InputError
 from inspector.snapshot.run import Run
 
@@ -28,47 +24,13 @@ class Envelope(msgspec.Struct):
 
 def is_saved_run(path: Path) -> bool:
     """Goes by the content, since an inventory may be JSON too."""
-    try:
-        if not path.is_file():  # reading a pipe would consume it
-            return False
-        with path.open("rb") as file:
-            start = file.read(4096)
-    except OSError:
-        return False
+    start = files.start_of(path)
     return start.startswith(GZIP) or (start.lstrip().startswith(b"{") and b'"format"' in start)
-
-
-def check_writable(path: Path) -> None:
-    """So that a bad path is reported before the work and not after it."""
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        cause = "it is a folder" if path.is_dir() else f"{path.parent} is not a writable folder"
-        raise InputError(f"cannot write {path}: {cause}")
-    if path.is_file() and path.stat().st_size and not is_saved_run(path):
-        raise InputError(f"{path} exists and is not a saved run; choose another name or remove it")
 
 
 def save(run: Run, path: Path) -> None:
     data = msgspec.json.encode(Envelope(KIND, FORMAT, __version__, msgspec.Raw(msgspec.json.encode(run)))) + b"\n"
-    data = gzip.compress(data, mtime=0) if path.suffix == ".gz" else data
-    try:
-        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            path.write_bytes(data)
-            return
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".saving-") as folder:
-            (Path(folder) / "run").write_bytes(data)
-            os.replace(Path(folder) / "run", path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-
-
-@contextmanager
-def saving(run: Run, path: Path | None) -> Iterator[None]:
-    """Saves first, and raises a failure only after the block: a full disk must not cost the report too."""
-    try:
-        if path:
-            save(run, path)
-    finally:
-        yield
+    files.write(path, gzip.compress(data, 6, mtime=0) if path.suffix == ".gz" else data)
 
 
 def load(path: Path) -> Run:

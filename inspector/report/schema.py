@@ -1,0 +1,34 @@
+"""JSON Schemas. Those of the reports are made from the types that are encoded, so they cannot fall behind."""
+
+import json
+from difflib import get_close_matches
+from importlib.resources import files
+
+import msgspec
+
+from inspector.errors import InputError
+from inspector.report.views import KINDS
+
+NAMES = ("hosts", "report", *KINDS)
+
+
+def of_reports(name: str) -> dict[str, object]:
+    references, parts = msgspec.json.schema_components(KINDS.values() if name == "report" else [KINDS[name]])
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": f"The JSON report of {'any command of inspect' if name == 'report' else f'inspect {name}'}",
+        "description": "Later releases add fields, and change none.",
+        "anyOf": references,
+        "$defs": parts,
+    }
+
+
+def text(name: str) -> str:
+    wanted = name.lower().removesuffix(".yaml")
+    if wanted not in NAMES:
+        near = get_close_matches(wanted, NAMES, 1)
+        hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(NAMES)}"
+        raise InputError(f"there is no schema named {name!r}; {hint}")
+    if wanted == "hosts":
+        return (files("inspector") / "schemas/hosts.schema.json").read_text(encoding="utf-8")
+    return json.dumps(of_reports(wanted), indent=2) + "\n"

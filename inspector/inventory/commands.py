@@ -1,14 +1,14 @@
 """The settings that a container's command gives itself, as in `bash -c 'export NCCL_ALGO=Ring; vllm serve'`."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from inspector.agent.settings import is_relevant
+from inspector.inventory.words import split, without_comments
 
-ASSIGNMENT = re.compile(r"""(?<![\w$-])([A-Za-z_]\w*)=((?:"[^"]*"|'[^']*'|\$\([^)]*\)|[^\s;&|"')])*)""")
-SCRIPT = re.compile(r"[\w./-]+\.(?:ba)?sh\b|(?<=\bsource )[\w./-]+")
+ASSIGNMENT = re.compile(r"""(?<![\w$-])([A-Za-z_]\w*)=((?:"[^"]*"|'[^']*'|\$\([^()]*\)|[^\s;&|"')])*)""")
+SCRIPT = re.compile(r"(?<![\w./-])[\w./-]+\.(?:ba)?sh\b|(?<=\bsource )[\w./-]+")
 
 
 @dataclass
@@ -20,12 +20,12 @@ class Command:
 
 def read(words: Sequence[str]) -> Command:
     """Raises ValueError where only running it would tell a value."""
-    found, text = Command(), "\n".join(words)
+    found, text = Command(), "\n".join(map(without_comments, words))
     for name, written in ASSIGNMENT.findall(text):
         if not is_relevant(name):
             continue
-        value = "".join(shlex.split(written))
-        if re.search(r"[$`]", re.sub(rf"\$({name}\b|\{{{name}(:?[-+][^`(}}]*)?\}})", "", value)):
+        value = "".join(split(written))
+        if re.search(r"[$`]", re.sub(rf"\$({name}\b|\{{{name}(:?[-+][^`(}}]{{0,999}})?\}})", "", value)):
             raise ValueError(f"the command works out {name} when it runs. Write its value out")
         if "$" in value:
             found.exports.append(f'export {name}="{value.replace(chr(34), "")}"')

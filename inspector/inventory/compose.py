@@ -2,151 +2,155 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
-from inspector.inventory.docker import Option
-from inspector.inventory.document import Node, read_document
-from inspector.inventory.variables import read_env_file
+from inspector.inventory.compose_files import Layer, Project
+from inspector.inventory.docker import SWITCHES, Option
+from inspector.inventory.node import Node
+from inspector.inventory.words import within_limits
 
-PLAIN = {
+SINGLE = {
     "network_mode": "--network", "ipc": "--ipc", "pid": "--pid", "uts": "--uts", "shm_size": "--shm-size",
     "privileged": "--privileged", "read_only": "--read-only", "runtime": "--runtime", "user": "--user",
     "hostname": "--hostname", "working_dir": "--workdir", "userns_mode": "--userns", "mem_limit": "--memory",
+}  # fmt: skip
+LISTS = {
     "cap_add": "--cap-add", "cap_drop": "--cap-drop", "group_add": "--group-add", "security_opt": "--security-opt",
     "device_cgroup_rules": "--device-cgroup-rule", "tmpfs": "--tmpfs",
 }  # fmt: skip
-REFERENCE = re.compile(r"\$(?:\$|(\w+)|\{(\w+)(?:(:?[-?+])([^${}]*))?\})")
+
+Placed = tuple[Option, Node]  # with the place that gives it
 
 
 @dataclass(frozen=True)
 class Service:
     image: str
     command: tuple[str, ...]
-    options: list[tuple[Option, Node]]  # each with the place that gives it
-
-
-def _map(node: Node | None) -> dict[str, Node]:
-    if node is None or node.absent:
-        return {}
-    if not isinstance(node.value, dict):
-        raise node.error(f"{node.label} must be a map of 'key: value'.")
-    return node.value
-
-
-def _items(node: Node | None) -> list[Node]:
-    return [] if node is None or node.absent else node.value if isinstance(node.value, list) else [node]
+    options: list[Placed]
 
 
 class _Reader:
-    """Variables come from the `.env` beside the file. One that it lacks stays as written, for the caller to judge."""
+    def __init__(self, project: Project, layers: list[Layer]) -> None:
+        self.project, self.layers, self.root = project, layers, project.roots[-1]
 
-    def __init__(self, path: Path, root: Mapping[str, Node]) -> None:
-        self.folder, self.root = path.parent, root
-        dotenv = self.folder / ".env"
-        self.variables = (
-            {name: one.value for name, one in read_env_file(dotenv, lenient=True).items()} if dotenv.is_file() else {}
-        )
+    def last(self, key: str) -> Layer:
+        return next((layer for layer in reversed(self.layers) if key in layer.fields), self.layers[-1])
 
-    def text(self, node: Node) -> str:
-        def replace(match: re.Match[str]) -> str:
-            if match[0] == "$$":
-                return "$"
-            value, operator = self.variables.get(match[1] or match[2]), match[3] or ""
-            is_set = bool(value) if operator.startswith(":") else value is not None
-            if operator.endswith("+"):
-                return match[4] if is_set else ""
-            return str(value) if is_set else match[4] if operator.endswith("-") else match[0]
+    def every(self, key: str) -> Iterator[tuple[Layer, Node]]:
+        return ((layer, item) for layer in self.layers for item in layer.items(key))
 
-        return REFERENCE.sub(replace, node.text())
+    def declared(self, kind: str, name: str) -> Layer | None:
+        """A top-level volume or network."""
+        sections = (root.section(kind) for root in reversed(self.project.roots))
+        return next((one.section(name) for one in sections if name in one.fields), None)
 
-    def field(self, fields: Mapping[str, Node], key: str, default: str = "") -> str:
-        return self.text(fields[key]) if key in fields else default
+    def own_name(self, name: str) -> str:
+        """What Compose calls a volume or a network that it makes."""
+        folder = re.sub(r"[^a-z0-9_-]", "", self.root.folder.name.lower())
+        named = next(filter(None, (root.get("name") for root in reversed(self.project.roots))), folder)
+        return f"{self.root.expander.values.get('COMPOSE_PROJECT_NAME') or named}_{name}"
 
-    def environment(self, service: Mapping[str, Node]) -> Iterator[tuple[Option, Node]]:
-        for item in _items(service.get("env_file")):
-            fields = item.value if isinstance(item.value, dict) else {"path": item}
-            path = self.folder / os.path.expanduser(self.field(fields, "path"))
-            if path.exists() or self.field(fields, "required") != "false":
-                yield from (
-                    (("--env", f"{name}={one.value}"), item) for name, one in read_env_file(path, lenient=True).items()
-                )
-        node = service.get("environment")
-        if node and isinstance(node.value, dict):
-            entries = [
-                (name if item.absent else f"{name}={self.text(item)}", item) for name, item in node.value.items()
-            ]
-        else:
-            entries = [(self.text(item), item) for item in _items(node)]
-        for entry, item in entries:
-            yield ("--env", f"{entry}={self.variables[entry]}" if entry in self.variables else entry), item
+    def command(self) -> Iterator[str]:
+        for key in ("entrypoint", "command"):
+            layer = self.last(key)
+            for item in layer.items(key):
+                yield from layer.expanded(item).words() if item is layer.fields[key] else [layer.text(item)]
 
-    def volume(self, item: Node) -> str:
+    def environment(self) -> Iterator[Placed]:
+        found: dict[str, str] = {}
+        for layer, item in self.every("env_file"):
+            entry = layer.within(item, "path")
+            if not entry.items("path") or entry.get("format"):
+                raise item.error(f"{item.label} needs a 'path' and no 'format'. Give `docker compose config`'s output.")
+            if os.path.exists(path := entry.path(entry.fields["path"])) or entry.truth("required", True):
+                own = self.project.variables(path, item, found | dict(layer.expander.values))
+                found |= own
+                yield from ((("--env", f"{name}={value}"), item) for name, value in own.items())
+        for layer, item in self.every("environment"):
+            for name, node in item.value.items() if isinstance(item.value, dict) else [("", item)]:
+                text = name if node.absent else f"{name}={layer.text(node)}" if name else layer.text(node)
+                known = layer.expander.values
+                yield ("--env", f"{text}={known[text]}" if text in known else text), node
+
+    def mount(self, flag: str, layer: Layer, item: Node) -> Option:
         if isinstance(item.value, dict):
-            parts = [self.field(item.value, key) for key in ("source", "target")]
-            text = ":".join(filter(None, [*parts, "ro" * (self.field(item.value, "read_only") == "true")]))
+            entry = layer.within(item)
+            if entry.get("type") == "tmpfs":
+                size = entry.section("tmpfs").get("size")
+                return "--tmpfs", entry.get("target") + f":size={size}" * bool(size)
+            text = ":".join(filter(None, [entry.get("source"), entry.get("target"), "ro" * entry.truth("read_only")]))
         else:
-            text = self.text(item)
+            text = layer.text(item)
         source, colon, rest = text.partition(":")
-        if colon and source in (volumes := _map(self.root.get("volumes"))):
-            own, folder = _map(volumes[source]), re.sub(r"[^a-z0-9_-]", "", self.folder.name.lower())
-            project = self.field(self.root, "name") or self.variables.get("COMPOSE_PROJECT_NAME", folder)
-            source = self.field(own, "name", source if "external" in own else f"{project}_{source}")
-        return (os.path.abspath(self.folder / source) if source.startswith(".") else source) + colon + rest
+        if colon and (own := self.declared("volumes", source)):
+            source = own.get("name", source if is_external(own) else self.own_name(source))
+        return flag, (os.path.abspath(layer.folder / source) if source.startswith(".") else source) + colon + rest
 
-    def gpus(self, service: Mapping[str, Node]) -> Iterator[tuple[Option, Node]]:
-        reserved = _map(_map(_map(service.get("deploy")).get("resources")).get("reservations")).get("devices")
-        for item in (*_items(service.get("gpus")), *_items(reserved)):
-            fields = item.value if isinstance(item.value, dict) else {"count": item}
-            ids = [self.text(one) for one in _items(fields.get("device_ids"))]
-            if self.field(fields, "driver") == "cdi":
+    def gpus(self, layer: Layer) -> Iterator[Placed]:
+        for item in (*layer.items("gpus"), *layer.section("deploy", "resources", "reservations").items("devices")):
+            entry = layer.within(item, "count")
+            ids = [layer.text(one) for one in entry.items("device_ids")]
+            if entry.get("driver") == "cdi":
                 yield from ((("--device", name), item) for name in ids)
             else:
-                count = self.field(fields, "count", "all")
+                count = entry.get("count", "all")
                 yield ("--gpus", f'"device={",".join(ids)}"' if ids else "all" if count == "-1" else count), item
 
-    def options(self, service: Mapping[str, Node]) -> Iterator[tuple[Option, Node]]:
-        for key, flag in PLAIN.items():
-            for item in _items(service.get(key)):
-                value = self.text(item)
-                if key in ("privileged", "read_only"):
-                    value = str(value.lower() in ("true", "yes", "on")).lower()
-                elif value.startswith("service:"):
+    def networks(self) -> Iterator[Placed]:
+        """Those that Compose names itself exist only while the project is up."""
+        for layer, item in self.every("networks"):
+            for name in item.value if isinstance(item.value, dict) else [layer.text(item)]:
+                own = self.declared("networks", name)
+                if own and (is_external(own) or own.get("name") not in ("", self.own_name(name))):
+                    yield ("--network", own.get("name", name)), item
+
+    def options(self) -> Iterator[Placed]:
+        for key, flag in SINGLE.items():
+            for item in (layer := self.last(key)).items(key):
+                value = str(layer.truth(key)).lower() if flag in SWITCHES else layer.get(key)
+                if value.startswith("service:"):
                     raise item.error(f"{item.label} joins another service. Name the running one in container.name.")
                 yield (flag, value), item
-        if networks := service.get("networks"):
-            for name in networks.value if isinstance(networks.value, dict) else map(self.text, _items(networks)):
-                fields = _map(_map(self.root.get("networks")).get(name))
-                if "name" in fields or "external" in fields:  # the others exist only while the project is up
-                    yield ("--network", self.field(fields, "name", name)), networks
-        for item in _items(service.get("devices")):
-            yield ("--device", self.volume(item)), item
-        for item in _items(service.get("volumes")):
-            yield ("--volume", self.volume(item)), item
-        for name, item in _map(service.get("ulimits")).items():
-            limits = item.value if isinstance(item.value, dict) else {"soft": item, "hard": item}
-            yield ("--ulimit", f"{name}={self.field(limits, 'soft')}:{self.field(limits, 'hard')}"), item
-        if hosts := service.get("extra_hosts"):
-            pairs = hosts.value.items() if isinstance(hosts.value, dict) else ()
-            for entry in [f"{name}:{self.text(item)}" for name, item in pairs] or map(self.text, _items(hosts)):
-                yield ("--add-host", entry.replace("=", ":", 1)), hosts
-        yield from self.gpus(service)
-        yield from self.environment(service)
+        for key, flag in LISTS.items():
+            yield from (((flag, layer.text(item)), item) for layer, item in self.every(key))
+        yield from self.networks()
+        for key, flag in (("devices", "--device"), ("volumes", "--volume")):
+            yield from ((self.mount(flag, layer, item), item) for layer, item in self.every(key))
+        for layer in self.layers:
+            for name, item in layer.section("ulimits").fields.items():
+                limits = layer.within(item, "soft")
+                yield ("--ulimit", f"{name}={limits.get('soft')}:{limits.get('hard', limits.get('soft'))}"), item
+        for layer, item in self.every("extra_hosts"):
+            if isinstance(item.value, dict):
+                yield from ((("--add-host", f"{name}:{layer.text(one)}"), item) for name, one in item.value.items())
+            else:
+                yield ("--add-host", layer.text(item).replace("=", ":", 1)), item
+        for layer in self.layers:
+            yield from self.gpus(layer)
+        yield from self.environment()
 
 
-def read(path: Path, chosen: Node | None) -> Service:
-    document = read_document(path)
-    root = _map(document)
-    if not (services := _map(root.get("services"))):
-        raise document.error("this Compose file has no services.")
-    if chosen is None and len(services) > 1:
-        raise root["services"].error(f"name the job's in container.service; there are: {', '.join(services)}.")
-    node = services[chosen.choice(services) if chosen else next(iter(services))]
-    service, reader = _map(node), _Reader(path, root)
-    if "extends" in service:
-        raise service["extends"].error("`extends` is not followed. Use the output of `docker compose config`.")
-    if "image" not in service:
+def is_external(resource: Layer) -> bool:
+    """An older form has a map there."""
+    node = resource.fields.get("external")
+    return bool(node and (isinstance(node.value, dict) or resource.truth("external")))
+
+
+def subject(option: Option) -> Option:
+    """What an option is about. A later one on the same subject replaces it."""
+    flag, value = option
+    if flag in ("--env", "--ulimit"):
+        return flag, value.partition("=")[0]
+    return flag, re.sub(r"\$\{[^{}]*\}", "$", value).split(":")[:2][-1] if flag in ("--volume", "--device") else value
+
+
+def read(files: Node, chosen: Node | None) -> Service:
+    project = Project(files)
+    node, layers = project.service(chosen)
+    reader = _Reader(project, layers)
+    if not (image := reader.last("image").get("image")):
         raise node.error(f"{node.label} names no image. Add `image:` with the name that it is built under.")
-    command = tuple(reader.text(item) for key in ("entrypoint", "command") for item in _items(service.get(key)))
-    return Service(reader.text(service["image"]), command, list(reader.options(service)))
+    options = {subject(option): (option, place) for option, place in reader.options()}
+    with node.blamed():
+        return Service(image, tuple(within_limits(list(reader.command()))), list(options.values()))

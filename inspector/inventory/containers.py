@@ -4,13 +4,13 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping
 from itertools import takewhile
-from pathlib import Path
 
 from inspector.agent.settings import SECRET, is_relevant
 from inspector.inventory import commands, compose, docker
 from inspector.inventory.docker import Option
-from inspector.inventory.document import Node
 from inspector.inventory.model import Container, Variable
+from inspector.inventory.node import TRUTH, Node
+from inspector.inventory.variables import NAME
 
 SOURCES = ("name", "image", "run", "compose")
 KEYS = (*SOURCES, "service", "runtime", "sudo", "args")
@@ -26,8 +26,10 @@ UNEXPANDED = re.compile(r"\$[\w({]|`")
 
 
 def merged(common: Mapping[str, Node], node: Node) -> dict[str, Node]:
-    if node.absent or node.value in ("none", "false"):
-        return {}
+    if isinstance(node.value, str):
+        if node.absent or node.value.lower() == "none" or TRUTH.get(node.value.lower()) is False:
+            return {}
+        raise node.error("say what kind it is: 'container: {name: NAME}' for a running one, or '{image: NAME}'.")
     own = {key: item for key, item in node.fields(KEYS).items() if not item.absent}
     # A host's name replaces a common image, and the other way round.
     replaced = SOURCES if own.keys() & SOURCES else ()
@@ -40,15 +42,9 @@ def _operand(node: Node) -> str:
     return node.text()
 
 
-def _words(node: Node) -> list[str]:
-    return [item.text() for item in node.value] if isinstance(node.value, list) else node.parsed(docker.split)
-
-
 def _arguments(node: Node) -> list[Option]:
-    try:
-        options, rest = docker.parse_options(_words(node))
-    except ValueError as error:
-        raise node.error(f"{node.label}: {error}.") from None
+    with node.blamed():
+        options, rest = docker.parse_options(node.words())
     if rest:
         raise node.error(f"{node.label} takes only options. Put a whole `docker run` line in container.run.")
     return options
@@ -61,6 +57,11 @@ def _sorted_out(options: Iterable[Option], node: Node) -> tuple[list[Option], di
         variable, equals, text = value.partition("=")
         if NOT_COPIED.fullmatch(name) or "volume-opt" in value or (name == "--env" and SECRET.search(variable.upper())):
             continue
+        if name == "--env" and is_relevant(variable) and not NAME.fullmatch(variable):
+            raise node.error(
+                f"{node.label}: Docker takes {variable!r} for the variable's name, so it has no effect. "
+                "Write NAME=VALUE, with no 'export' and no spaces."
+            )
         if name == "--env" and text in (f"${variable}", f"${{{variable}}}"):
             value, equals = variable, ""  # the runtime takes it from the host's environment, as a shell would
         matters = name != "--env" or is_relevant(variable) or FOR_THE_RUNTIME.fullmatch(variable)
@@ -83,13 +84,11 @@ def resolve(fields: Mapping[str, Node], node: Node) -> tuple[Container, dict[str
     sudo, given, place = False, [], node
     words: tuple[str, ...] = ()
     if line := fields.get("run"):
-        try:
-            run = docker.parse_run(_words(line))
-        except ValueError as error:
-            raise line.error(f"{line.label}: {error}.") from None
+        with line.blamed():
+            run = docker.parse_run(written := line.words())
         image, runtime, sudo = run.image, runtime or run.runtime, run.sudo
         before = dict(
-            word.split("=", 1) for word in takewhile(lambda word: word != run.runtime, _words(line)) if "=" in word
+            word.split("=", 1) for word in takewhile(lambda word: word != run.runtime, written) if "=" in word
         )
         options = (
             ("--env", f"{value}={before[value]}") if flag == "--env" and value in before else (flag, value)
@@ -98,30 +97,25 @@ def resolve(fields: Mapping[str, Node], node: Node) -> tuple[Container, dict[str
         given.append(_sorted_out(options, line))
         words, place = (*(value for flag, value in run.options if flag == "--entrypoint"), *run.command), line
     if file := fields.get("compose"):
-        service = compose.read(Path(file.file()), fields.get("service"))
+        service = compose.read(file, fields.get("service"))
         image, words, place = service.image, service.command, file
         given += [_sorted_out([option], at) for option, at in service.options]
-    if image and (UNEXPANDED.search(image) or re.search(r"^-|\s", image)):
+    if image is not None and (UNEXPANDED.search(image) or re.search(r"^-|\s|^$", image)):
         raise node.error("the container's image is not a plain name. Write it out, with no shell variable.")
     if "args" in fields:
         given.append(_sorted_out(_arguments(fields["args"]), fields["args"]))
     if choice := fields.get("sudo"):
         sudo = choice.truth()
-    try:
+    with place.blamed():
         command = commands.read(words)
-    except ValueError as error:
-        raise place.error(f"{place.label}: {error}.") from None
     flags = tuple(option for own, _ in given for option in own)
     env = {key: variable for _, variables in given for key, variable in variables.items()}
     env |= {
         key: Variable(value, f"the command in {place.path.name}:{place.line}") for key, value in command.env.items()
     }
     # An export extends what the flags gave, so the shell must have that first.
-    extended = [
-        f"export {key}={shlex.quote(env.pop(key).value)}"
-        for key in list(env)
-        if any(f" {key}=" in one for one in command.exports)
-    ]
+    names = {one.removeprefix("export ").partition("=")[0] for one in command.exports}
+    extended = [f"export {key}={shlex.quote(env.pop(key).value)}" for key in list(env) if key in names]
     container = Container(
         name, image, runtime, flags, sudo, (*extended, *command.exports), tuple(command.scripts), "image" in fields
     )

@@ -1,8 +1,6 @@
 """A `docker run` or `podman run` command line, as people paste it."""
 
 import os
-import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -33,15 +31,6 @@ class DockerRun:
     command: tuple[str, ...]
 
 
-def split(line: str) -> list[str]:
-    """Words as a shell finds them, but that `$(id -u)` stays in one piece, unexpanded."""
-    line = re.sub(r"\\[ \t]*\n", " ", line)
-    line = re.sub(r"(?m)(^|\s)#.*$", " ", line)
-    line = re.sub(r"\$\([^()]*\)|`[^`]*`", lambda match: match[0].replace(" ", "\0"), line)
-    # A folded YAML scalar leaves the backslash of a continued line before a space.
-    return [word.replace("\0", " ").lstrip(" ") for word in shlex.split(line) if word.strip()]
-
-
 def parse_options(words: Sequence[str]) -> tuple[list[Option], list[str]]:
     """The leading options under their long names, and the words after them. Raises ValueError."""
     options: list[Option] = []
@@ -51,7 +40,7 @@ def parse_options(words: Sequence[str]) -> tuple[list[Option], list[str]]:
         if name in SWITCHES:
             value = "false" if value and value.lower() in ("false", "f", "0") else "true"
         elif value is None and not rest:
-            raise ValueError(f"{name} needs a value")
+            raise ValueError(f"{name} needs a value. Add it, or remove the option.")
         options.append((ALIASES.get(name, name), rest.pop(0) if value is None else value))
 
     while rest and rest[0].startswith("-") and (word := rest.pop(0)) != "--":
@@ -61,7 +50,7 @@ def parse_options(words: Sequence[str]) -> tuple[list[Option], list[str]]:
             continue
         for at, letter in enumerate(word[1:], 2):
             if letter not in LONG:
-                raise ValueError(f"-{letter} is not an option of `docker run`")
+                raise ValueError(f"-{letter} is not an option of `docker run`. Check its spelling.")
             if LONG[letter] not in SWITCHES or word[at:].startswith("="):
                 add(LONG[letter], word[at:].removeprefix("=") or None)
                 break
@@ -78,5 +67,5 @@ def parse_run(words: Sequence[str]) -> DockerRun:
         raise ValueError("expected `docker run` or `podman run`, then its options and the image")
     options, rest = parse_options(after[1:])
     if not rest:
-        raise ValueError("the line names no image")
+        raise ValueError("the line names no image. Paste it whole, with the image after the options.")
     return DockerRun(words[start], "sudo" in words[:start], tuple(options), rest[0], tuple(rest[1:]))

@@ -1,102 +1,48 @@
 """YAML as text, lists and maps that know their line. Nothing is constructed, so `on` and `010` stay as written."""
 
-import difflib
-import os
 import re
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 
 from inspector.errors import InputError
+from inspector.inventory.node import Node
 from inspector.inventory.text import read_text
 
-T = TypeVar("T")
-
-_TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
+MAX_CHARACTERS = 16 << 20
 # Text copied from a web page or a chat brings these along: odd spaces, and curly quotes.
 _PASTED = re.compile(r"[\xa0\u2000-\u200c\u202f\u3000\ufeff]|(?<![^\0-\x7f])\u200d|^[\u2018\u201c\u201e]")
 
 
-@dataclass(frozen=True)
-class Node:
-    value: "str | list[Node] | dict[str, Node]"
-    path: Path
-    line: int  # of its key, for a value in a map
-    label: str  # "ssh.port"
-    quoted: bool = False
+class _Composer(yaml.composer.Composer, yaml.resolver.BaseResolver):
+    """libyaml is ten times as fast and takes tabs where YAML does, but its own composer has no limits."""
 
-    def error(self, message: str) -> InputError:
-        return InputError(f"{self.path}:{self.line}: {message}")
-
-    @property
-    def absent(self) -> bool:
-        return not self.quoted and self.value in ("", "~", "null")
-
-    def text(self) -> str:
-        if not isinstance(self.value, str):
-            raise self.error(f"{self.label} must be one value. Quote it if it holds brackets, braces or ': '.")
-        if "\0" in self.value or any("\ud800" <= character <= "\udfff" for character in self.value):
-            raise self.error(f"{self.label} holds an escape that is not text. Remove it.")
-        return self.value
-
-    def word(self) -> str:
-        if not self.text().strip() or not self.text().isprintable():
-            raise self.error(
-                f"{self.label} is empty or holds an invisible character. Type it again, or remove the key."
-            )
-        return self.text()
-
-    def file(self) -> str:
-        """A path on the controller, relative to the document."""
-        return os.path.abspath(self.path.parent / os.path.expanduser(self.word()))
-
-    def parsed(self, parse: Callable[[str], T]) -> T:
-        try:
-            return parse(self.text())
-        except ValueError as error:
-            raise self.error(f"{self.label}: {error}") from None
-
-    def truth(self) -> bool:
-        if (word := self.text().lower()) not in _TRUTH:
-            raise self.error(f"{self.label} cannot be {self.text()!r}. Write true or false.")
-        return _TRUTH[word]
-
-    def choice(self, valid: Collection[str]) -> str:
-        if self.text() not in valid:
-            raise self.error(f"{self.label} cannot be {self.text()!r}. {_nearest(self.text(), valid)}")
-        return self.text()
-
-    def fields(self, valid: Collection[str]) -> "dict[str, Node]":
-        """The entries of a map. Keys that start with `x-` only hold anchors."""
-        if not isinstance(self.value, dict):
-            raise self.error(f"{self.label} must be a map of 'key: value', with keys from: {', '.join(valid)}.")
-        for key, node in self.value.items():
-            if key not in valid and not key.startswith("x-"):
-                hint = "Put a space after the colon." if key.partition(":")[0] in valid else _nearest(key, valid)
-                raise node.error(f"unknown key {key!r} in {self.label}. {hint}")
-        return {key: node for key, node in self.value.items() if key in valid}
-
-
-def _nearest(word: str, valid: Collection[str]) -> str:
-    close = difflib.get_close_matches(word[:100].lower(), list(valid), n=1, cutoff=0.5)
-    return (f"Did you mean {close[0]!r}? " if close else "") + f"Valid: {', '.join(valid)}."
-
-
-class _Loader(yaml.BaseLoader):
-    depth = 0
+    def __init__(self, path: Path, text: str) -> None:
+        yaml.composer.Composer.__init__(self)
+        yaml.resolver.BaseResolver.__init__(self)
+        parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text)
+        self.check_event, self.peek_event, self.get_event = parser.check_event, parser.peek_event, parser.get_event
+        self.path, self.depth, self.count = path, 0, 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        self.depth += 1
-        if self.depth > MAX_DEPTH:
-            raise yaml.MarkedYAMLError(problem=f"nested more than {MAX_DEPTH} deep", problem_mark=self.get_mark())
+        self.depth, self.count, event = self.depth + 1, self.count + 1, self.peek_event()
+        if self.depth > MAX_DEPTH or self.count > MAX_VALUES:
+            cause = f"nested more than {MAX_DEPTH} deep" if self.depth > MAX_DEPTH else f"over {MAX_VALUES} values"
+            raise InputError(f"{self.path}:{event.start_mark.line + 1}: {cause}. Is it the right file?")
+        if isinstance(event, yaml.NodeEvent) and not isinstance(event, yaml.AliasEvent):
+            self.anchors.pop(event.anchor, None)  # YAML lets an anchor be given again
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
+
+    def roots(self) -> list[yaml.Node]:
+        found = []
+        while self.check_node():
+            found.append(self.get_node())
+        return [root for root in found if root and root.value]
 
 
 def read_document(path: Path) -> Node:
@@ -104,15 +50,15 @@ def read_document(path: Path) -> Node:
 
 
 def parse_document(path: Path, text: str) -> Node:
+    if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
+        line = text.count("\n", 0, control.start()) + 1
+        raise InputError(f"{path}:{line}: YAML does not allow {control[0]!r}. Remove it.")
     try:
-        roots = [root for root in yaml.compose_all(text, _Loader) if root.value]
+        roots = _Composer(path, text).roots()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(path, text, error) from None
-    except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise InputError(f"{path}:{line}: YAML does not allow {text[error.position]!r}. Remove it.") from None
     except (ValueError, OverflowError):
-        raise InputError(f"{path}: a \\U escape names no character. Use single quotes around backslashes.") from None
+        raise InputError(f"{path}: an escape names no character. Use single quotes around backslashes.") from None
     if len(roots) > 1:
         raise InputError(f"{path}:{roots[1].start_mark.line + 1}: a second YAML document. Remove the '---' above it.")
     return _Tree(path).build(roots[0], roots[0], "", 0) if roots else Node({}, path, 1, "the file")
@@ -128,6 +74,10 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputEr
     hint = "Check the indentation, and quote values that hold brackets or ': ', or start with > * & ! % or @."
     if mark and text[mark.index : mark.index + 1] == "\t":
         hint = "Use spaces in place of tabs."
+    elif "nesting" in str(problem):  # libyaml reads ahead
+        return InputError(f"{path}:{line}: nested more than {MAX_DEPTH} deep. Is it the right file?")
+    elif "escape" in str(problem):
+        hint = "Use single quotes around backslashes."
     elif mark and text.startswith("```", mark.index):
         hint = "Remove the ``` lines."
     elif pasted := _PASTED.search(text):
@@ -144,21 +94,23 @@ class _Tree:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.count = 0
+        self.count = self.characters = 0
 
     def build(self, node: yaml.Node, place: yaml.Node, label: str, depth: int) -> Node:
         def made(value: str | list[Node] | dict[str, Node], quoted: bool = False) -> Node:
             return Node(value, self.path, place.start_mark.line + 1, label or "the file", quoted)
 
         self.count += 1
+        self.characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
         if depth > MAX_DEPTH:
             raise made("").error(f"aliases are nested more than {MAX_DEPTH} deep. Does one refer to itself?")
-        if self.count > MAX_VALUES:
-            raise made("").error(f"more than {MAX_VALUES} values once aliases are expanded. Use fewer aliases.")
+        if self.count > MAX_VALUES or self.characters > MAX_CHARACTERS:
+            limit = f"{MAX_VALUES} values" if self.count > MAX_VALUES else f"{MAX_CHARACTERS >> 20} MiB"
+            raise made("").error(f"more than {limit} once aliases are expanded. Use fewer aliases.")
         if not node.tag.startswith("tag:yaml.org,2002:"):
             raise made("").error(f"YAML reads {node.tag!r} as a tag. Quote a value that starts with '!'.")
         if isinstance(node, yaml.ScalarNode):
-            if not node.style and (pasted := _PASTED.search(node.value)):
+            if not (node.style or node.value.isascii()) and (pasted := _PASTED.search(node.value)):
                 raise made("").error(f"this looks pasted from formatted text. {_retype(pasted[0])}")
             block = node.style in ("|", ">")
             return made(node.value.rstrip("\n") if block else node.value, quoted=bool(node.style))
@@ -174,12 +126,12 @@ class _Tree:
             name = key.text()
             if name == "<<" and not key.quoted:
                 value = self.build(value_node, key_node, label, depth)
-                for source in value.value if isinstance(value.value, list) else [value]:
+                for source in value.items():
                     if not isinstance(source.value, dict):
                         raise key.error("'<<' merges maps only. Give it an alias of a map, such as *defaults.")
-                    merged = source.value | merged
+                    merged |= {new: one for new, one in source.value.items() if new not in merged}
             elif name in own:
-                raise key.error(f"{name!r} is already given on line {own[name].line}. Keep one of the two.")
+                raise key.error(f"{name[:60]!r} is already given on line {own[name].line}. Keep one of the two.")
             else:
-                own[name] = self.build(value_node, key_node, f"{label}.{name}" if label else name, depth)
+                own[name] = self.build(value_node, key_node, f"{label}.{name[:60]}" if label else name[:60], depth)
         return merged | own

@@ -2,11 +2,16 @@
 
 import re
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
+from inspector.agent.settings import is_relevant
 from inspector.errors import InputError
-from inspector.inventory.document import Node
-from inspector.inventory.variables import read_env_file
+from inspector.inventory.env_file import read_env_file
+from inspector.inventory.names import MAX_HOSTS, TOO_MANY
+from inspector.inventory.node import Node
+from inspector.inventory.references import Expander
+from inspector.inventory.settings import KEYS
 
 # core/cluster_manager.py of sparkrun 0.4.2
 SPARKRUN_KEYS = (
@@ -15,8 +20,9 @@ SPARKRUN_KEYS = (
     "executor_config", "scheduler", "distribution", "runtime_cache", "transport", "provider_ref", "sync_source",
     "offline", "plugins", "max_gpu_memory_utilization", "accelerator_memory_limits",
 )  # fmt: skip
-YAML = re.compile(r"""(?m)^\s*([\[{]|-(\s|--|$)|["']?[\w-]+["']?\s*:(\s|$)|hosts:)""")
+YAML = re.compile(r"""(?m)^[ \t]*([\[{]|-(\s|--|$)|["']?[\w-]+["']?[ \t]*:(\s|$)|hosts:)""")
 MOST_SLOTS = 512
+REFERENCE = re.compile(r"\$\{(\w+)\}")
 
 
 def is_host_file(path: Path, text: str) -> bool:
@@ -26,10 +32,13 @@ def is_host_file(path: Path, text: str) -> bool:
 def host_file(path: Path, text: str) -> Node:
     """Open MPI's, MPICH's, DeepSpeed's or a scheduler's. Slots are passed over, since every GPU gets a rank."""
     found: dict[str, Node] = {}
+    lines: dict[str, int] = {}  # a scheduler repeats a host for each slot
     for number, line in enumerate(text.split("\n"), 1):
-        if not (words := re.sub(r"\s*([=,])\s*", r"\1", line.partition("#")[0]).split()):
+        lines.setdefault(line, number)
+    for line, number in lines.items():
+        if not (words := re.sub("[\"']", "", line.partition("#")[0]).split()):
             continue
-        name, *options = words
+        name, *options = re.sub(" ?([=,]) ?", r"\1", " ".join(words)).split()
         if "=" in name.partition(":")[0] or any("=" not in option for option in options):
             raise InputError(f"{path}:{number}: expected one host a line, as in 'node01 slots=8', or a hosts.yaml.")
         if counted := re.fullmatch(r"([^:]+):(\d{1,9})(:[\w.=]+)?", name):
@@ -39,7 +48,9 @@ def host_file(path: Path, text: str) -> Node:
         given = dict(option.partition("=")[::2] for option in options)
         user, port = given.get("username") or given.get("user"), given.get("port")
         name = (f"{user}@" if user else "") + name + (f":{port}" if port else "")
-        found.setdefault(name, Node(name, path, number, "the host"))  # a scheduler repeats a host for each slot
+        found.setdefault(name, Node(name, path, number, "the host"))
+        if len(found) > MAX_HOSTS:
+            raise InputError(f"{path}:{number}: {TOO_MANY}")
     return Node({"hosts": Node(list(found.values()), path, 1, "hosts")}, path, 1, "the file")
 
 
@@ -49,20 +60,29 @@ def is_sparkrun(root: Node) -> bool:
 
 def sparkrun(root: Node) -> Node:
     """Its `env_file` sets nothing: it only serves the references in `env`."""
-    fields = {key: node for key, node in root.fields(SPARKRUN_KEYS).items() if key == "hosts" or not node.absent}
+    if own := next((key for key in KEYS if key in root.entries() and key not in SPARKRUN_KEYS), None):
+        raise root.entries()["name"].error(
+            f"unknown key 'name'. It marks a sparkrun cluster, and that has no {own!r}. Remove one of the two."
+        )
+    fields = {key: node for key, node in root.fields(SPARKRUN_KEYS).items() if node.value and not node.absent}
     kept: dict[str, Node] = {key: fields[key] for key in ("hosts", "env") if key in fields}
 
-    def resolved(node: Node) -> Node:
-        def value(match: re.Match[str]) -> str:
-            known = read_env_file(Path(fields["env_file"].file())) if "env_file" in fields else {}
-            if match[1] not in known:
-                raise node.error(f"{node.label} refers to {match[1]}, which the cluster's env_file does not set.")
-            return known[match[1]].value
+    @cache
+    def expander() -> Expander:
+        found = read_env_file(Path(fields["env_file"].file()), {}) if "env_file" in fields else {}
+        return Expander({name: variable.value for name, variable in found.items()})
 
-        return replace(node, value=re.sub(r"\$\{(\w+)\}", value, node.text()), quoted=True)
+    def resolved(name: str, node: Node) -> Node:
+        for reference in REFERENCE.findall(node.text()):
+            if (value := expander().values.get(reference)) is None:
+                raise node.error(f"{node.label} refers to {reference}. Set that in the cluster's env_file.")
+            if "$" in value and is_relevant(name):
+                raise node.error(f"{node.label}: {reference} uses a shell variable or command. Write its value out.")
+        text = node.parsed(partial(expander().fill, REFERENCE)) if REFERENCE.search(node.text()) else node.text()
+        return replace(node, value=text, quoted=True)
 
     if (env := kept.get("env")) and isinstance(env.value, dict):
-        kept["env"] = replace(env, value={name: resolved(node) for name, node in env.value.items()})
+        kept["env"] = replace(env, value={name: resolved(name, node) for name, node in env.value.items()})
     if user := fields.get("user"):
         kept["ssh"] = replace(user, value={"user": user})
     return replace(root, value=kept)

@@ -10,14 +10,16 @@ from msgspec.structs import replace
 
 from inspector.errors import InputError
 from inspector.inventory import foreign
-from inspector.inventory.document import Node, parse_document
+from inspector.inventory.document import parse_document
 from inspector.inventory.model import Host, Variable
-from inspector.inventory.names import MAX_HOSTS, Target, expand, parse_target
+from inspector.inventory.names import MAX_HOSTS, TOO_MANY, Target, expand, parse_target
+from inspector.inventory.node import Node
 from inspector.inventory.settings import KEYS, Settings
 from inspector.inventory.text import read_text
 from inspector.inventory.variables import parse_overrides
 
 NODE_LIST = "SLURM_JOB_NODELIST"
+TOP_KEYS, HOST_KEYS = ("hosts", "slurm", *KEYS), ("name", "address", *KEYS)
 
 
 class _Entry(NamedTuple):
@@ -31,8 +33,10 @@ def load(path: Path, overrides: Sequence[str] = ()) -> list[Host]:
     variables = parse_overrides(overrides)
     text = read_text(path)
     root = foreign.host_file(path, text) if foreign.is_host_file(path, text) else parse_document(path, text)
-    fields = (foreign.sparkrun(root) if foreign.is_sparkrun(root) else root).fields(("hosts", "slurm", *KEYS))
-    hosts, slurm = fields.get("hosts"), "slurm" in fields and fields["slurm"].truth()
+    if isinstance(root.value, list):
+        raise root.error("the file must be a map. Put a line 'hosts:' above this list.")
+    fields = (foreign.sparkrun(root) if foreign.is_sparkrun(root) else root).fields(TOP_KEYS)
+    hosts, slurm = fields.get("hosts"), "slurm" in fields and not fields["slurm"].absent and fields["slurm"].truth()
     if slurm and not (nodes := allocation()):
         raise fields["slurm"].error("this is not inside a Slurm allocation. Run it under salloc or sbatch.")
     if slurm and (hosts is None or hosts.absent):
@@ -42,8 +46,7 @@ def load(path: Path, overrides: Sequence[str] = ()) -> list[Host]:
     if isinstance(hosts.value, dict):
         raise hosts.error("hosts must be a list. Start each host with '- ', as in '- spark-a' or '- name: spark-a'.")
     common = Settings().merged(fields)
-    items = hosts.value if isinstance(hosts.value, list) else [hosts]
-    found = _distinct(entry for item in items for entry in _entries(item, common, variables))
+    found = _distinct(entry for item in hosts.items() for entry in _entries(item, common, variables))
     return _through_slurm(found) if slurm else found
 
 
@@ -83,7 +86,10 @@ def _is_local(target: Target) -> bool:
 
 
 def _entries(item: Node, common: Settings, variables: dict[str, Variable]) -> Iterator[_Entry]:
-    fields = item.fields(("name", "address", *KEYS)) if isinstance(item.value, dict) else {"name": item}
+    fields = {"name": item}
+    if isinstance(item.value, dict):
+        given = item.fields(HOST_KEYS)
+        fields = {key: node for key, node in given.items() if key in KEYS or not node.absent}
     address = fields.get("address") or fields.get("name")
     if address is None:
         raise item.error("this host has neither 'name' nor 'address'. Add one, or remove the '-' before these keys.")
@@ -110,7 +116,7 @@ def _distinct(source: Iterable[_Entry]) -> list[Host]:
         if endpoint in entries:
             raise _twice(host.address, entry, entries[endpoint])
         if len(entries) == MAX_HOSTS:
-            raise InputError(f"{entry.place}: more than {MAX_HOSTS} hosts. Check the ranges.")
+            raise InputError(f"{entry.place}: {TOO_MANY}")
         entries[endpoint] = entry
     uses = Counter(address for (address, _), entry in entries.items() if not entry.named)
     by_name: dict[str, _Entry] = {}

@@ -7,8 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from inspector.inventory import docker
-from inspector.inventory.document import Node
+from inspector.inventory.node import Node
 
 ENGINES = ("vllm", "sglang", "megatron", "deepseek", "torchrun")
 SIZES = ("tp", "pp", "dp", "ep", "attn_dp")
@@ -31,15 +30,6 @@ class Job(Struct, frozen=True):
     place: str = ""  # "hosts.yaml:12"
 
 
-def _command(node: Node) -> tuple[str, ...]:
-    if isinstance(node.value, list):
-        return tuple(item.text() for item in node.value)
-    try:
-        return tuple(docker.split(node.text()))
-    except ValueError as error:
-        raise node.error(f"{node.label}: {str(error).lower()}. Check the quotes.") from None
-
-
 def _size(node: Node) -> int:
     text = node.text()
     if not (text.isascii() and text.isdecimal() and len(text) < 10 and 1 <= int(text) <= LARGEST):
@@ -53,8 +43,8 @@ def _model(node: Node) -> str:
     return str(path) if os.path.exists(path) else node.text()
 
 
-_READERS: dict[str, Callable[[Node], Any]] = {
-    "command": _command,
+READERS: dict[str, Callable[[Node], Any]] = {
+    "command": lambda node: tuple(node.words()),
     "recipe": Node.text,
     "engine": lambda node: node.text().lower() if node.text().lower() in ENGINES else node.choice(ENGINES),
     "model": _model,
@@ -64,6 +54,6 @@ _READERS: dict[str, Callable[[Node], Any]] = {
 
 def read_job(node: Node) -> dict[str, Any]:
     """The fields of a Job. `job: COMMAND` is short for `job: {command: COMMAND}`."""
-    fields = node.fields(_READERS) if isinstance(node.value, dict) else {"command": node}
-    given = {key: _READERS[key](item) for key, item in fields.items() if not item.absent}
+    fields = node.fields(READERS) if isinstance(node.value, dict) else {"command": node}
+    given = {key: READERS[key](item) for key, item in fields.items() if not item.absent}
     return given | {"folder": os.path.abspath(node.path.parent), "place": f"{node.path}:{node.line}"}

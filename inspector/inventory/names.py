@@ -14,7 +14,7 @@ _HOST = re.compile(r"\w[\w.+-]{0,252}", re.ASCII)
 _USER = re.compile(r"\w[\w.@+-]{0,252}", re.ASCII)
 _BRACKETS = re.compile(r"\[([^][:]*)\]")
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?:/[0-9]{1,9})?)?")
-_TOO_MANY = f"more than {MAX_HOSTS} hosts. Check the ranges."
+TOO_MANY = f"more than {MAX_HOSTS} hosts. Check the ranges."
 
 
 class Target(NamedTuple):
@@ -30,7 +30,7 @@ def expand(text: str) -> list[str]:
         if item.strip():
             hosts += _expand_ranges(item.strip())
         if len(hosts) > MAX_HOSTS:
-            raise ValueError(_TOO_MANY)
+            raise ValueError(TOO_MANY)
     if not hosts:
         raise ValueError("no host is named. Give a name or an address.")
     return hosts
@@ -46,7 +46,7 @@ def _expand_ranges(item: str) -> list[str]:
         for part in piece.split(",") if index % 2 else ():
             choices[-1] += _numbers(part.strip(), item)
             if math.prod(map(len, choices)) > MAX_HOSTS:
-                raise ValueError(_TOO_MANY)
+                raise ValueError(TOO_MANY)
     return ["".join(parts) for parts in itertools.product(*choices)]
 
 
@@ -55,7 +55,7 @@ def _numbers(part: str, item: str) -> list[str]:
     if not (match := _RANGE.fullmatch(part)):
         raise bad
     if int(match[2] or 0) - int(match[1]) >= MAX_HOSTS:
-        raise ValueError(_TOO_MANY)
+        raise ValueError(TOO_MANY)
     try:
         return list(RangeSet(part).striter())
     except (RangeSetException, ValueError):
@@ -74,10 +74,17 @@ def parse_target(text: str) -> Target:
         address, port = match.groups()
     if not (_HOST.fullmatch(address) or _is_ipv6(address)):
         raise ValueError(
-            f"{text!r} is not a host. Write a name or an address (letters, digits, '.', '_' and '-', "
+            f"{_shown(text)} is not a host. Write a name or an address (letters, digits, '.', '_' and '-', "
             "not starting with '-'), and separate hosts with commas."
         )
     return Target(address, user or None, None if port is None else parse_port(port))
+
+
+def _shown(text: str) -> str:
+    """What follows a name may be a password, as in a line of an Ansible inventory."""
+    start = re.match(r"[^=]{0,60}=?", text)
+    assert start
+    return repr(start[0]) + "..." * (start[0] != text)
 
 
 def _is_ipv6(text: str) -> bool:

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from inspector.inventory import containers
-from inspector.inventory.document import Node
+from inspector.inventory.env_file import read_env_file
 from inspector.inventory.job import Job, read_job
 from inspector.inventory.model import Container, Host, Ssh, Variable
 from inspector.inventory.names import Target, parse_port, parse_target, parse_user
-from inspector.inventory.variables import read_env, read_env_file
+from inspector.inventory.node import Node
+from inspector.inventory.variables import read_env
 from inspector.versions import Requirement
 
 KEYS = ("ssh", "python", "setup", "container", "nccl", "env", "env_file", "job")
@@ -27,6 +28,7 @@ class Settings:
     nccl: dict[str, str] = field(default_factory=dict)
     env: dict[str, Variable] = field(default_factory=dict)
     env_file: dict[str, Variable] = field(default_factory=dict)
+    env_files: dict[str, dict[str, Variable]] = field(default_factory=dict)  # each is read once
     job: dict[str, Any] = field(default_factory=dict)
 
     def merged(self, fields: dict[str, Node]) -> "Settings":
@@ -34,19 +36,21 @@ class Settings:
         new = Settings(**vars(self))
         given = {key: node for key, node in fields.items() if not node.absent}
         if node := given.get("ssh"):
-            new.ssh = self.ssh | _section(node, _SSH)
+            new.ssh = self.ssh | _section(node, SSH)
         if node := given.get("python"):
             new.python = node.word()
         if node := given.get("setup"):
-            new.setup = " && ".join(item.text() for item in node.value) if isinstance(node.value, list) else node.text()
+            new.setup = " && ".join(item.text() for item in node.items())
         if node := given.get("nccl"):
-            new.nccl = self.nccl | _section(node, {"library": Node.word, "require": _requirement})
+            new.nccl = self.nccl | _section(node, NCCL)
         if node := given.get("env"):
             new.env = self.env | read_env(node)
         if node := given.get("job"):
             new.job = self.job | read_job(node)
         if node := given.get("env_file"):
-            new.env_file = read_env_file(Path(node.file()))
+            if (path := node.file()) not in self.env_files:
+                self.env_files[path] = read_env_file(Path(path))
+            new.env_file = self.env_files[path]
         if (node := fields.get("container")) and node.value != "":
             new.container_node, new.container = node, containers.merged(self.container, node)
         return new
@@ -87,13 +91,13 @@ def _requirement(node: Node) -> str:
 
 
 def _jump(node: Node) -> str:
-    hops = node.value if isinstance(node.value, list) else [node]
+    hops = node.items()
     for hop in hops:
         hop.parsed(lambda text: [parse_target(part.strip()) for part in text.split(",")])
     return ",".join(part.strip() for hop in hops for part in hop.text().split(",")) or "none"
 
 
-_SSH: dict[str, Callable[[Node], Any]] = {
+SSH: dict[str, Callable[[Node], Any]] = {
     "user": lambda node: node.parsed(parse_user),
     "port": lambda node: node.parsed(parse_port),
     "key": Node.file,
@@ -101,3 +105,4 @@ _SSH: dict[str, Callable[[Node], Any]] = {
     "jump": _jump,
     "client": lambda node: node.choice(("auto", "paramiko", "openssh")),
 }
+NCCL: dict[str, Callable[[Node], Any]] = {"library": Node.word, "require": _requirement}

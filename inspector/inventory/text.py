@@ -17,19 +17,19 @@ _MARKS = (
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """The file's text, with no byte-order mark and with "\\n" for every line end."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(limit + 1)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file. Check the path.") from None
     except IsADirectoryError:
         raise InputError(f"{path}: this is a folder. Name a file in it.") from None
     except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB. Is it the right file?")
+        raise InputError(f"{path}: cannot be read: {error.strerror}. Check the path and its permissions.") from None
+    if len(data) > limit:
+        raise InputError(f"{path}: larger than the limit of {limit >> 20} MiB. Is it the right file?")
     # DOS tools end a file with Ctrl-Z, and joining files leaves marks at the start of lines.
     text = re.sub(r"\r\n?", "\n", _decode(data)).removesuffix("\x1a")
     text = re.sub("(?m)^\ufeff+", "", text)

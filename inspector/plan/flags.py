@@ -11,6 +11,8 @@ from pathlib import Path
 from inspector.errors import InputError
 from inspector.inventory.document import read_document
 from inspector.inventory.job import LARGEST
+from inspector.inventory.node import TRUTH, Node
+from inspector.inventory.words import MAX_WORDS
 from inspector.plan import shape
 from inspector.plan.engine import Engine
 from inspector.plan.torchrun import Torchrun
@@ -21,6 +23,7 @@ SECRET = re.compile("key|token|secret|password|credential", re.IGNORECASE)
 SWITCH_LIKE = ("--enable-", "--disable-", "--enforce-", "--trust-", "--no-", "--headless")
 LIKE_A_SIZE = re.compile(r"--?[tpd]p(-size|\d+)")
 UNSEEN_WORDS = re.compile(r"\$\{?[@*]\}?|\$\(.*\)|`.*`")
+PASTED_FLAG = re.compile(r"^-[\w.-]+[\xa0\u202f]|[\xa0\u202f]--?[a-z][\w-]+")
 COUNTS_RANKS = ("tp", "pp", "dp", "ep", "cp", "pcp", "dcp", "nnodes", "nproc", "gpu_step", "base_gpu")
 
 
@@ -75,13 +78,25 @@ def nested(flag: str, value: str | None) -> Iterator[tuple[str, str | None]]:
         yield f"{flag}.{key.replace('_', '-')}", str(item)
 
 
-def from_file(path: Path) -> list[str]:
+def settings_in(prefix: str, entries: Mapping[str, Node]) -> Iterator[tuple[str, Node]]:
+    for key, node in entries.items():
+        if isinstance(node.value, dict):
+            yield from settings_in(f"{prefix}{key[:60]}.", node.value)
+        elif not node.absent:
+            yield prefix + key.replace("_", "-"), node
+
+
+def from_file(path: Path, engine: type[Engine]) -> list[str]:
     """The flags in the YAML file of vLLM's and SGLang's --config."""
-    root = read_document(path)
-    if not isinstance(root.value, dict):
-        raise root.error("the file of --config must be a map of 'flag: value'.")
-    values = {key: node.value for key, node in root.value.items() if isinstance(node.value, str) and not node.absent}
-    return [f"--{key}={value}" for key, value in values.items() if value.lower() != "false"]
+    root, words = read_document(path), []
+    numbers, switches = (" ".join(table.values()).split() for table in (engine.NUMBERS, engine.SWITCHES))
+    for flag, node in settings_in("--", root.entries()):
+        if flag in numbers or isinstance(node.value, str):
+            off = flag in switches and not node.text().isdecimal() and TRUTH.get(node.text().lower()) is False
+            words += [] if off else [f"{flag}={node.text()}"]
+    if len(words) > MAX_WORDS:
+        raise root.error(f"more than {MAX_WORDS} flags. Is it the right file?")
+    return words
 
 
 def abbreviated(flag: str, value: str | None, numbers: Mapping[str, str]) -> str | None:
@@ -95,6 +110,8 @@ def pick(flags: Flags, words: Sequence[str], engine: type[Engine], ignored: Coll
     numbers, switches, choices = ({one: name for name, all in table.items() for one in all.split()} for table in tables)
     serves = engine.LAUNCHER != "torchrun"
     for at, (flag, value) in enumerate(one for pair in pairs(words) for one in nested(*pair)):
+        if PASTED_FLAG.search(f"{flag} {value}"):
+            raise InputError("a flag is joined to a no-break space, as in text from a web page. Type a plain space.")
         name = numbers.get(flag) or (None if ignored else abbreviated(flag, value, numbers))
         if name in ignored:
             continue
@@ -140,7 +157,7 @@ def read(words: Sequence[str], engine: type[Engine], folder: Path) -> Flags:
     if flags.config:
         if os.path.isfile(path := folder / os.path.expanduser(flags.config)):
             model, flags = flags.model, Flags()
-            pick(flags, from_file(path), engine)
+            pick(flags, from_file(path, engine), engine)
             pick(flags, words, engine)
             flags.model = model or flags.model
         else:

@@ -158,10 +158,10 @@ def found_here(launch: Launch, insisted: bool) -> Launch:
         return launch
     path = Path(os.path.expanduser(launch.model))
     if insisted and os.path.exists(path) and not os.path.isdir(path):  # a file of any name, or a pipe
-        return with_config(launch, {"path": str(path), "text": read_text(path)}, insisted)
+        return with_config(launch, {"path": str(path), "text": read_text(path, shape.MAX_BYTES)}, insisted)
     found = models.read_config(**query(launch))
     if found and "text" in found:
-        found["text"] = read_text(Path(found["path"]))
+        found["text"] = read_text(Path(found["path"]), shape.MAX_BYTES)
     return with_config(launch, found, insisted)
 
 
@@ -172,8 +172,10 @@ def with_config(launch: Launch, found: Message | None, insisted: bool, host: str
     source = printable(f"{host}:{found['path']}" if host else found["path"])
     if "text" not in found:
         raise InputError(f"{source}: {found['unreadable']}. A model's folder must hold its config.json.")
+    data, strict = shape.load(found["text"], source)
+    notes = [] if strict else [f"whether the engine takes the comments, trailing commas or quoted numbers in {source}"]
     try:
-        return replace(launch, shape=shape.read(found["text"], source, launch.overrides))
+        return replace(launch, shape=shape.read(data, source, launch.overrides), left_out=[*launch.left_out, *notes])
     except shape.NoAttentionError:
         if insisted:
             raise

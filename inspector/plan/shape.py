@@ -1,6 +1,7 @@
 """A model's sizes, from a Hugging Face config.json or from one of DeepSeek's own files."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,28 +30,45 @@ KNOWN_KEYS = frozenset(key for keys in KEYS.values() for key in keys.split())
 ALWAYS_POSITIVE = ("heads", "kv_heads", "hidden", "vocabulary", "layers")
 # What the demo takes where its file is silent (ModelArgs in inference/model.py, DeepSeek-V3 9b4e978).
 DEEPSEEK_DEFAULTS = {"n_shared_experts": 2, "n_dense_layers": 1, "kv_lora_rank": 512}
+FOREIGN, GIVE = "not a model's config.json", "Give the one in the language model's folder."
+MAX_BYTES = 16 << 20  # a quantised model may list the settings of every tensor
+STRING = r"""("(?:[^"\\\n]|\\.)*"?)"""
+COMMENT = re.compile(STRING + r"|(?://|#)[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
+LAST_COMMA = re.compile(STRING + r"|,(?=\s*[}\]])")
 
 
 class NoAttentionError(InputError):
     """The file describes a model, but not one whose rules are known."""
 
 
-def load(text: str, source: str) -> dict[str, Any]:
+def as_json(text: str) -> str:
+    """Without comments and trailing commas, and with its lines where they were."""
+    for pattern in (COMMENT, LAST_COMMA):
+        text = pattern.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    return text
+
+
+def load(text: str, source: str) -> tuple[dict[str, Any], bool]:
+    """The object, and whether it was written as strictly as an engine may demand."""
     if not text.strip():
         raise InputError(f"{source}: the file is empty. Download it again.")
     if text.startswith("version https://git-lfs"):
         raise InputError(f"{source}: this is a Git LFS pointer and not the file. Run `git lfs pull`.")
     try:
-        data = json.loads(text)
+        try:
+            data, strict = json.loads(text), True
+        except json.JSONDecodeError:
+            data, strict = json.loads(as_json(text)), False
     except json.JSONDecodeError as error:
         cut_short = text.lstrip().startswith("{") and text.count("{") > text.count("}")
         cause = "truncated: the JSON stops before its end" if cut_short else f"not valid JSON ({error.msg})"
-        raise InputError(f"{source}:{error.lineno}: {cause}. It should be the model's whole config.json.") from None
+        hint = "Remove the ``` lines." if "```" in text else "It should be the model's whole config.json."
+        raise InputError(f"{source}:{error.lineno}: {cause}. {hint}") from None
     except (RecursionError, ValueError):
-        raise InputError(f"{source}: not a model's config.json: it is nested too deep, or a number is huge.") from None
+        raise InputError(f"{source}: {FOREIGN}: it is nested too deep, or a number is huge. {GIVE}") from None
     if not isinstance(data, dict):
-        raise InputError(f"{source}: not a model's config.json: it holds no JSON object.")
-    return data
+        raise InputError(f"{source}: {FOREIGN}: it holds no JSON object. {GIVE}")
+    return data, strict and not any(isinstance(flattened(data).get(key), str) for key in KNOWN_KEYS)
 
 
 def flattened(data: dict[str, Any]) -> dict[str, Any]:
@@ -67,12 +85,15 @@ def size(data: Mapping[str, Any], name: str, source: str) -> int | None:
             value = next((one for one in value if one), None)
         if isinstance(value, float) and value.is_integer():
             value = int(value)
+        if isinstance(value, str) and re.fullmatch("[0-9]{1,10}", value):
+            value = int(value)
         if value is None or (value == 0 and name not in ALWAYS_POSITIVE and name != "intermediate"):
             continue
         if value == 0 and name == "intermediate" and size(data, "expert_intermediate", source):
             continue
         if type(value) is not int or not 0 < value <= 1 << 31:
-            raise InputError(f"{source}: {key} must be a positive whole number, and is {json.dumps(value)[:20]}.")
+            shown = "a list or a map" if isinstance(value, list | dict) else json.dumps(value)[:20]
+            raise InputError(f"{source}: {key} must be a positive whole number, and is {shown}. Correct it.")
         return value
     return None
 
@@ -94,14 +115,15 @@ def fp8_block(data: Mapping[str, Any], source: str) -> tuple[tuple[int, int] | N
     return (block[0], block[1]), printable(str(config.get("quant_method", "fp8"))[:40])
 
 
-def read(text: str, source: str, overrides: Mapping[str, int]) -> Shape:
-    whole = load(text, source)
+def read(whole: dict[str, Any], source: str, overrides: Mapping[str, int]) -> Shape:
     data = flattened(whole) | dict(overrides)
     sizes = {name: size(data, name, source) for name in KEYS}
     if not (heads := sizes["heads"]):
         if isinstance(whole.get("model_type"), str) or "architectures" in whole:
-            raise NoAttentionError(f"{source}: not a language model's config.json: it has no num_attention_heads.")
-        raise InputError(f"{source}: not a model's config.json: it has neither num_attention_heads nor n_heads.")
+            raise NoAttentionError(
+                f"{source}: not a language model's config.json: it has no num_attention_heads. {GIVE}"
+            )
+        raise InputError(f"{source}: {FOREIGN}: it has neither num_attention_heads nor n_heads. {GIVE}")
     dense, expert, shared = sizes["intermediate"], None, None
     if experts := sizes["experts"]:
         # Where experts have no size of their own it is this one; where they have, it may belong to no layer.

@@ -2,16 +2,20 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from inspector.agent.settings import is_relevant
 from inspector.errors import InputError
 from inspector.inventory import docker
-from inspector.inventory.variables import read_env_file
+from inspector.inventory import words as shell_words
+from inspector.inventory.env_file import assignments
+from inspector.inventory.references import Expander
 
 ASSIGNMENT = re.compile(r"(?:--env=|-e)?([A-Za-z_]\w*)=(.*)", re.ASCII | re.DOTALL)
-REFERENCE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{(\w+)(?::?-([^${}]*))?\})", re.ASCII)
+REFERENCE = re.compile(r"\$(?:\w+|\{.*\})", re.ASCII | re.DOTALL)
 ENDS = re.compile(r"&&|\|[|&]?|[;&]")
 REDIRECTION = re.compile(r"[12&]?>>?([^\s>]*)")
 PROGRAMS = {
@@ -21,7 +25,7 @@ PROGRAMS = {
 }
 SCRIPTS = re.compile(r"generate\.py|pretrain_\w+\.py")
 SPREADING = ("launch-cluster.sh", "run-recipe.sh", "run-recipe.py", "sparkrun", "srun")
-DEEPEST = 8
+DEEPEST, MOST_ENV_FILES = 8, 64
 
 
 @dataclass
@@ -39,8 +43,12 @@ class Command:
     left_out: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.expander = Expander(self.shell)
+
     def expand(self, word: str) -> str:
-        return REFERENCE.sub(lambda one: self.shell.get(one[1] or one[2]) or one[3] or one[0], word)[: 1 << 17]
+        with reading():
+            return self.expander.expand(word).text
 
     def on_host(self, path: str) -> str:
         for inside in sorted(self.mounts, key=len, reverse=True):
@@ -53,11 +61,22 @@ class Command:
         return any(os.path.basename(word) in SPREADING for word in self.before) and "--solo" not in self.before
 
 
-def split(line: str) -> list[str]:
+@contextmanager
+def reading() -> Iterator[None]:
     try:
-        return docker.split(line)
+        yield
     except ValueError as error:
-        raise InputError(f"the launch command cannot be read: {str(error).lower()}. Check the quotes.") from None
+        raise InputError(f"the launch command cannot be read: {error}") from None
+
+
+def split(line: str) -> list[str]:
+    with reading():
+        return shell_words.split(line)
+
+
+def check_size(words: Sequence[str]) -> None:
+    with reading():
+        shell_words.within_limits(words)
 
 
 def program_at(words: Sequence[str]) -> tuple[str, int] | None:
@@ -83,16 +102,25 @@ def given_devices(run: docker.DockerRun, env: dict[str, str]) -> str | None:
     return None if text == "all" or "$" in text else "" if text in ("none", "void") else text
 
 
+def take_env_file(command: Command, path: Path) -> None:
+    """Docker expands nothing in such a file, and knows neither quotes nor `export` (kvfile.go in docker/cli)."""
+    for name, value, line, quote, exported in assignments(path, foreign=True):
+        command.env[name] = value
+        if exported or (quote and is_relevant(name)):
+            fault = "refuses 'export'" if exported else f"keeps the quotes as part of {name}"
+            command.doubts.append(f"{path.name}:{line}: Docker's --env-file {fault}, so write plain NAME=VALUE")
+
+
 def enter(command: Command, words: Sequence[str], folder: Path) -> list[str]:
     """Steps into a `docker run`, and gives the words that run inside it."""
-    try:
+    with reading():
         run = docker.parse_run([command.expand(word) for word in words])
-    except ValueError as error:
-        raise InputError(f"the launch command: {error}") from None
+    if sum(name == "--env-file" for name, _ in run.options) > MOST_ENV_FILES:
+        raise InputError(f"the launch command has more than {MOST_ENV_FILES} --env-file options. Join the files.")
     outside, command.env, command.contained = command.env, {}, True
     for name, value in sorted(run.options, key=lambda option: option[0] != "--env-file"):
         if name == "--env-file" and os.path.isfile(path := folder / os.path.expanduser(value)):
-            command.env |= {key: variable.value for key, variable in read_env_file(path).items()}
+            take_env_file(command, path)
         elif name == "--env-file":
             command.doubts.append("the container's --env-file is not on this machine, so its settings were not read")
         elif name == "--env" and ("=" in value or value in outside):
@@ -117,7 +145,10 @@ def arguments(command: Command, words: Sequence[str]) -> list[str]:
         redirection = REDIRECTION.fullmatch(word)
         if not (redirection or is_target or ENDS.fullmatch(word)):
             expanded = command.expand(word.removesuffix(";"))
-            found += split(expanded) if REFERENCE.fullmatch(word) and expanded.lstrip().startswith("-") else [expanded]
+            spreads = REFERENCE.fullmatch(word) and expanded.lstrip()[:1] in ("-", "")
+            found += split(expanded) if spreads else [expanded]
+            if spreads:
+                check_size(found)
         is_target = bool(redirection and not redirection[1])
     if any(program_at(words[at : at + 3]) for at in range(end + 1, len(words))):
         command.doubts.append("the command has several launches, and only the first was checked")
@@ -125,11 +156,15 @@ def arguments(command: Command, words: Sequence[str]) -> list[str]:
 
 
 def scan(command: Command, given: Sequence[str], folder: Path, depth: int = 0) -> Command:
+    check_size(given)
+    if depth > DEEPEST:
+        raise InputError(f"the launch command is wrapped more than {DEEPEST} deep. Give the innermost one.")
     # A backslash that was pasted along with its line break leaves a space before the next word.
     words = [word.strip() for word in given if word.strip() != "\\" and (word.strip() or not word)]
-    for at, word in enumerate(words if depth < DEEPEST else ()):
-        rest, previous = words[at:], words[at - 1] if at else "-c"
-        is_line = re.fullmatch(r"-[a-z]*c|-[il]+|exec", previous) or "ssh" in words[:at]
+    remote_from = words.index("ssh") if "ssh" in words else len(words)
+    for at, word in enumerate(words):
+        rest, previous = words[at : at + 3], words[at - 1] if at else "-c"
+        is_line = re.fullmatch(r"-[a-z]*c|-[il]+|exec", previous) or at > remote_from
         if is_line and re.search(r"\s", word) and (at or len(words) == 1 or not ASSIGNMENT.fullmatch(word)):
             inner = split(word)
             if len(inner) > 1 and scan(command, inner, folder, depth + 1).program:
@@ -137,9 +172,9 @@ def scan(command: Command, given: Sequence[str], folder: Path, depth: int = 0) -
         if match := ASSIGNMENT.fullmatch(word):
             command.env[match[1]] = command.shell[match[1]] = command.expand(match[2].removesuffix(";"))
         elif os.path.basename(word) in docker.RUNTIMES and "run" in rest[1:3]:
-            return scan(command, enter(command, rest, folder), folder, depth + 1)
+            return scan(command, enter(command, words[at:], folder), folder, depth + 1)
         elif found := program_at(rest):
-            command.program, command.words = found[0], arguments(command, rest[found[1] :])
+            command.program, command.words = found[0], arguments(command, words[at + found[1] :])
             break
         else:
             if os.path.basename(word) in docker.RUNTIMES and "exec" in rest[1:3]:

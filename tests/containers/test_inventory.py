@@ -126,3 +126,97 @@ def test_composes_own_volumes_command_and_env_file(tmp_path):
 
 def test_a_mounts_password_is_not_kept(tmp_path):
     assert load(tmp_path, "run: docker run --mount dst=/m,volume-opt=o=password=x image")[0].options == ()
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def flags(container):
+    return [" ".join(option) for option in container.options]
+
+
+def test_extends_lays_a_service_over_its_bases(tmp_path):
+    base = """services:
+  gpu:
+    image: old
+    ipc: private
+    cap_add: [IPC_LOCK]
+    volumes: [./lib:/lib, ./old:/nccl]
+    environment: {NCCL_ALGO: Tree, NCCL_DEBUG: INFO}
+    command: env NCCL_PROTO=LL serve
+"""
+    own = """services:
+  middle: {extends: {file: base/b.yaml, service: gpu}, image: new, ipc: host}
+  job:
+    extends: middle
+    cap_add: [IPC_LOCK, SYS_NICE]
+    volumes: ['./new:/nccl:ro']
+    env_file: job.env
+    environment: [NCCL_ALGO=Ring]
+    command: serve
+"""
+    write(tmp_path, {"base/b.yaml": base, "c.yaml": own, "job.env": "NCCL_DEBUG=WARN"})
+    container, env = load(tmp_path, "{compose: c.yaml, service: job}")
+    assert (container.image, env) == ("new", {"NCCL_ALGO": "Ring", "NCCL_DEBUG": "INFO"})
+    assert flags(container) == [
+        "--ipc host",
+        "--cap-add IPC_LOCK",
+        "--cap-add SYS_NICE",
+        f"--volume {tmp_path}/base/lib:/lib",
+        f"--volume {tmp_path}/new:/nccl:ro",
+    ]
+
+
+def test_an_included_file_has_its_own_folder_and_variables(tmp_path):
+    service = "services: {job: {image: '$NAME:$TAG', volumes: [./m:/m]}}"
+    write(tmp_path, {"c.yaml": "include: [a/c.yaml]", ".env": "TAG=2", "a/c.yaml": service, "a/.env": "NAME=n\nTAG=1"})
+    container, _ = load(tmp_path, "compose: c.yaml")
+    assert (container.image, flags(container)) == ("n:2", [f"--volume {tmp_path}/a/m:/m"])
+
+
+def test_an_override_file_is_never_passed_over_silently(tmp_path):
+    service = "services: {job: {image: i, environment: [NCCL_ALGO=%s]}}"
+    write(tmp_path, {"compose.yaml": service % "Ring", "compose.override.yaml": service % "Tree"})
+    with pytest.raises(InputError, match=r"compose\.override\.yaml also sets job"):
+        load(tmp_path, "compose: compose.yaml")
+    assert load(tmp_path, "compose: [compose.yaml]")[1] == {"NCCL_ALGO": "Ring"}
+    assert load(tmp_path, "compose: [compose.yaml, compose.override.yaml]")[1] == {"NCCL_ALGO": "Tree"}
+
+
+def test_the_long_forms_that_docker_compose_config_writes(tmp_path):
+    text = """name: p
+networks: {default: {name: p_default}, fabric: {external: True}}
+services:
+  job:
+    image: i
+    networks: {default: null, fabric: null}
+    env_file: [{path: absent.env, required: False}]
+    volumes:
+      - {type: bind, source: /a, target: /b, read_only: True}
+      - {type: tmpfs, target: /dev/shm, tmpfs: {size: 1024}}
+"""
+    write(tmp_path, {"c.yaml": text})
+    container, _ = load(tmp_path, "compose: c.yaml")
+    assert flags(container) == ["--network fabric", "--volume /a:/b:ro", "--tmpfs /dev/shm:size=1024"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        """["bash", "-c", "# don't export NCCL_PROTO=LL\\nexport NCCL_ALGO=Ring # NCCL_DEBUG=INFO\\nserve"]""",
+        r"""bash -c "export NCCL_ALGO=\"Ring\"; serve" """,
+        "env NCCL_ALGO=${ALGO:-${OTHER:-Ring}} serve",
+    ],
+)
+def test_a_services_command_is_read_as_its_shell_would(tmp_path, command):
+    write(tmp_path, {"c.yaml": f"services:\n  job:\n    image: i\n    command: {command}", ".env": "a.b=1\nC=x Y=z"})
+    assert load(tmp_path, "compose: c.yaml")[1] == {"NCCL_ALGO": "Ring"}
+
+
+@pytest.mark.parametrize("entry", ["export NCCL_ALGO=Ring", "NCCL_ALGO = Ring"])
+def test_a_setting_that_docker_would_misname_is_refused(tmp_path, entry):
+    with pytest.raises(InputError, match="so it has no effect"):
+        load(tmp_path, f"run: docker run -e '{entry}' image")

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from inspector.checks.case import Case
 from inspector.cli import jobs
-from inspector.inventory.docker import split
 from inspector.inventory.job import Job
 from inspector.inventory.model import Variable
+from inspector.inventory.words import split
 from inspector.plan import reading
 from inspector.snapshot import store
 from inspector.snapshot.facts import Unreached

@@ -8,8 +8,8 @@ import pytest
 from inspector import inventory
 from inspector.cli import jobs
 from inspector.errors import InputError
-from inspector.inventory.docker import split
 from inspector.inventory.job import Job
+from inspector.inventory.words import split
 from inspector.plan import reading
 from tests.command import inspect
 from tests.plan.plans import config, plan, run
@@ -52,6 +52,8 @@ def read(line):
         "vllm serve org/M --tensor-parallel-s 2 --pipeline 3",
         "vllm serve org/M > log 2>&1 -tp 2 2>>errors -pp 3; echo -tp 9",
         "python -m sglang.launch_server --model-path org/M --tp-s 2 --pp 3",
+        "vllm serve org/M --chat-template 'a # b' -tp 2 -pp 3 # it's not -tp 9",
+        "MORE= PP=3 vllm serve $MORE org/M -tp ${TP:-${GPUS:-2}} -pp ${PP:?}",
         "vllm serve org/M \u2013tensor-parallel-size 2 -pp 3",
         "sudo docker run --rm -it --gpus all -p 80:80 vllm/vllm-openai:latest org/M -tp 2 -pp 3",
         "docker run --gpus all --entrypoint /bin/bash vllm/vllm-openai -lc 'A=1 vllm serve org/M -tp 2 -pp 3'",
@@ -85,6 +87,18 @@ def test_only_what_docker_passes_on_reaches_the_engine(tmp_path):
     line = "NCCL_C=1 NCCL_D=1 docker run -e NCCL_B=2 --env-file env -e NCCL_C img NCCL_E=3 vllm serve M"
     assert read(line).env == {"NCCL_A": "file", "NCCL_B": "2", "NCCL_C": "1", "NCCL_E": "3"}
     assert read("NCCL_A=1 docker exec -e NCCL_B=2 -eNCCL_C=3 x vllm serve M").env == {"NCCL_B": "2", "NCCL_C": "3"}
+
+
+@pytest.mark.parametrize(("line", "fault"), [('NCCL_ALGO="Ring"', "keeps the quotes"), ("export A=1", "refuses")])
+def test_an_env_file_that_docker_reads_otherwise_is_no_pass(tmp_path, line, fault):
+    (tmp_path / "env").write_text(f"PATH=$PATH:/x\n{line}\n")
+    report = plan("--gpus-per-host 1 -- docker run --gpus all --env-file env i vllm serve M")
+    assert report["verdict"] == "unknown" and f"env:2: Docker's --env-file {fault}" in str(report["unknown"])
+
+
+def test_a_host_file_is_not_taken_for_a_broken_recipe(tmp_path):
+    (tmp_path / "hostfile").write_text("a:1\n# the second\nb:1\n")
+    assert plan("hostfile --gpus-per-host 1 --engine vllm --tp 2")["ranks"][1]["host"] == "b"
 
 
 def test_flags_win_over_the_engines_config_file(tmp_path):
@@ -157,6 +171,7 @@ def test_no_token_is_shown_or_kept(tmp_path, line):
         ("-- torchrun --nproc-per-node 0 x.py", "--nproc-per-node must be"),
         ("""-- 'vllm serve M --api-key "SECRET'""", "no closing quotation"),
         ("-- docker run -e HF_TOKEN=SECRET", "names no image"),
+        ("-- vllm serve M -tp\xa02", "no-break space"),
         ("--engine vllm --tp 0", "--tp must be a positive"),
         ("--engine vllm --gpus-per-host -1", "--gpus-per-host must be a positive"),
         ("--engine vlm", "not one of vllm"),

@@ -1,0 +1,104 @@
+"""A value of a user's file, which knows its line and can say what is wrong with it."""
+
+import difflib
+import os
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from inspector.errors import InputError
+from inspector.inventory.words import split, within_limits
+
+T = TypeVar("T")
+
+TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+_NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Node:
+    value: "str | list[Node] | dict[str, Node]"
+    path: Path
+    line: int  # of its key, for a value in a map
+    label: str  # "ssh.port"
+    quoted: bool = False
+
+    def error(self, message: str) -> InputError:
+        return InputError(f"{self.path}:{self.line}: {message}")
+
+    @property
+    def absent(self) -> bool:
+        return not self.quoted and self.value in ("", "~", "null", "Null", "NULL")
+
+    def text(self) -> str:
+        if not isinstance(self.value, str):
+            raise self.error(f"{self.label} must be one value. Quote it if it holds brackets, braces or ': '.")
+        if _NOT_TEXT.search(self.value):
+            raise self.error(f"{self.label} holds an escape that is not text. Remove it.")
+        return self.value
+
+    def word(self) -> str:
+        if not self.text().strip() or not self.text().isprintable():
+            raise self.error(
+                f"{self.label} is empty or holds an invisible character. Type it again, or remove the key."
+            )
+        return self.text()
+
+    def file(self) -> str:
+        """A path on the controller, relative to the document."""
+        return os.path.abspath(self.path.parent / os.path.expanduser(self.word()))
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Gives a ValueError this place."""
+        try:
+            yield
+        except ValueError as error:
+            raise self.error(f"{self.label}: {str(error).removesuffix('.')}.") from None
+
+    def parsed(self, parse: Callable[[str], T]) -> T:
+        with self.blamed():
+            return parse(self.text())
+
+    def truth(self) -> bool:
+        if (word := self.text().lower()) not in TRUTH:
+            raise self.error(f"{self.label} cannot be {self.text()!r}. Write true or false.")
+        return TRUTH[word]
+
+    def choice(self, valid: Collection[str]) -> str:
+        if self.text() not in valid:
+            raise self.error(f"{self.label} cannot be {self.text()!r}. {_nearest(self.text(), valid)}")
+        return self.text()
+
+    def items(self) -> "list[Node]":
+        """One value stands for a list of one."""
+        return [] if self.absent else self.value if isinstance(self.value, list) else [self]
+
+    def entries(self) -> "dict[str, Node]":
+        if not (self.absent or isinstance(self.value, dict)):
+            raise self.error(f"{self.label} must be a map. Write 'key: value' on each of its lines, with no '-'.")
+        return self.value if isinstance(self.value, dict) else {}
+
+    def words(self) -> list[str]:
+        """A command, as a line or as a list."""
+        with self.blamed():
+            is_list = isinstance(self.value, list)
+            return within_limits([item.text() for item in self.items()]) if is_list else split(self.text())
+
+    def fields(self, valid: Collection[str]) -> "dict[str, Node]":
+        """The entries of a map. Keys that start with `x-` only hold anchors."""
+        if not isinstance(self.value, dict):
+            raise self.error(f"{self.label} must be a map of 'key: value', with keys from: {', '.join(valid)}.")
+        for key, node in self.value.items():
+            if key not in valid and not key.startswith("x-"):
+                hint = "Put a space after the colon." if key.partition(":")[0] in valid else _nearest(key, valid)
+                raise node.error(f"unknown key {key[:60]!r} in {self.label}. {hint}")
+        return {key: node for key, node in self.value.items() if key in valid}
+
+
+def _nearest(word: str, valid: Collection[str]) -> str:
+    close = difflib.get_close_matches(word[:100].lower(), list(valid), n=1, cutoff=0.5)
+    return (f"Did you mean {close[0]!r}? " if close else "") + f"Valid: {', '.join(valid)}."

@@ -1,0 +1,73 @@
+"""`$NAME`, `${NAME}` and `${NAME:-default}` with its kin, as shells and Compose read them."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+MAX_VALUE = 128 << 10  # Linux refuses to start a program with a longer argument or variable
+MAX_GROWTH = 8 << 20
+MAX_NESTING = 8
+_TOKEN = r"\$(?P<bare>[A-Za-z_]\w*)|\$\{(?P<name>\w+)(?:\}|(?P<operator>:?[-+?]))|\$[({]|[`}]"
+_SHELL, _COMPOSE = (re.compile(rf"(?P<escape>{escape})|{_TOKEN}", re.ASCII) for escape in (r"\\\$", r"\$\$"))
+_UNKNOWN = "\0"  # marks what stays as written; no variable can hold it
+
+
+class Expanded(NamedTuple):
+    text: str
+    complete: bool  # False if a command or an unknown variable stays in it as written
+
+
+class Expander:
+    """One serves a whole file or command, so that the limit on growth holds for all of it. Raises ValueError."""
+
+    def __init__(self, values: Mapping[str, str], compose: bool = False) -> None:
+        self.values, self.compose, self.room = values, compose, MAX_GROWTH
+
+    def expand(self, text: str) -> Expanded:
+        enclosing: list[tuple[re.Match[str], list[str]]] = []
+        parts: list[str] = []
+        at = 0
+        for token in (_COMPOSE if self.compose else _SHELL).finditer(checked(text)):
+            parts.append(text[at : token.start()])
+            at = token.end()
+            if token["operator"]:
+                if len(enclosing) == MAX_NESTING:
+                    raise ValueError(f"variables are nested more than {MAX_NESTING} deep. Write the value out.")
+                enclosing.append((token, parts))
+                parts = []
+            elif token[0] == "}" and enclosing:
+                operand = "".join(parts)
+                opening, parts = enclosing.pop()
+                parts.append(self._value(opening["name"], text[opening.start() : at], opening["operator"], operand))
+            elif name := token["bare"] or token["name"]:
+                parts.append(self._value(name, token[0]))
+            else:
+                parts.append("$" if token["escape"] else "}" if token[0] == "}" else _UNKNOWN + token[0])
+        if enclosing:  # a brace was never closed
+            (opening, parts), *_ = enclosing
+            parts.append(_UNKNOWN + text[opening.start() : at])
+        result = "".join(parts) + text[at:]
+        return Expanded(checked(result.replace(_UNKNOWN, "")), _UNKNOWN not in result)
+
+    def fill(self, placeholder: re.Pattern[str], text: str) -> str:
+        """For another syntax, whose first group is the name."""
+        return checked(placeholder.sub(lambda found: self._value(found[1], found[0]), text).replace(_UNKNOWN, ""))
+
+    def _value(self, name: str, written: str, operator: str = "", operand: str = "") -> str:
+        value = self.values.get(name)
+        is_set = bool(value) if operator.startswith(":") else value is not None
+        # In a shell, ${PATH:+:$PATH} depends on an environment that is not known here.
+        if operator.endswith("+") and (self.compose or value is not None):
+            return operand if is_set else ""
+        if not (is_set and value is not None):
+            return operand if operator.endswith("-") else _UNKNOWN + written
+        self.room -= len(value)
+        if self.room < 0:
+            raise ValueError(f"variables expand past the limit of {MAX_GROWTH >> 20} MiB in all. Use fewer of them.")
+        return value
+
+
+def checked(text: str) -> str:
+    if len(text) > MAX_VALUE:
+        raise ValueError(f"longer than the limit of {MAX_VALUE >> 10} KiB, with its variables expanded. Shorten it.")
+    return text

@@ -1,0 +1,131 @@
+"""Every file that users write reads the same, however it was saved or typed."""
+
+import re
+
+import pytest
+
+from inspector import inventory
+from inspector.errors import InputError
+from inspector.inventory.job import Job
+from inspector.plan import reading
+
+VALUES = {"NCCL_A": "on", "NCCL_B": "010", "NCCL_C": "1.10", "NCCL_D": "node:22", "NCCL_E": "=mlx5_0"}
+CONFIG = '{\n"num_attention_heads": 64,\n"model_type": "a//b#c,}",\n"vocab_size": 100\n}\n'
+
+
+def lines(form):
+    return "".join(form.format(name, value) + "\n" for name, value in VALUES.items())
+
+
+def hosts_of(path):
+    hosts = inventory.load(path)
+    return [host.name for host in hosts], {name: one.value for name, one in hosts[0].env.items()}
+
+
+def through(key):
+    def read(path):
+        path.with_name("hosts.yaml").write_text("hosts: a, b, c\n" + key.format(path.name))
+        return hosts_of(path.with_name("hosts.yaml"))
+
+    return read
+
+
+def recipe(path):
+    launch = reading.read(Job(recipe=str(path)))
+    return launch.numbers, launch.env
+
+
+def engine_config(path):
+    return reading.read(Job(("vllm", "serve", "--config", str(path)))).numbers
+
+
+def model(path):
+    shape = reading.read(Job(engine="vllm", model=str(path))).shape
+    return shape.heads, shape.family, shape.vocabulary
+
+
+HOSTS = ["a", "b", "c"], VALUES
+MAPS = [lines("  {}: {}"), lines('  "{}": "{}"'), lines("  {}:\t'{}'\t"), lines("  export {}: {}")]
+ENVS = [*MAPS, lines("- {}={}"), lines("- export {}={}")]
+DOTENVS = [lines(form) for form in ("{}={}", "export {}='{}'", ' {} = "{}"', 'declare -x {}="{}"')]
+SERVICE = "services:\n job:\n  image: i\n  environment:\n"
+RECIPE = "model: m\ncommand: vllm serve -tp {tensor_parallel}\ndefaults:\n  tensor_parallel: 2\n"
+# By format: the file's name, its reader, the right result, and ways to type it.
+FORMATS = {
+    "hosts": ("h.yaml", hosts_of, HOSTS, [f"hosts: a, b, c\nenv:\n{env}" for env in ENVS]),
+    "dotenv": (".env", through("env_file: {}"), HOSTS, [*DOTENVS, "#!/bin/sh\nset -euo pipefail\n" + DOTENVS[1]]),
+    "host file": ("h", hosts_of, (HOSTS[0], {}), ["a slots=8\nb\tslots = 8\nc:8\n", "'a'\n\"b\"\nc\n", "a, b, c\n"]),
+    "sparkrun": ("s.yaml", hosts_of, HOSTS, [f"name: s\nuser: ''\nhosts: a, b, c\nenv:\n{env}" for env in ENVS]),
+    "compose": (
+        "c.yaml",
+        through("container: {{compose: {}}}"),
+        HOSTS,
+        [SERVICE + lines(form) for form in ("   {}: {}", "   {}:\t'{}'", "   - {}={}", '   - "{}={}"')],
+    ),
+    "recipe": (
+        "r.yaml",
+        recipe,
+        ({"tp": 2, "ep": 1}, VALUES),
+        [
+            f"{RECIPE}  enable_expert_parallel: {on}\nenv:\n{env}"
+            for on, env in zip(("true", "True", "yes", "'true'", "ON", "1"), ENVS, strict=True)
+        ],
+    ),
+    "--config": (
+        "v.yaml",
+        engine_config,
+        {"tp": 2, "redundant": 4},
+        [
+            f"tensor_parallel_size: '2'\nenable-expert-parallel: {off}\neplb-config:\n  num_redundant_experts: 4\n"
+            for off in ("false", "No", "off")
+        ],
+    ),
+    "config.json": (
+        "config.json",
+        model,
+        (64, "a//b#c,}", 100),
+        [CONFIG, "// mine\n" + CONFIG.replace("100", '"100", /* a\n"b" */')],
+    ),
+}
+SAVINGS = [
+    lambda text: text.encode("utf-8-sig"),
+    lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    lambda text: re.sub("\n", '  # it\'s a "note": é\n\n# another\n', text).encode(),
+]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_way_to_type_and_save_a_file(tmp_path, name):
+    file, read, right, texts = FORMATS[name]
+    for data in [*(text.encode() for text in texts), *(save(texts[0]) for save in SAVINGS)]:
+        (tmp_path / file).write_bytes(data)
+        assert read(tmp_path / file) == right, data
+
+
+def test_a_config_that_an_engine_may_refuse_is_read_with_a_note(tmp_path):
+    for text, notes in ((CONFIG, 0), (CONFIG.replace("100", "100,"), 1), (CONFIG.replace("64", '"64"'), 1)):
+        (tmp_path / "config.json").write_text(text)
+        assert len(reading.read(Job(engine="vllm", model=str(tmp_path))).left_out) == notes
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("hosts", "- a\n- b", "Put a line 'hosts:' above"),
+        ("hosts", "name: lab\nhosts: a\nssh: {user: me}", "marks a sparkrun cluster"),
+        ("hosts", "hosts: a\nenv:\n- A: 1", "remove the '-'"),
+        ("hosts", "hosts:\n- a password=hush", "'a password='... is not a host"),
+        ("dotenv", "A=/a${A:+:$A}", "a variable that this file has not set"),
+        ("dotenv", "A=${B:-${C}}", "a variable that this file has not set"),
+        ("dotenv", "A=${B:-x", "a variable that this file has not set"),
+        ("recipe", "model: m\ndefaults: {tensor_parallel: [2]}", "must be one value"),
+        ("recipe", "model: m\nsolo_only: maybe", "Write true or false"),
+        ("--config", "tensor-parallel-size: [2]", "must be one value"),
+        ("config.json", f"```json\n{CONFIG}```", "Remove the ``` lines"),
+    ],
+)
+def test_what_is_ambiguous_is_named(tmp_path, name, text, cause):
+    file, read, *_ = FORMATS[name]
+    (tmp_path / file).write_text(text)
+    with pytest.raises(InputError, match=re.escape(cause)):
+        read(tmp_path / file)

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct, field
 
-from inspector.hang.record import MOST_RANKS
+from inspector.hang.record import MOST_RANKS, check_members
 
 # 2.28.9 leaves out the comma before the status of a missing rank.
 LOST_COMMA = re.compile(r'("nvml_dev": -?\d+)(\s+"status")')
@@ -14,7 +14,7 @@ SUMMARY_ROW = re.compile(r"^ *(\d+) +\d+ +\d+ +[\d-]+ +(\d{1,6}) +\d+ +[A-Z]", r
 BLOCK = re.compile(r"^#(\d+)-\d+ \((\w+)\) (INCOMPLETE|MISMATCH|ERROR)\n((?:(?:  .*)?\n)*)", re.MULTILINE)
 SUBJECT = re.compile(r"have different (?:(\w+) operation counts|status)")
 LAUNCHED = re.compile(r"(?:has|have) (?:launched up to operation (\d{1,18})|not launched any)")
-RANK = re.compile(r"  Rank (\d{1,6}) (?:.*GPU (\d{1,6}).* process (\d{1,9}) on node (\S+))?")
+RANK = re.compile(r"  Rank (\d{1,6}) (?:.{0,200}GPU (\d{1,6}).{0,200} process (\d{1,9}) on node (\S+))?")
 SYSTEM_ERROR = 2
 
 
@@ -53,7 +53,7 @@ class Answer(Struct):
 def is_answer(start: bytes) -> bool:
     return bool(
         re.match(rb'\s*(OK\s+)?\{\s*"nccl_version".{0,400}"communicators_count"', start, re.DOTALL)
-        or re.match(rb"\s*NCCL version .{0,200}\nJob summary\n", start, re.DOTALL)
+        or re.match(rb"\s*NCCL version .{0,200}\nJob summary\r?\n", start, re.DOTALL)
     )
 
 
@@ -86,7 +86,9 @@ def read_counts(ranks: dict[int, Rank], operation: str, text: str) -> None:
 def from_text(text: str) -> Answer:
     sizes = {group: min(int(size), MOST_RANKS) for group, size in SUMMARY_ROW.findall(text.partition("\nErrors\n")[0])}
     found: dict[str, dict[int, Rank]] = {}
-    for group, name, kind, body in BLOCK.findall(text):
+    blocks = BLOCK.findall(text)
+    check_members({name: sizes.get(group, 1) for group, name, *_ in reversed(blocks)}.values())
+    for group, name, kind, body in blocks:
         if name not in found:
             found[name] = {rank: Rank(rank, collective_counts={}) for rank in range(sizes.get(group, 1))}
         if kind == "MISMATCH":
@@ -115,6 +117,7 @@ def from_text(text: str) -> Answer:
 
 def parse(text: str) -> Answer:
     """Raises ValueError if it is neither form."""
+    text = text.replace("\r\n", "\n")  # as a terminal leaves it
     if "\nJob summary\n" in text and "\nWarnings\n" in text:
         return from_text(text)
     try:

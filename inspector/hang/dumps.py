@@ -116,7 +116,9 @@ def read(path: Path, data: bytes) -> Dump:
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         return Dump(str(path), rank_of(path), damage=str(error)[:200])
     if not (contents.entries or contents.pg_config or b"pg_config" in data):
-        raise InputError(f"{path}: this is no flight-recorder dump: it has neither `entries` nor `pg_config`.")
+        raise InputError(
+            f"{path}: this is no flight-recorder dump: it has neither `entries` nor `pg_config`. Leave it out."
+        )
     for entry in contents.entries:  # stacks are most of a dump, and one frame of each is enough
         entry.frames = next(([frame] for frame in entry.frames if not NOT_USER_CODE.search(frame.filename)), [])
     return Dump(str(path), rank_of(path), contents.entries, groups, contents.pg_status)

@@ -7,31 +7,33 @@ from pathlib import Path
 from inspector.errors import InputError
 from inspector.hang import answers, coll, dumps, ras, recorder, watchdog
 from inspector.hang.record import Trace
-from inspector.logs.sources import files, read_lines, stored_chunks, utf8_chunks
+from inspector.logs.sources import files, read_lines, utf8_chunks
 from inspector.snapshot.store import KIND
 
 SIZE_LIMIT = 128 << 20
 HOSTS_KEY = re.compile(rb"""(^|[{,])[ \t]*["']?hosts["']?[ \t]*:""", re.MULTILINE)
+HOST_FILE = re.compile(r"(hosts|(host|machine|node)_?file)(\.txt)?", re.IGNORECASE)
+SLOTS = re.compile(rb"(?:[ \t]*(?:#[^\r\n]*)?\r?\n)*[ \t]*[\w.@-]+[ \t]+slots ?= ?\d")
 LOG_LINE = re.compile(rb"^[^#\n]*(NCCL (INFO|WARN)|Watchdog caught)", re.MULTILINE)
 
 
 def start_of(path: Path) -> bytes:
-    """Nothing for a pipe, since looking would consume it."""
-    return next(stored_chunks(path), b"")[: 1 << 16] if path.is_file() else b""
+    """As UTF-8, where it is text. Nothing for a pipe, since looking would consume it."""
+    return next(utf8_chunks(path))[: 1 << 16] if path.is_file() else b""
 
 
 def is_inventory(path: Path) -> bool:
     start = start_of(path)
     if not path.is_file() or dumps.is_dump(start) or KIND.encode() in start[:100]:
         return False
-    text = next(utf8_chunks(path))[: 1 << 16]
     # A hosts.yaml with a mistake in it should get the inventory's own message.
-    return bool(HOSTS_KEY.search(text) or path.suffix in (".yaml", ".yml")) and not LOG_LINE.search(text)
+    named = path.suffix in (".yaml", ".yml") or HOST_FILE.fullmatch(path.name)
+    return bool(named or HOSTS_KEY.search(start) or SLOTS.match(start)) and not LOG_LINE.search(start)
 
 
 def whole(path: Path) -> bytes:
     data = bytearray()
-    for chunk in stored_chunks(path):
+    for chunk in utf8_chunks(path):
         data += chunk
         if len(data) > SIZE_LIMIT:
             raise InputError(f"{path}: larger than {SIZE_LIMIT >> 20} MiB, the limit for a dump. Is it the right file?")
@@ -42,7 +44,7 @@ def answer_in(path: Path) -> answers.Answer:
     try:
         return answers.parse(whole(path).decode(errors="replace"))
     except ValueError as error:
-        raise InputError(f"{path} is not a readable answer of RAS: {error}") from None
+        raise InputError(f"{path} is not a readable answer of RAS: {error}. Save it again, whole.") from None
 
 
 def read(paths: Sequence[Path], world_size: int | None = None) -> list[Trace]:

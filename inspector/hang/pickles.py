@@ -13,6 +13,8 @@ VALUES = {
 }  # fmt: skip
 SHORT_TUPLES = {"EMPTY_TUPLE": 0, "EMPTY_LIST": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 MOST_ITEMS_PER_BYTE = 16  # shared stack frames give a real dump about 2
+MOST_STEPS = 20_000_000  # an entry takes about 200
+MOST_OPEN = 1 << 20  # values that wait to be put in a list or a dict
 
 
 class NotPlainError(Exception):
@@ -30,7 +32,9 @@ def build(data: bytes) -> object:
     stack: list[Any] = []
     marks: list[int] = []
     memo: dict[object, object] = {}
-    for opcode, argument, _ in pickletools.genops(data):
+    for step, (opcode, argument, _) in enumerate(pickletools.genops(data)):
+        if not step % 4096 and (step > MOST_STEPS or len(stack) + len(marks) > MOST_OPEN):
+            raise ValueError("the pickle holds too many values; dump with a smaller TORCH_FR_BUFFER_SIZE")
         name = opcode.name
         if name in ("BINGET", "LONG_BINGET", "GET"):
             stack.append(memo[argument])
@@ -65,7 +69,7 @@ def load(data: bytes) -> object:
         value = build(data)
     except (LookupError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError("the pickle is malformed") from error
-    budget, unvisited = MOST_ITEMS_PER_BYTE * len(data), [value]
+    budget, unvisited = min(MOST_ITEMS_PER_BYTE * len(data), 4 * MOST_STEPS), [value]
     while unvisited:
         if isinstance(item := unvisited.pop(), list | dict):
             if (budget := budget - len(item)) < 0:

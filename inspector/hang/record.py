@@ -4,17 +4,26 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from inspector.errors import InputError
+
 Source = Literal["flight-recorder", "coll-lines", "watchdog", "ras"]
 # Gloo says only that a call has `ended`, which it also does by failing. NCCL's log and RAS say nothing of the kind.
 State = Literal["completed", "ended", "pending", "unknown"]
 
 MOST_RANKS = 1 << 17
+MOST_MEMBERS = 1 << 21  # of all groups together
 # No rank can complete one of these before every rank has entered it.
 SYNCHRONISING = ("all_reduce", "all_gather", "reduce_scatter", "barrier")
 ROOTED = ("broadcast", "reduce", "gather", "scatter")
 TRANSFERS = ("send", "recv")
 SPELLINGS = {name.replace("_", ""): name for name in (*SYNCHRONISING, *ROOTED, *TRANSFERS, "all_to_all")}
 VARIANTS = ("coalesced", "intotensor", "tensor", "single", "base", "oop")
+
+
+def check_members(sizes: Iterable[int]) -> None:
+    """A few bytes can claim a huge group, and each member takes memory."""
+    if sum(sizes) > MOST_MEMBERS:
+        raise InputError(f"the groups have more than {MOST_MEMBERS} members in all. Give the files of one job only.")
 
 
 def operation_named(name: str) -> str:
@@ -62,7 +71,7 @@ class Group:
     size: int | None
     members: dict[int, Member] = field(default_factory=dict)
     channel: tuple[int, int] | None = None  # the sender and the receiver, for one direction between two members
-    counted: bool = True  # False where the first calls are gone, so that a number only pairs the two ends up
+    counted: bool = True  # False where the true numbers are not known, so that a number only matches calls up
 
     @property
     def whole(self) -> bool:

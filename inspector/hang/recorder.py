@@ -6,7 +6,18 @@ from collections.abc import Iterator, Sequence
 
 from inspector.errors import InputError
 from inspector.hang.dumps import Dump, Entry
-from inspector.hang.record import ROOTED, TRANSFERS, Call, Group, Member, Process, State, Trace, operation_named
+from inspector.hang.record import (
+    ROOTED,
+    TRANSFERS,
+    Call,
+    Group,
+    Member,
+    Process,
+    State,
+    Trace,
+    check_members,
+    operation_named,
+)
 
 DEFAULT_GROUP = "0"
 # "nccl:send 1->2" and "nccl:recv 3<-0": the peer comes second, and is a position.
@@ -104,6 +115,7 @@ class Reader:
         self.calls: dict[int, list[Call]] = defaultdict(list)
         self.furthest: dict[Key, int] = defaultdict(int)  # the last collective that some member completed
         listed = {(name, ranks) for dump in dumps.values() for name, ranks in dump.groups.items() if ranks}
+        check_members(len(ranks) for _, ranks in listed)
         self.world = tuple(range(1 + max(*dumps, *(max(ranks) for _, ranks in listed), (world_size or 1) - 1)))
         # Gloo lists only the group that was made last, and gives it no name.
         self.world_is_known = len(self.world) == world_size or any(
@@ -203,7 +215,10 @@ class Reader:
 
 def trace(dumps: Sequence[Dump], world_size: int | None = None) -> Trace:
     if all(dump.damage for dump in dumps):
-        raise InputError(f"{dumps[0].file} is not a readable flight-recorder dump: {dumps[0].damage}")
+        raise InputError(
+            f"{dumps[0].file} is not a readable flight-recorder dump: {dumps[0].damage}. "
+            "Copy it again, or give the job's logs instead."
+        )
     reader = Reader(one_per_rank(dumps), world_size)
     reader.trace.processes = {rank: reader.process(rank) for rank in reader.world}
     for dump in reader.dumps.values():

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from inspector.hang.record import Group, Member, Process, Trace
+from inspector.hang.record import Group, Member, Process, Trace, check_members
 
 
 class Seat(NamedTuple):
@@ -35,6 +35,7 @@ def seat_all(trace: Trace, communicators: Sequence[Communicator]) -> list[Group]
     """Adds the processes and a group for each communicator."""
     if not communicators:
         return []
+    check_members(one.size for one in communicators)
     world = world_of(communicators)
     keys: dict[object, int] = {}
     if world:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
-from math import prod
+from math import inf, prod
 
 from inspector.hang.record import MOST_RANKS, TRANSFERS, Call, Group, Member, Process, Trace, operation_named
 from inspector.logs import programs
@@ -80,6 +80,7 @@ class Reader:
     def __init__(self) -> None:
         self.reports: dict[int, list[Report]] = defaultdict(list)
         self.descriptions: dict[str, str] = {}
+        self.timed_out: set[tuple[int, int | None]] = set()  # by position and number
         self.unplaced = ""
         self.highest = -1  # of the ranks that wrote anything
         self.errors: dict[int, str] = {}
@@ -117,14 +118,15 @@ class Reader:
         position, own = int(prefixes[-1]["position"]), GLOBAL_RANK.match(text)
         if group and (description := prefixes[0]["description"]) not in (None, "", "undefined"):
             self.descriptions[group] = description
-        if not own and any(one.position == position for one in self.repeated(event)):
+        stuck = int(event["number"]) if event["number"] else None
+        # The exception that ends a process quotes its timeout again, without the global rank.
+        if not own and timeout and (position, stuck) in self.timed_out:
             return
         if not own and group not in (None, DEFAULT):
             self.unplaced = place
             return
         if (rank := int(own[1]) if own else position) >= MOST_RANKS:
             return
-        stuck = int(event["number"]) if event["number"] else None
         report = self.report(Report(rank, position, place, group, stuck))
         if timeout and not report.operation:
             report.operation = operation_named(timeout["name"])
@@ -133,12 +135,7 @@ class Reader:
         elif status:
             report.enqueued, completed = counter(status["enqueued"]), counter(status["completed"])
             report.stuck = report.stuck or (completed + 1 if completed < report.enqueued else None)
-
-    def repeated(self, event: re.Match[str]) -> list[Report]:
-        """The exception that ends a process quotes its timeout again, without the global rank."""
-        if event.re is not TIMEOUT:
-            return []
-        return [one for own in self.reports.values() for one in own if one.stuck == int(event["number"])]
+        self.timed_out.add((position, report.stuck))
 
     def report(self, new: Report) -> Report:
         """A timeout's line names no group: the status line that follows it does."""
@@ -154,7 +151,8 @@ class Reader:
 
     def trace(self, world_size: int | None) -> Trace:
         trace = Trace("watchdog")
-        reports = [report for own in self.reports.values() for report in own]
+        # PyTorch 1.x reports every call in a rank's queue. The oldest is the one that holds it, so that comes last.
+        reports = [one for own in self.reports.values() for one in sorted(own, key=lambda one: -(one.stuck or inf))]
         if self.unplaced:
             trace.doubts.append(f"{self.unplaced} lacks its [rankN] prefix, and its Rank is only that in the group")
         if not reports:

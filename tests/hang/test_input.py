@@ -56,6 +56,25 @@ def test_a_pickle_that_expands_without_bound_is_refused(tmp_path):
         report(tmp_path)
 
 
+def test_a_pickle_of_too_many_values_is_refused(tmp_path, monkeypatch):
+    for limit, body in (("MOST_OPEN", b"]"), ("MOST_STEPS", b"]q\x00a")):
+        with monkeypatch.context() as patch, pytest.raises(InputError, match="too many values"):
+            patch.setattr(pickles, limit, 1000)
+            (tmp_path / "trace_0.gz").write_bytes(gzip.compress(b"\x80\x02]" + body * 10_000))
+            report(tmp_path)
+
+
+def test_groups_that_claim_millions_of_members_are_refused(tmp_path):
+    groups = [{"hash": hex(number), "size": 131072} for number in range(100)]
+    answer = json.dumps({"nccl_version": "2.30.7", "communicators_count": 100, "communicators": groups})
+    text = "NCCL version 2.27.7\nJob summary\n  0  1  1  1  131072  1  RUNNING\nWarnings\n"
+    text += "".join(f"#0-{number} ({number}) MISMATCH\n" for number in range(100))
+    for content in (answer.encode(), text.encode(), text.replace("\n", "\r\n").encode("utf-16")):
+        (tmp_path / "ras").write_bytes(content)
+        with pytest.raises(InputError, match="members in all"):
+            report(tmp_path)
+
+
 def test_the_size_limit_applies_after_decompression(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "SIZE_LIMIT", 1 << 20)
     (tmp_path / "trace_0.gz").write_bytes(gzip.compress(b"\x80\x02" + b"N" * (2 << 20)))
@@ -93,7 +112,13 @@ def test_a_dump_whose_rank_is_unclear_is_bad_input(tmp_path, name, complaint):
 
 @pytest.mark.parametrize(
     ("text", "inventory"),
-    [("# ours\nhosts: [a, b]\n", True), ('{"hosts": ["a"]}', True), ("hosts: 2\na:1:1 [0] NCCL INFO x\n", False)],
+    [
+        ("# ours\nhosts: [a, b]\n", True),
+        ('{"hosts": ["a"]}', True),
+        ("# MPI\r\n\r\na slots=8\r\n", True),
+        ("hosts: 2\na:1:1 [0] NCCL INFO x\n", False),
+        ("Killed\n", False),
+    ],
 )
 def test_an_inventory_is_known_by_its_content(tmp_path, text, inventory):
     (tmp_path / "file").write_text(text)

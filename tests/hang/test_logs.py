@@ -99,6 +99,13 @@ def test_the_lines_of_old_versions(tmp_path):
     assert blame(report(write_log(tmp_path, lines))) == ("other-operation", [1])
 
 
+def test_the_oldest_call_of_a_queue_is_the_one_that_holds_a_rank(tmp_path):
+    old = "[Rank {}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum={}, OpType={}, Timeout(ms)=1)"
+    queues = [(0, 9, "ALLREDUCE"), (1, 9, "BROADCAST"), (1, 10, "ALLREDUCE"), (2, 9, "ALLREDUCE"), (2, 10, "ALLREDUCE")]
+    result = report(write_log(tmp_path, [old.format(*one) for one in queues]))
+    assert (blame(result), result.first_divergent.sequence) == (("other-operation", [1]), 9)
+
+
 def test_the_numbers_of_sends_are_not_compared_with_those_of_collectives(tmp_path):
     result = report(write_log(tmp_path, [*timeouts([0, 1]), *timeout_lines(2, 7, "RECV")]))
     assert (result.verdict, result.findings) == ("unknown", [])

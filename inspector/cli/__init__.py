@@ -13,7 +13,13 @@ from inspector.cli import bench, cluster, demo, env, explain, hang, links, logs,
 from inspector.errors import InputError
 
 app = typer.Typer(
-    help="Finds out why multi-node NCCL does not connect, and what to change.",
+    help="""Finds out why multi-node NCCL does not connect, and what to change.
+
+    \b
+    Examples:
+      inspect demo
+      inspect cluster --hosts spark-a,spark-b
+    """,
     epilog="Exit status: 0 ready, 1 not ready, 2 bad usage or input, 3 could not be inspected.",
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -31,10 +37,11 @@ def show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+Version = Annotated[bool, typer.Option("--version", callback=show_version, is_eager=True, help="Print the version.")]
+
+
 @app.callback()
-def options(
-    version: Annotated[bool, typer.Option("--version", callback=show_version, is_eager=True, help="Print it.")] = False,
-) -> None:
+def options(version: Version = False) -> None:
     pass
 
 

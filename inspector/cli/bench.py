@@ -61,7 +61,7 @@ def bench(
     timeout: o.Timeout = 30,
     accept_new_host_keys: o.AcceptKeys = False,
 ) -> None:
-    """Measure latency, bandwidth and stragglers, and say which of them binds.
+    """Measure latency, bandwidth and stragglers; say which binds.
 
     \b
     Examples:

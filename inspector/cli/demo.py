@@ -16,7 +16,7 @@ def demo(
     verbose: o.Verbose = False,
     save: o.Save = None,
 ) -> None:
-    """Show `inspect cluster` on a ring of four that was recorded in the lab.
+    """Show `inspect cluster` on a recorded ring of four.
 
     The exit status is 0 whatever the verdict, since the ring is broken on purpose.
 

@@ -38,7 +38,7 @@ def env(
     timeout: o.Timeout = 30,
     accept_new_host_keys: o.AcceptKeys = False,
 ) -> None:
-    """Print the fewest settings that carry the most operations over the most links.
+    """Print the environment block that this cabling needs.
 
     \b
     Examples:

@@ -5,9 +5,18 @@ from typing import Annotated
 from typer import Argument
 
 
-def explain(
-    code: Annotated[str | None, Argument(metavar="[CODE]", help="A finding's code.", show_default=False)] = None,
-) -> None:
+def codes(incomplete: str) -> list[str]:
+    from inspector.report import playbooks
+
+    return [code for code in playbooks.codes() if code.startswith(incomplete)]
+
+
+Code = Annotated[
+    str | None, Argument(metavar="[CODE]", help="A finding's code.", show_default=False, autocompletion=codes)
+]
+
+
+def explain(code: Code = None) -> None:
     """Print the playbook of a finding code, or list the codes.
 
     \b

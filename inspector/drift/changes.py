@@ -12,7 +12,7 @@ from inspector.checks.verdict import Verdict, judge
 from inspector.drift import traits
 from inspector.drift.traits import Key, Subject
 
-ROUTING = "queue-pair-timeout subnet-routing-off subnet-prefix-length nic-fusion no-cable cross-rail rank-order"
+ROUTING = "queue-pair-timeout subnet-routing-off subnet-prefix-length nic-fusion no-cable cross-rail hca-selection"
 BOOTSTRAP = "bootstrap-interface gloo-interface gloo-loopback"
 LIBRARY = "nccl-version-mismatch nccl-version-required nccl-shadowed nccl-unloadable subnet-routing-unsupported"
 # The findings that a change of each subject can bring about. A setting explains those that name it.
@@ -20,7 +20,7 @@ EFFECTS: dict[Subject, str] = {
     "host": "host-unreachable",
     "order": "rank-order no-cable",
     "port": "port-down no-rdma-device no-cable half-bandwidth hca-selection socket-fallback mixed-transports",
-    "cabling": f"cable-mismatch {ROUTING}",
+    "cabling": f"cable-mismatch rank-order {ROUTING}",
     "address": f"port-unaddressed duplicate-address subnet-overlap cable-mismatch gid-index {ROUTING} {BOOTSTRAP}",
     "gid": "gid-index queue-pair-timeout",
     "library": f"{LIBRARY} ring-build eager-connect",

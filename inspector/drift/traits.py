@@ -60,8 +60,10 @@ def of_port(case: Case, end: Endpoint, same_hosts: bool) -> Traits:
         yield Key("mtu", "MTU", name), end.interfaces[0].mtu if end.interfaces else None
     if not end.active:  # all else follows from that
         return
+    # On a Spark two devices share a cable.
+    leads = end is next(one for one in case.fabric.endpoints[end.host] if one.plug == end.plug)
     yield Key("rate", "rate", name), port.rate
-    yield Key("cabling", "far end", name), far_end(case, end) if same_hosts else None
+    yield Key("cabling", "far end", name), far_end(case, end) if same_hosts and leads else None
     if case.fabric.hosts[end.host].network:
         yield Key("address", "address", name), joined(end.addresses)
     if end.roce and isinstance(port.gids, list):

@@ -98,7 +98,7 @@ class Names:
     def learn(self, text: str) -> None:
         """The names that the text itself marks as those of hosts or users."""
         for found in (found for pattern in HOSTS for found in pattern.finditer(text)):
-            if not SOURCE_FILE.fullmatch(found[1]) and not re.fullmatch("[0-9a-fA-F]{1,4}|pci.*", found[1]):
+            if not SOURCE_FILE.fullmatch(found[1]) and not re.fullmatch("[0-9a-fA-F]{1,4}|pci.*|sha256", found[1]):
                 self.add_host(found[1])
         for name in (*(found[2] for found in HOME.finditer(text)), *LOGIN.findall(text)):
             self.add_user(name)

@@ -68,7 +68,7 @@ def first_divergent(cause: Cause) -> Collective | None:
     positions = sorted(member.position for member in members if member.position is not None)
     return (
         Collective(stall.group.name, stall.number, call.operation if call else None, positions)
-        if stall.number
+        if stall.number and (stall.group.counted or stall.group.channel)
         else None
     )
 

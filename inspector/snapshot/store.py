@@ -36,7 +36,10 @@ def save(run: Run, path: Path) -> None:
 def load(path: Path) -> Run:
     try:
         with path.open("rb") as file:
-            data = (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file).read(SIZE_LIMIT + 1)
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file
+            data = stream.read(4096)
+            if b'"format"' in data:  # or else it is refused without being unpacked
+                data += stream.read(SIZE_LIMIT + 1 - len(data))
         if len(data) > SIZE_LIMIT:
             raise InputError(f"{path} is larger than {SIZE_LIMIT >> 30} GiB, the limit for a saved run")
         envelope = msgspec.json.decode(data, type=Envelope)

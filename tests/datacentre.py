@@ -48,6 +48,7 @@ def nic(number, index, name, netdev, path, address, rate="400 Gb/sec (4X NDR)"):
     else:
         lid = 2 + 8 * number + index
         port = facts.Port(1, "ACTIVE", "InfiniBand", [facts.Gid(0, local, None)], "LinkUp", rate, netdev, None, lid, 1)
+        port.pkeys = [facts.Pkey(0, 0xFFFF)]
     link = {"pci_speed": "32.0 GT/s PCIe", "pci_width": 16, "trained_speed": "32.0 GT/s PCIe", "trained_width": 16}
     device = facts.Device(name, [port], path, numa_node=index // 4 % 2, system_guid=guid, firmware="28.41.1000", **link)
     return device, facts.Interface(netdev, 4200, [address, f"{local}/64"] if address else [], arp_ignore=1, rp_filter=2)
@@ -107,6 +108,14 @@ def cluster(size, plan="isolated", *, storage=False, nvlinks=18, version="2.30.7
     return facts.Snapshot(
         [facts.Host(name_of(n), host(n, plan, storage, nvlinks, version), dict(env)) for n in range(size)]
     )
+
+
+def two_rails(*given, **settings):
+    """The same with two GPUs and two rails, which is quicker."""
+    snapshot = cluster(*given, **settings)
+    for host in snapshot.hosts:
+        del host.devices[2:], host.gpus[2:], host.known.verbs.devices[2:], host.network.interfaces[4:]
+    return snapshot
 
 
 def device(host, rail):

@@ -52,7 +52,7 @@ def device_facts(host, index, device):
         device.rate if up else "40 Gb/sec (4X QDR)",
         device.netdev,
         f"p{device.pci[-1]}",
-        *([] if roce else [device.lid, device.sm_lid]),
+        *([] if roce else [device.lid, device.sm_lid, [facts.Pkey(0, 0xFFFF)]]),
     )
     return facts.Device(
         device.name,

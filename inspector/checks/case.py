@@ -95,12 +95,17 @@ class Case:
 
     @cached_property
     def defects(self) -> list[Defect]:
-        """On cables between hosts with one GPU each, no port has fellows to be compared with."""
-        if not self.uses_fabric or self.foreign or (self.now.one_gpu_each and not self.fabric.large):
+        """Ports that are at fault themselves, whatever settings might steer around them."""
+        if not self.uses_fabric or self.foreign:
             return []
+        found = [Defect("partition", end.host, end, end) for end in self.now.outsiders]
+        if self.now.one_gpu_each and not self.fabric.large:  # on their cables, no port has fellows to be compared with
+            return found
         spare, nodes = self.model.auxiliary, (node for node in self.now.known if self.fabric.readable(node.name))
         chosen = {node.name: [lane.endpoint for lane in node.lanes if lane.endpoint not in spare] for node in nodes}
-        return list(defects(self.fabric, chosen))
+        others = list(defects(self.fabric, chosen))
+        elsewhere = {one.end for one in others if one.kind in ("mode", "astray")}  # and so under other partitions
+        return others + [one for one in found if one.end not in elsewhere]
 
     @cached_property
     def solutions(self) -> Solutions:

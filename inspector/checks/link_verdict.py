@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from inspector.checks import wires
 from inspector.checks.case import Case
-from inspector.checks.finding import SEVERITIES, Finding, Gap, capped, grouped, listed, per_host, unique
+from inspector.checks.finding import Finding, Gap, capped, grouped, listed, unique
+from inspector.checks.hosts import left_alone
 from inspector.checks.measured import Link, measured
-from inspector.checks.verdict import Verdict, predicted
+from inspector.checks.verdict import Verdict, arranged, decide, predicted
 from inspector.fabric.links import subnet_groups
 from inspector.live.wires import callees
 from inspector.nccl import bootstrap
@@ -17,6 +18,7 @@ from inspector.snapshot.run import Run
 CODES = (
     "host-unreachable", "no-rdma-device", "no-verbs-library", "memory-registration", "bootstrap-interface",
     "port-down", "port-unaddressed", "duplicate-address", "subnet-overlap", "address-plan", "gid-index",
+    "link-mode", "ib-partition", "rail-route",
     "mtu-mismatch", "cable-mismatch", "discovery-filtered", "slow-link", "link-errors",
     "queue-pair-timeout", "completion-error", "wrong-result",
 )  # fmt: skip
@@ -33,10 +35,8 @@ class Judgement:
 
     @property
     def verdict(self) -> Verdict:
-        if any(one.severity == "error" for one in self.findings):
-            return "not-ready"
         blocked = any(one.code in ("host-unreachable", "gpu-busy") for one in self.findings)
-        return "unknown" if blocked or self.gaps else "ready"
+        return decide(self.findings, blocked or bool(self.gaps))
 
 
 def is_dead(case: Case) -> bool:
@@ -47,16 +47,8 @@ def is_dead(case: Case) -> bool:
 
 
 def busy(case: Case) -> Iterator[Finding]:
-    if reasons := {host.name: host.wires.busy for host in case.hosts if host.wires and host.wires.busy}:
-        yield Finding(
-            code="gpu-busy",
-            severity="warning",
-            basis="observed",
-            hosts=list(reasons),
-            message=f"The links of {listed(reasons)} were not tested with RDMA, because that could disturb a job.",
-            evidence=capped(per_host(list(reasons), lambda host: listed(reasons[host]))),
-            fix="Stop the job and run again, or test anyway with --force.",
-        )
+    reasons = {host.name: listed(host.wires.busy) for host in case.hosts if host.wires and host.wires.busy}
+    return left_alone(reasons, "The links were not tested with RDMA")
 
 
 def uneven_gids(case: Case, links: list[Link]) -> Iterator[Finding]:
@@ -134,9 +126,6 @@ def judge(run: Run, speed: bool = True) -> Judgement:
         down.severity = "error"
     differences = overrule(links, findings)
     findings += [*busy(case), *(() if wires.with_code(findings, "gid-index") else uneven_gids(case, links))]
-    for finding in findings:
-        finding.hosts = [host.name for host in case.hosts if host.name in set(finding.hosts)]
-        finding.ranks = [rank for host in finding.hosts for rank in case.rank_numbers[host]]
-    findings.sort(key=lambda one: (SEVERITIES.index(one.severity), one.code != "host-unreachable"))
+    findings = arranged(case, findings)
     beyond = unique(one.code for one in everything if one.severity == "error" and one not in findings)
     return Judgement(case, links, findings, list(gaps(case, links, speed)), differences, beyond)

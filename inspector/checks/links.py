@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from inspector.checks import paste
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, minority, unique
 from inspector.fabric.affinity import bridges
@@ -36,7 +37,7 @@ def port_down(ends: list[Endpoint], message: str, error: bool) -> Finding:
         fix = "Reseat the cable at both ends, and look at the switch port."
     if switched_off:
         fix = "Bring the ports up:\n" + "\n".join(
-            f"  sudo ip link set {netdev(e)} up  # on {e.host}" for e in switched_off
+            paste.command("sudo", "ip", "link", "set", netdev(e), "up", on=[e.host]) for e in switched_off
         )
     elif any(end.port.state == "INIT" and not end.roce for end in ends):
         fix = "An InfiniBand port in INIT has a link and no subnet manager: start opensm, or the switch's own."
@@ -74,7 +75,10 @@ def address_for(case: Case, end: Endpoint) -> str | None:
 
 def port_unaddressed(case: Case, ends: list[Endpoint], effect: str, error: bool) -> Finding:
     known = {end: address for end in ends[:16] if (address := address_for(case, end))}
-    commands = [f"  sudo ip address add {address} dev {netdev(end)}  # on {end.host}" for end, address in known.items()]
+    commands = [
+        paste.command("sudo", "ip", "address", "add", address, "dev", netdev(end), on=[end.host])
+        for end, address in known.items()
+    ]
     fix = f"Give both ends of each link an address, in a subnet of their own for each PCI half of a cable: {NETPLAN}"
     if not case.now.one_gpu_each:
         fix = "Give each an address on its rail. If a port is not meant for the job, leave it out of NCCL_IB_HCA."
@@ -99,7 +103,8 @@ def unaddressed(case: Case) -> Iterator[Finding]:
     chosen = {*selected(case), *(end for node in case.now.known if not node.lanes for end in node.offered)}
     # On a host with many GPUs, a port that the device list leaves out is usually meant for something else.
     cabled = {end for end in case.fabric.active if case.now.one_gpu_each and case.fabric.segment(end).shared}
-    wanted, moved = (chosen | cabled) - case.model.auxiliary, recabled(case)
+    wrong_mode = {one.end for one in case.defects if one.kind == "mode"}
+    wanted, moved = (chosen | cabled) - case.model.auxiliary - wrong_mode, recabled(case)
     if ends := bare([end for end in case.fabric.active if end in wanted and end.plug not in moved]):
         effect = "so NCCL can at best use RoCE v1 on them, and cannot tell where they lead"
         yield port_unaddressed(case, ends, effect, False)
@@ -164,6 +169,10 @@ def roce_mtu(mtu: int) -> int:
     return next((size for size in (4096, 2048, 1024, 512) if size + ROCE_HEADER_BYTES <= mtu), 256)
 
 
+def mtu_command(end: Endpoint, size: int) -> str:
+    return paste.command("sudo", "ip", "link", "set", netdev(end), "mtu", size, on=[end.host])
+
+
 def mtus(case: Case) -> Iterator[Finding]:
     used, evidence, breaks = set(selected(case)), [], False
     odd: dict[Endpoint, int] = {}
@@ -180,7 +189,7 @@ def mtus(case: Case) -> Iterator[Finding]:
                 )
     if odd:
         wrong = [(end, size) for end, size in odd.items() if end.interfaces[0].mtu != size]
-        commands = capped(f"  sudo ip link set {netdev(end)} mtu {size}  # on {end.host}" for end, size in wrong)
+        commands = capped(mtu_command(end, size) for end, size in wrong)
         yield Finding(
             code="mtu-mismatch",
             severity="error" if breaks else "warning",
@@ -197,7 +206,7 @@ def miscabled(case: Case) -> list[tuple[Endpoint, Endpoint]]:
 
 
 def socket_name(case: Case, plug: Plug) -> str:
-    return netdev(next(end for end in case.fabric.endpoints[plug.host] if end.plug == plug))
+    return paste.one_line(netdev(next(end for end in case.fabric.endpoints[plug.host] if end.plug == plug)))
 
 
 def recabling(case: Case, moves: list[tuple[Plug, Plug]]) -> Iterator[str]:
@@ -205,17 +214,14 @@ def recabling(case: Case, moves: list[tuple[Plug, Plug]]) -> Iterator[str]:
     for move in moves:
         first, second = sorted(move, key=lambda plug: plug not in filled)
         one, other = socket_name(case, first), socket_name(case, second)
+        here, there = paste.one_line(first.host), paste.one_line(second.host)
         if second not in filled:
-            yield (
-                f"Move the cable at {first.host} from {one} to {other}"
-                + f" of {second.host}" * (second.host != first.host)
-                + "."
-            )
+            yield f"Move the cable at {here} from {one} to {other}{f' of {there}' * (there != here)}."
             filled ^= {first, second}
-        elif first.host == second.host:
-            yield f"Swap the two cables at {first.host}: those in {one} and {other}."
+        elif here == there:
+            yield f"Swap the two cables at {here}: those in {one} and {other}."
         else:
-            yield f"Swap the cable in {one} of {first.host} with that in {other} of {second.host}."
+            yield f"Swap the cable in {one} of {here} with that in {other} of {there}."
 
 
 def cables(case: Case) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from inspector.checks import links
+from inspector.checks import links, partitions, paste
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, unique
 from inspector.fabric.ports import Endpoint
@@ -56,15 +56,54 @@ def astray(own: list[Defect], error: bool) -> Finding:
     )
 
 
+def twins(own: list[Defect], error: bool) -> Finding:
+    hosts = unique(one.host for one in own)
+    pairs = ((*sorted(map(str, (one.end, one.fellow))), one.fellow.lid) for one in own)
+    return Finding(
+        code="cable-mismatch",
+        severity="error" if error else "warning",
+        hosts=hosts,
+        message=f"Ports of one rail on {listed(hosts)} have the same LID, so they are in different InfiniBand subnets.",
+        evidence=capped("{} and {} both have LID {}".format(*words) for words in pairs),
+        fix="Take all hosts from one subnet, or check the links between their switches. "
+        "`sminfo -C DEVICE` shows the GUID of the manager that a port sees.",
+    )
+
+
+def mode_command(end: Endpoint) -> str:
+    """A ConnectX has a PCI function for each port, or before ConnectX-4 one for both."""
+    function = end.device.physical_function or end.pci_address
+    number = end.port.number + function.endswith(".1")
+    setting = f"LINK_TYPE_P{number}={1 if end.roce else 2}"
+    return paste.command("sudo", "mlxconfig", "-d", function or end.device.name, "set", setting, on=[end.host])
+
+
+def wrong_mode(own: list[Defect], error: bool) -> Finding:
+    hosts = unique(one.host for one in own)
+    return Finding(
+        code="link-mode",
+        severity="error" if error else "warning",
+        hosts=hosts,
+        message=f"Ports on {listed(hosts)} are set to another link mode than the rest of their rail.",
+        evidence=capped(
+            f"{d.end} is {d.end.port.link_layer} ({d.end.port.state}), and {d.fellow} {d.fellow.port.link_layer}"
+            for d in own
+            if d.end
+        ),
+        fix="\n".join(["Set the mode in the card, and reboot:", *capped(mode_command(d.end) for d in own if d.end)]),
+    )
+
+
 def source_rule(case: Case, end: Endpoint) -> Iterator[str]:
     network, address = case.fabric.hosts[end.host].network, end.addresses[0]
-    routes, ip = network.routes if network else [], "sudo ip" + " -6" * (address.version == 6)
+    routes, ip = network.routes if network else [], ["sudo", "ip"] + ["-6"] * (address.version == 6)
     table = next((one.table for one in routes if one.gateway and end.interface(one.interface)), 254)
     if table > 252:  # it has no table of its own yet
         table = max([FIRST_TABLE, *(one.table for one in routes if one.table < 253)])
         table += 1 + case.fabric.endpoints[end.host].index(end)
-        yield f"  {ip} route add default via GATEWAY dev {links.netdev(end)} table {table}  # on {end.host}"
-    yield f"  {ip} rule add from {address.ip} table {table}  # on {end.host}"
+        words = "route", "add", "default", "via", "GATEWAY", "dev", links.netdev(end), "table", table
+        yield paste.command(*ip, *words, on=[end.host])
+    yield paste.command(*ip, "rule", "add", "from", address.ip, "table", table, on=[end.host])
 
 
 def unrouted(case: Case, own: list[Defect], error: bool) -> Finding:
@@ -95,9 +134,9 @@ def check(case: Case) -> Iterator[Finding]:
             yield links.port_down(ends, message, error)
         elif kind == "bare":
             yield links.port_unaddressed(case, ends, "unlike the rest of their rail", error)
-        elif kind == "absent":
-            yield absent(own, error)
-        elif kind == "closed":
-            yield closed(own, error)
+        elif kind == "partition":
+            yield partitions.outside(case, ends, error)
+        elif worded := {"absent": absent, "closed": closed, "mode": wrong_mode, "twin": twins}.get(kind):
+            yield worded(own, error)
         elif not links.miscabled(case):
             yield astray(own, error) if kind == "astray" else unrouted(case, own, error)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from inspector.checks import links as predicted
-from inspector.checks import observed, speeds
+from inspector.checks import observed, paste, speeds
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, per_host, unique
 from inspector.checks.links import NETPLAN
@@ -14,18 +14,23 @@ from inspector.nccl import bootstrap
 from inspector.snapshot.wires import Write
 
 # What explains a failed write, by the model's verdict on that path: the likeliest code first, and a fix.
-EXPLAINED = {
+EXPLAINED: dict[Verdict, tuple[tuple[str, ...], str]] = {
     Verdict.EMPTY_GID: (observed.WRONG_GID[:2], "Remove NCCL_IB_GID_INDEX, so that NCCL finds each port's own."),
     Verdict.ROCE_VERSION: (observed.WRONG_GID[:2], "Remove NCCL_IB_GID_INDEX, so that NCCL finds each port's own."),
     Verdict.ADDRESS_FAMILY: (("port-unaddressed", "gid-index", "address-plan"), NETPLAN),
     Verdict.WRONG_PORT: (("cable-mismatch",), NETPLAN),
     Verdict.NO_CABLE: (("cable-mismatch",), NETPLAN),
     Verdict.DUPLICATE_ADDRESS: (("duplicate-address",), NETPLAN),
-    Verdict.NO_ROUTE: (("address-plan", "gid-index"), NETPLAN),
+    Verdict.NO_ROUTE: (("address-plan", "rail-route", "gid-index"), NETPLAN),
     Verdict.NOT_FORWARDED: (("address-plan",), NETPLAN),
     Verdict.ARP_REFUSED: (("subnet-overlap",), NETPLAN),
     Verdict.ARP_FLUX: (("subnet-overlap",), NETPLAN),
-}
+    Verdict.LINK_LAYER: (("link-mode",), "Set both ports to one mode with mlxconfig."),
+    Verdict.SAME_LID: (("cable-mismatch",), "Take both hosts from one InfiniBand subnet."),
+} | dict.fromkeys(
+    (Verdict.NO_PARTITION, Verdict.OTHER_PARTITION, Verdict.LIMITED_MEMBERS),
+    (("ib-partition",), "Set NCCL_IB_PKEY to the index of a partition in which both ports are full members."),
+)
 UNEXPLAINED = {
     "open": ("memory-registration", *observed.FAULTS["registration"][1:]),
     "connect": (
@@ -101,7 +106,9 @@ def unreachable(case: Case, findings: list[Finding]) -> None:
         finding.hosts = list(common) if len(common) == 1 else unique(b.host for _, b, _ in failed)
         finding.message = "The ranks share a network, but TCP to a high port does not get through, so init hangs."
         own = [one for a, b, _ in failed for one in (a, b) if one.host in finding.hosts]
-        rules = unique(f"  sudo ufw allow in on {one.interface} from {one.address.network}" for one in own)
+        rules = unique(
+            paste.command("sudo", "ufw", "allow", "in", "on", one.interface, "from", one.address.network) for one in own
+        )
         other = f"\nOr use another network. {finding.fix}" if "Set this" in finding.fix else ""
         finding.fix = "\n".join(
             [f"Let the peers through the firewall of {listed(finding.hosts)}; with ufw:", *rules[:4]]
@@ -133,7 +140,7 @@ def mtus(case: Case, links: list[Link], findings: list[Finding]) -> Iterator[Fin
         breaks = any(too_narrow(link) and link.used and link.outcome != "ok" for link in narrow)
         size = min(link.path_mtu or 0 for link in narrow)
         ends = unique(end for link in narrow for end in link.pair)
-        commands = capped(f"  sudo ip link set {predicted.netdev(end)} mtu {size}  # on {end.host}" for end in ends)
+        commands = capped(predicted.mtu_command(end, size) for end in ends)
         wanted = max(link.port_mtu or 0 for link in narrow)
         yield Finding(
             code="mtu-mismatch",

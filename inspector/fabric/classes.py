@@ -61,7 +61,8 @@ class Signatures:
         masks = tuple(address.network.prefixlen for address in end.addresses)
         place = device.pci_path, device.physical_function, device.pci_speed, device.pci_width, device.numa_node
         readable = isinstance(end.port.gids, list)
-        return end.name, end.roce, end.port.rate, readable, link, gids, interfaces, masks, place
+        pkeys = tuple(end.port.pkeys) if isinstance(end.port.pkeys, list) else end.port.pkeys is None
+        return end.name, end.roce, end.port.rate, readable, pkeys, link, gids, interfaces, masks, place
 
     def of(self, host: Host) -> Hashable:
         network = host.network or Network([], [])

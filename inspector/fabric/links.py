@@ -8,11 +8,11 @@ from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network
 from itertools import combinations
 
+from inspector.fabric import infiniband
 from inspector.fabric.ports import Address, Endpoint, Plug, addresses_of, endpoints_of, ip_of
 from inspector.fabric.routes import Ip
 from inspector.snapshot.facts import Host, Interface, Snapshot
 
-NO_LID = 0xFFFF
 FEW_HOSTS = 16  # up to here, every pair is judged by itself
 
 
@@ -45,9 +45,8 @@ class Segment:
     @cached_property
     def certain(self) -> bool:
         """A subnet on two plugs of one host may be one switch, or several cables that reuse the subnet."""
-        if not self.endpoints[0].roce:  # subnets whose managers have one LID look alike, but reuse the ports' LIDs
-            lids = {(end.plug, end.port.lid) for end in self.endpoints if end.port.lid and end.port.lid != NO_LID}
-            return len(lids) == len({lid for _, lid in lids})
+        if not self.endpoints[0].roce:
+            return infiniband.is_one(self.endpoints)
         return self.measured or len(self.plugs) == len(self.hosts)
 
 
@@ -121,12 +120,7 @@ class Fabric:
 
     def _inferred(self, measured: set[Plug]) -> Iterator[tuple[Plug, Plug]]:
         sets = [[endpoint for endpoint, _ in members] for members in self.subnets]
-        infiniband = defaultdict(list)
-        for endpoint in self.active:
-            if not endpoint.roce:
-                prefix = int(ip_of(endpoint.gids[0].address)) >> 64 if endpoint.gids else None
-                infiniband[prefix, endpoint.port.sm_lid].append(endpoint)
-        for members in [*sets, *infiniband.values()]:
+        for members in [*sets, *infiniband.subnets([endpoint for endpoint in self.active if not endpoint.roce])]:
             silent = next((one.plug for one in members if one.plug not in measured), None)
             if silent and len({one.host for one in members}) > 1:
                 yield from ((silent, one.plug) for one in members)

@@ -24,6 +24,14 @@ class Verdict(Enum):
     NO_ROUTE = "fails", "the port has no route to the other address"
     NOT_FORWARDED = "fails", "the route leads through a host that does not forward, so nothing arrives"
     ARP_REFUSED = "fails", "rp_filter or an arp setting stops the right port from answering ARP"
+    SAME_LID = "fails", "the two ports have the same LID, so they are in different InfiniBand subnets"
+    NO_PARTITION = "fails", "a port's table of partitions has nothing where NCCL looks"
+    OTHER_PARTITION = "fails", "the two ports would send in different partitions"
+    LIMITED_MEMBERS = "fails", "both ports are limited members of their partition"
+    LIMITED_MEMBER = "depends", "a port is a limited member of its partition, so it cannot reach itself or its like"
+    PARTITION_UNKNOWN = "depends", "a port's table of partitions could not be read"
+    SUBNET_UNKNOWN = "depends", "the ports may be in different InfiniBand subnets that look alike"
+    VLAN_UNKNOWN = "depends", "only one of the ports is on a VLAN, which works only if a switch adds the tag"
     ARP_FLUX = "depends", "several ports of the peer answer ARP for the address, and the first answer wins"
     RELAYED = "depends", "the route leads through another host's kernel, which may not carry RoCE"
     ROUTED = "depends", "the route leads through a router, which the hosts' facts cannot vouch for"
@@ -48,6 +56,13 @@ def on_one_link(fabric: Fabric, source: Endpoint, target: Endpoint) -> Verdict:
     if linked is False:
         return Verdict.WRONG_PORT if fabric.between(source.host, target.host) else Verdict.NO_CABLE
     return Verdict.DIRECT if linked else Verdict.CABLING_UNKNOWN
+
+
+def in_one_subnet(fabric: Fabric, source: Endpoint, target: Endpoint) -> Verdict:
+    verdict = on_one_link(fabric, source, target)
+    if verdict is not Verdict.CABLING_UNKNOWN:
+        return verdict
+    return Verdict.SAME_LID if source.lid and source.lid == target.lid else Verdict.SUBNET_UNKNOWN
 
 
 def answers_arp(host: Network, interface: Interface, asker: Ip, wanted: Ip) -> bool:
@@ -94,6 +109,8 @@ def resolves(fabric: Fabric, source: Endpoint, gid: Gid, target: Endpoint, remot
         return verdict
     if sending.vlan != receiving.vlan and (route is None or (sending.vlan and receiving.vlan)):
         return Verdict.NO_ROUTE
+    if sending.vlan != receiving.vlan:
+        verdict = Verdict.VLAN_UNKNOWN
     on_link = fabric.segment(source).hosts
     if any(host != target.host and host in on_link for host, _ in fabric.owners.get(there, [])):
         return Verdict.DUPLICATE_ADDRESS
@@ -110,7 +127,7 @@ def path(fabric: Fabric, first: Endpoint, gid: Gid | None, second: Endpoint, rem
     if first.roce != second.roce:
         return Verdict.LINK_LAYER
     if not first.roce:
-        return on_one_link(fabric, first, second)
+        return in_one_subnet(fabric, first, second)
     if any(isinstance(end.port.gids, Unreadable) for end in (first, second)):
         return Verdict.UNREADABLE
     if gid is None or remote is None:

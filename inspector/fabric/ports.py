@@ -10,6 +10,7 @@ from inspector.snapshot.addresses import ip_address, ip_interface
 from inspector.snapshot.facts import Device, Gid, Host, Interface, Port
 
 Address = IPv4Interface | IPv6Interface
+NO_LID = 0xFFFF
 
 
 class Plug(NamedTuple):
@@ -46,6 +47,11 @@ class Endpoint:
     @property
     def gids(self) -> list[Gid]:
         return self.port.gids if isinstance(self.port.gids, list) else []
+
+    @property
+    def lid(self) -> int | None:
+        """None where it has none of its own, as on RoCE and some virtual functions."""
+        return self.port.lid if self.port.lid and self.port.lid != NO_LID else None
 
     @cached_property
     def pci_address(self) -> str:

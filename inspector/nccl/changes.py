@@ -1,23 +1,28 @@
 """The changes that the settings search may make. Each knob is a list of alternatives."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from ipaddress import IPv4Address, IPv4Network
 from itertools import product
+from statistics import mode
 from typing import Literal
 
 from inspector.fabric.links import Fabric
 from inspector.fabric.ports import Endpoint
+from inspector.fabric.rails import place
 from inspector.fabric.topology import Topology
 from inspector.nccl import gids
 from inspector.nccl.agreement import disagreements
 from inspector.nccl.model import Prediction, Setup
 from inspector.nccl.node import INTRA, Node
+from inspector.nccl.partitions import BY_INDEX, BY_VALUE, FULL, table
 from inspector.nccl.settings import PREFIX_LENGTH, ROUTING, Edits, read_number
 
 Kind = Literal[
     "upgrade", "routing", "prefix", "fusion", "devices", "gid", "rails", "transport", "plugin", "channels",
-    "unmodelled", "order", "algorithm", "lazy", "valid", "bootstrap",
+    "unmodelled", "order", "algorithm", "lazy", "valid", "bootstrap", "partition",
 ]  # fmt: skip
 
 # The settings that the search may touch, each with a value that means the default. All others belong to the site.
@@ -114,6 +119,8 @@ def devices(now: Prediction) -> list[Change]:
     everything = {end for node in now.known for end in node.offered}
     selected = {node.name: {lane.endpoint for lane in node.lanes} for node in now.known}
     sets, spare = [everything, *device_sets(now.fabric)], now.model.auxiliary & everything
+    if barred := set(map(place, now.outsiders)):
+        sets.append({end for end in everything if place(end) not in barred})
     for ends in [*(ends - spare for ends in sets), everything] if spare else sets:
         chosen = {node.name: [end for end in node.offered if end in ends] for node in now.known if node.offered}
         key = frozenset(ends & everything)
@@ -163,6 +170,27 @@ def gid_choices(now: Prediction) -> list[Change]:
     return choices
 
 
+def partitions(now: Prediction) -> list[Change]:
+    """The partitions, and the index, in which most ports are full members. One that works is the site's choice."""
+    if not now.outsiders:
+        return []
+    full = {end: [one for one in table(end) or [] if one.key & FULL] for end in now.partitions}
+    reason = "in this partition the ports are full members"
+
+    def naming(key: int, node: Node) -> Edits:
+        indexes = [one.index for lane in node.lanes for one in full.get(lane.endpoint, []) if one.key == key]
+        if BY_VALUE in node.parameters and (len(set(indexes)) > 1 or node.selection.partition.value is not None):
+            return {BY_VALUE: f"{key:#06x}"}
+        return {BY_INDEX: str(mode(indexes))} if indexes else {}
+
+    keys = Counter(one.key for own in full.values() for one in own).most_common(2)
+    found = [edit(now, "partition", reason, partial(naming, key)) for key, _ in keys]
+    if keys and keys[0][1] < len(full):  # each rail may have a partition of its own
+        index = mode(one.index for own in full.values() for one in own)
+        found.append(edit(now, "partition", reason, {BY_INDEX: str(index)}))
+    return found
+
+
 def link_knobs(now: Prediction, shape: Topology) -> list[list[Change]]:
     """Whatever decides whether two cabled hosts connect. These interact, so the search tries them together."""
     facing = "NCCL must pick the port that faces each peer"
@@ -181,6 +209,7 @@ def link_knobs(now: Prediction, shape: Topology) -> list[list[Change]]:
         ],
         devices(now),
         gid_choices(now),
+        partitions(now),
         [edit(now, "transport", "", {"NCCL_IB_DISABLE": None, "NCCL_NET": None})],
         [edit(now, "channels", "", {"NCCL_MAX_NCHANNELS": None})],
         [edit(now, "unmodelled", "", dict.fromkeys(HAND_MADE))],

@@ -9,15 +9,16 @@ from msgspec import Struct
 
 from inspector.fabric.affinity import auxiliary
 from inspector.fabric.links import FEW_HOSTS, Fabric
-from inspector.fabric.paths import Status, Verdict, path
+from inspector.fabric.paths import Status, Verdict, path, worst
 from inspector.fabric.ports import Endpoint
-from inspector.nccl import algorithms, bootstrap
+from inspector.nccl import algorithms, bootstrap, partitions
 from inspector.nccl import classes as equal
 from inspector.nccl.agreement import disagreements
 from inspector.nccl.node import Node
 from inspector.nccl.routing import Hop, hop, unforeseeable
 from inspector.nccl.settings import PREFIX_LENGTH, Differences, Edits, Settings
 from inspector.nccl.wiring import Hardware, Lane, Wiring
+from inspector.snapshot.facts import Pkey
 from inspector.snapshot.run import OPERATIONS, Operation
 
 Outcome = Literal["connects", "fails", "depends", "tcp"]
@@ -83,7 +84,11 @@ class Model:
         return equal.of_hosts(self.fabric, self.settings)
 
     def _judge(self, first: Lane, second: Lane) -> Verdict:
-        return path(self.fabric, first.endpoint, first.gid, second.endpoint, second.gid)
+        own, other = first.endpoint, second.endpoint
+        verdict = path(self.fabric, own, first.gid, other, second.gid)
+        if verdict is Verdict.DIRECT and not own.roce and (own in self.auxiliary) != (other in self.auxiliary):
+            verdict = Verdict.SUBNET_UNKNOWN  # storage usually has a fabric of its own, with the same defaults
+        return worst(verdict, partitions.admits(first.pkey, second.pkey))
 
     def _node(self, name: str, edits: Differences, upgraded: bool) -> Node:
         settings = self.settings[name].edited(dict(edits)) if edits else self.settings[name]
@@ -190,6 +195,16 @@ class Prediction:
         for sender, receiver in self._joined(pattern):
             pairs.setdefault((self.peers[sender][0], self.peers[receiver][0]), (sender, receiver))
         return self._hops(pattern, pairs.values())
+
+    @cached_property
+    def partitions(self) -> dict[Endpoint, Pkey | None]:
+        """Of the ports that are there for the GPUs."""
+        spare = self.model.auxiliary
+        return {lane.endpoint: lane.pkey for node in self.known for lane in node.lanes if lane.endpoint not in spare}
+
+    @cached_property
+    def outsiders(self) -> list[Endpoint]:
+        return partitions.outsiders(self.partitions)
 
     @cached_property
     def refused(self) -> dict[str, tuple[str, str]]:

@@ -6,6 +6,7 @@ from typing import Literal
 from inspector.fabric.affinity import beside
 from inspector.fabric.ports import Endpoint
 from inspector.nccl.gids import GidRule
+from inspector.nccl.partitions import PartitionRule
 from inspector.nccl.settings import PREFIX_LENGTH, ROUTING, Settings
 from inspector.nccl.wiring import Hardware, Nic, Selection, Steering, Wiring
 from inspector.nccl.wiring import Lane as Lane
@@ -15,6 +16,7 @@ from inspector.versions import numbers
 FIRST_WITH_ROUTING = (2, 30, 7)
 PORT_ORDER_SINCE = (2, 32)  # seen in the logs of the wheels
 MOST_FUSED = 4
+SPARK_SLOTS = 2  # a host with NICs in more slots, whose GPUs could not be read, is taken to have several
 INTRA = "NCCL_NET_DISABLE_INTRA"
 DEFAULT_PLUGIN = "libnccl-net.so"
 
@@ -102,10 +104,11 @@ class Node:
     def offered(self) -> list[Endpoint]:
         return self.hardware.offered
 
-    @property
+    @cached_property
     def selection(self) -> Selection:
         by_pci = self.version >= (2, 29, 7) and self.settings.number("NCCL_IB_DEVICE_PCI_ORDER", 1) != 0
-        return Selection(self.settings.text("NCCL_IB_HCA"), by_pci, GidRule.of(self.settings, self.version))
+        gid, partition = GidRule.of(self.settings, self.version), PartitionRule.of(self.settings, self.parameters)
+        return Selection(self.settings.text("NCCL_IB_HCA"), by_pci, gid, partition)
 
     @cached_property
     def lanes(self) -> tuple[Lane, ...]:
@@ -192,7 +195,10 @@ class Node:
     @property
     def keeps_rail(self) -> bool:
         """One GPU enters and leaves a channel by the same device. Several may not, unless NCCL_CROSS_NIC=0."""
-        return len(self.host.gpus) <= 1 or (self.settings.number("NCCL_CROSS_NIC", 2) == 0 and not self.may_split)
+        cuda = self.host.known.cuda if self.host.known else None
+        uncounted = isinstance(cuda, Unreadable) and len({lane.endpoint.pci_slot for lane in self.lanes}) > SPARK_SLOTS
+        one_gpu = len(self.host.gpus) <= 1 and not uncounted
+        return one_gpu or (self.settings.number("NCCL_CROSS_NIC", 2) == 0 and not self.may_split)
 
     @cached_property
     def foreign(self) -> str | None:

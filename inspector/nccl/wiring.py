@@ -8,18 +8,20 @@ from msgspec import Struct
 from inspector.fabric.affinity import beside, shared_bridges
 from inspector.fabric.ports import Endpoint
 from inspector.nccl.gids import GidRule, gid_of
+from inspector.nccl.partitions import PartitionRule
 from inspector.nccl.settings import NameFilter
-from inspector.snapshot.facts import Gid, Host, Verbs
+from inspector.snapshot.facts import Gid, Host, Pkey, Verbs
 
 MOST_PORTS = 32  # MAX_IB_DEVS
 
 
 class Lane(Struct, frozen=True, cache_hash=True):
-    """A port with the GID that NCCL takes from it."""
+    """A port with the GID and the partition that NCCL takes from it."""
 
     endpoint: Endpoint
     index: int
     gid: Gid | None
+    pkey: Pkey | None  # None if the table could not be read
 
     def __str__(self) -> str:
         if not self.endpoint.roce:
@@ -45,9 +47,10 @@ class Selection(Struct, frozen=True):
     names: str  # NCCL_IB_HCA
     by_pci: bool
     gid: GidRule
+    partition: PartitionRule
 
     def lane(self, end: Endpoint) -> Lane:
-        return Lane(end, *gid_of(end, self.gid))
+        return Lane(end, *gid_of(end, self.gid), self.partition.slot(end))
 
 
 class Steering(Struct, frozen=True, kw_only=True):

@@ -86,6 +86,7 @@ def infiniband(*hosts):
     for number, host in enumerate(hosts):
         for device in host.devices:
             device.ports[0].link_layer, device.ports[0].gids = "InfiniBand", [Gid(0, f"fe80::{number + 1}", None)]
+            device.ports[0].sm_lid = 1
 
 
 def vlans(*hosts):

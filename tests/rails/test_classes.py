@@ -10,16 +10,9 @@ from inspector.nccl.model import Model
 from inspector.snapshot.facts import Route, Rule, Unreached, Unreadable
 from inspector.snapshot.run import Run
 from tests import facts
-from tests.datacentre import cluster, device, interface, pull_cable, readdress
+from tests.datacentre import device, interface, pull_cable, readdress, two_rails
 
 SIZE, ODD = 18, 11
-
-
-def two_rails(size=SIZE, **settings):
-    snapshot = cluster(size, CROSS_NIC=0, **settings)
-    for host in snapshot.hosts:
-        del host.devices[2:], host.gpus[2:], host.known.verbs.devices[2:], host.network.interfaces[4:]
-    return snapshot
 
 
 def setting(name, value):
@@ -52,7 +45,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_classes_agree_with_every_pair(name):
-    snapshot, (fault, code) = two_rails(version="2.28.9"), FAULTS[name]
+    snapshot, (fault, code) = two_rails(SIZE, CROSS_NIC=0, version="2.28.9"), FAULTS[name]
     fault(snapshot.hosts[ODD])
     folded, whole = (Model(Fabric(snapshot)).predict() for _ in range(2))
     whole.folded = False
@@ -64,9 +57,8 @@ def test_classes_agree_with_every_pair(name):
 
 
 def test_subnet_aware_routing_tells_hosts_apart_by_their_own_addresses():
-    snapshot = two_rails(IB_SUBNET_AWARE_ROUTING=1)
+    snapshot = two_rails(SIZE, IB_SUBNET_AWARE_ROUTING=1)
     for host in snapshot.hosts:
-        del host.env["NCCL_CROSS_NIC"]
         host.gpus[:] = [replace(gpu, nvlinks=0, nvswitch=False) for gpu in host.gpus]
     assert Case(Run(snapshot)).now.operations["all_to_all"] == "connects"
     for rail in (0, 1):  # on the rail, but outside the 24 bits that NCCL compares
@@ -76,7 +68,7 @@ def test_subnet_aware_routing_tells_hosts_apart_by_their_own_addresses():
 
 def test_the_work_on_pairs_does_not_grow_with_the_hosts():
     def paths_judged(size):
-        case = Case(Run(two_rails(size)))
+        case = Case(Run(two_rails(size, CROSS_NIC=0)))
         pull_cable(case.hosts[ODD], 1)
         case = Case(case.run)
         assert case.block.common and "fails" in case.now.operations.values()

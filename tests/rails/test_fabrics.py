@@ -6,10 +6,10 @@ from msgspec.structs import replace
 from inspector.checks.case import Case
 from inspector.inventory.model import Variable
 from inspector.report.environment import as_data, with_block
-from inspector.snapshot.facts import Device, Gid, Interface, Plugin, Port, Route, Verbs
+from inspector.snapshot.facts import Device, Gid, Interface, Plugin, Port, Route, Unreadable, Verbs
 from inspector.snapshot.run import Run
 from tests import facts
-from tests.datacentre import RAILS, cluster, device, interface, pull_cable, readdress
+from tests.datacentre import RAILS, cluster, device, interface, pull_cable, readdress, two_rails
 
 OWN_PORTS = "=" + ",".join(name for name, *_ in RAILS)
 
@@ -162,6 +162,19 @@ def test_vlans_bonds_and_pods_connect_and_a_pinned_index_is_caught(first, kind):
     assert {lane.index for lane in Case(Run(snapshot)).now.known[0].lanes} == {first + 3}
     snapshot.hosts[1].env["NCCL_IB_GID_INDEX"] = Variable("1", "hosts.yaml")
     assert raised(snapshot) == ("not-ready", {"gid-index": "1"})
+
+
+def test_a_vlan_on_one_side_only_is_not_trusted():
+    snapshot = two_rails(2, CROSS_NIC=0)
+    move_to(snapshot.hosts[0], 1, "net1", 2, kind="vlan", vlan=7)
+    assert set(Case(Run(snapshot)).now.operations.values()) == {"depends"}
+
+
+def test_rails_are_not_said_to_connect_for_gpus_that_could_not_be_counted():
+    snapshot = cluster(2)
+    for host in snapshot.hosts:
+        host.known.cuda = Unreadable("the driver hangs")
+    assert "connects" not in Case(Run(snapshot)).now.operations.values()
 
 
 def test_idle_virtual_functions_are_left_out():

@@ -1,0 +1,199 @@
+"""What the diagram says of each host, port and link. Only what a test has passed is `good`."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from inspector.checks.finding import Finding, grouped, unique
+from inspector.checks.speeds import figure
+from inspector.fabric.paths import Verdict
+from inspector.report.links import LinkResult, LinksReport
+from inspector.report.model import End, Link, Port, Report, Topology
+from inspector.report.terminal import outcome
+
+State = Literal["error", "warning", "unknown", "idle", "plain", "good"]
+STATES: tuple[State, ...] = get_args(State)  # the worst first
+# The findings that are about ports, and name them in their evidence.
+PORT_FAULTS = {
+    "port-down": "down", "port-unaddressed": "no address", "duplicate-address": "duplicate",
+    "subnet-overlap": "overlap", "mtu-mismatch": "MTU", "cable-mismatch": "miscabled", "slow-link": "slow",
+    "link-errors": "errors",
+}  # fmt: skip
+DEFECTS = {
+    "absent": "missing", "closed": "closed", "down": "down", "bare": "no address", "astray": "off subnet",
+    "unrouted": "no route",
+}  # fmt: skip
+MEANINGS = {verdict.label: verdict.meaning for verdict in Verdict}
+
+
+def worst(states: Iterable[State]) -> State:
+    return min(states, key=STATES.index, default="plain")
+
+
+@dataclass(eq=False)
+class Wire:
+    """A cable, or a switch."""
+
+    link: Link
+    sockets: list["Socket"] = field(default_factory=list)
+    rates: list[float] = field(default_factory=list)
+
+    @property
+    def cable(self) -> bool:
+        return len(self.sockets) == 2
+
+    @property
+    def state(self) -> State:
+        """One bad port does not condemn a switch."""
+        state = worst(socket.state for socket in self.sockets)
+        return state if self.cable or state == "good" else "plain"
+
+    @property
+    def style(self) -> str:
+        return f"wire {self.state}{'' if self.link.measured else ' inferred'}"
+
+    @property
+    def lines(self) -> list[str]:
+        subnets = ["InfiniBand"] if self.link.infiniband else self.link.subnets or ["no address"]
+        shown = subnets if len(subnets) <= 3 else [*subnets[:2], f"+{len(subnets) - 2} more"]
+        rates = unique(map(figure, (min(self.rates), max(self.rates)))) if self.rates else []
+        return [*shown, *([f"{'-'.join(rates)} Gb/s"] if rates else [])]
+
+
+@dataclass(eq=False)
+class Socket:
+    port: Port
+    state: State
+    note: str = ""
+    wire: Wire | None = None
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.port.devices))
+
+    @property
+    def at_fault(self) -> bool:
+        return self.state in ("error", "warning")
+
+    @property
+    def marked(self) -> bool:
+        return self.state not in ("plain", "idle")
+
+    @property
+    def tip(self) -> str:
+        lines = [" ".join([name, *addresses]) for name, addresses in self.port.devices.items()]
+        return "\n".join(filter(None, [self.port.host, *lines, self.note]))
+
+    def blame(self, state: State, note: str) -> None:
+        if STATES.index(state) < STATES.index(self.state):
+            self.state, self.note = state, note
+
+
+@dataclass(eq=False)
+class Node:
+    name: str
+    state: State = "plain"
+    notes: list[str] = field(default_factory=list)
+    ranks: list[int] = field(default_factory=list)
+    sockets: list[Socket] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Failure:
+    ends: tuple[End, End]
+    label: str
+    reason: str
+    used_by: str
+
+
+def severity(finding: Finding) -> State:
+    return "error" if finding.severity == "error" else "warning"
+
+
+def failures(report: Report) -> Iterator[Failure]:
+    for one in report.failing_connections:
+        label, reason = one.verdict.replace("-", " "), MEANINGS.get(one.verdict, one.verdict)
+        yield Failure((one.sender, one.receiver), label, reason, ", ".join(one.used_by))
+    for link in report.links if isinstance(report, LinksReport) else ():
+        ends = link.ends[0], link.ends[1]
+        if link.cabling == "mismatch":
+            yield Failure(ends, "miscabled", "the two ports share a subnet, but no cable", "")
+        elif link.write == "failed":
+            yield Failure(ends, "write failed", "an RDMA write was tried, and failed", "")
+
+
+class Scene:
+    def __init__(self, report: Report, topology: Topology) -> None:
+        self.topology, self.failures = topology, list(failures(report))
+        self.nodes = {name: Node(name) for name in [*report.hosts, *topology.order]}
+        self.places = {name: at for at, name in enumerate(self.nodes)}
+        self.wires = [Wire(link) for link in topology.links]
+        self._sockets: dict[tuple[str, str], Socket] = {}
+        self._plug_in()
+        findings = [one for one in report.findings if one.severity != "info"]
+        self._judge_hosts(report, findings)
+        if isinstance(report, LinksReport):
+            self._judge_tests(report)
+        self._judge_ports(findings)
+
+    def _plug_in(self) -> None:
+        wires = {(host, name): wire for wire in self.wires for host, own in wire.link.ports.items() for name in own}
+        for port in self.topology.ports:
+            socket = Socket(port, "plain") if port.up else Socket(port, "idle", "down")
+            socket.wire = next((wires[port.host, name] for name in port.devices if (port.host, name) in wires), None)
+            if socket.wire:
+                socket.wire.sockets.append(socket)
+            self.nodes[port.host].sockets.append(socket)
+            if port.defect != "absent":
+                self._sockets |= {(port.host, name): socket for name in port.devices}
+
+    def _judge_hosts(self, report: Report, findings: list[Finding]) -> None:
+        named = grouped((host, one) for one in findings for host in one.hosts)
+        ranks = grouped((rank.host, rank) for rank in report.ranks)
+        unread, doubted = set(self.topology.unread), {host for gap in report.unknown for host in gap.hosts}
+        ran = report.verdict == "ready" and report.live_run == "done"
+        for name, node in self.nodes.items():
+            own, results = named.get(name, []), unique(map(outcome, ranks.get(name, [])))
+            states = [severity(one) for one in own if name not in unread or one.severity == "error"]
+            node.ranks, node.notes = [rank.rank for rank in ranks.get(name, [])], unique(one.code for one in own)
+            if name in unread or name in doubted:
+                states.append("unknown")
+                node.notes.append("ports not inspected" if name in unread else "not fully inspected")
+            elif not own:
+                node.notes = [one for one in results if one not in ("ok", "not run")][:1]
+            node.state = worst([*states, "good" if ran and results == ["ok"] else "plain"])
+
+    def _judge_tests(self, report: LinksReport) -> None:
+        def passed(link: LinkResult) -> bool:
+            return link.write == "ok" and not link.slow and link.cabling != "mismatch"
+
+        ends = ((self._sockets.get((end.host, end.device)), link) for link in report.links for end in link.ends)
+        for socket, links in grouped(ends).items():
+            if not socket:
+                continue
+            if all(map(passed, links)):
+                socket.state = "good"
+            elif all(link.write == "failed" for link in links) and self.nodes[socket.port.host].state == "error":
+                socket.blame("error", "no write")
+            if socket.wire:
+                socket.wire.rates += [rate for link in links for rate in link.gbps if rate is not None]
+        for node in self.nodes.values():
+            states = {socket.state for socket in node.sockets if socket.port.up}
+            if report.verdict == "ready" and node.state == "plain" and states == {"good"}:
+                node.state = "good"
+
+    def _judge_ports(self, findings: list[Finding]) -> None:
+        for node in self.nodes.values():
+            for socket in node.sockets:
+                if defect := socket.port.defect:
+                    socket.blame("error" if node.state == "error" else "warning", DEFECTS.get(defect, defect))
+        for finding in (one for one in findings if one.code in PORT_FAULTS):
+            hosts, evidence = set(finding.hosts), "\n".join(finding.evidence)
+            for (host, name), socket in self._sockets.items():
+                if host not in hosts:
+                    continue
+                if f"{host} {name}" in evidence and re.search(rf"(?<!\S){re.escape(f'{host} {name}')}\b", evidence):
+                    socket.blame(severity(finding), PORT_FAULTS[finding.code])
+                elif socket.state == "good" and f"{host} " not in evidence:  # it may be the one, and left out
+                    socket.state = "plain"

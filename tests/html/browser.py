@@ -3,8 +3,6 @@
 import shutil
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
-
 FLAGS = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
 
 
@@ -14,6 +12,8 @@ def program():
 
 @contextmanager
 def new_page(**options):
+    from playwright.sync_api import sync_playwright  # slow to import, and most runs need no browser
+
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program(), args=FLAGS)
         try:

@@ -2,11 +2,13 @@
 
 from functools import cache
 from importlib.resources import as_file, files
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
 from inspector.checks.case import Case
-from inspector.report import bench
+from inspector.report import bench, verify
 from inspector.report.build import build
 from inspector.snapshot import store
 from inspector.snapshot.facts import Snapshot, Unreached
@@ -14,6 +16,7 @@ from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
 from tests import datacentre, facts
 from tests.bench.constructed import measured
 from tests.fabric import measurements
+from tests.hang import constructed as hang
 from tests.lab.fabrics import HALVES
 from tests.logs import constructed as logs
 
@@ -52,6 +55,29 @@ def rails(size, plan="isolated", **settings):
     snapshot = datacentre.cluster(size, plan, **settings)
     datacentre.pull_cable(snapshot.hosts[size // 3], 2)
     return snapshot
+
+
+def many_odd():
+    """More kinds of host than the diagram has rows."""
+    snapshot = datacentre.cluster(40, "infiniband")
+    for number in range(28):
+        for rail in (number % 8, (number + 1 + number // 8) % 8):
+            datacentre.pull_cable(snapshot.hosts[number], rail)
+    return snapshot
+
+
+def odd_ports():
+    snapshot = datacentre.cluster(6, CROSS_NIC=0)
+    snapshot.hosts[0].devices.remove(datacentre.device(snapshot.hosts[0], 1))
+    datacentre.readdress(snapshot.hosts[2], 4, "10.99.0.3/16")
+    datacentre.readdress(snapshot.hosts[4], 6, None)
+    return snapshot
+
+
+def hung():
+    with TemporaryDirectory() as folder:
+        calls = [[hang.call(), hang.stuck("broadcast" if rank == 2 else "all_reduce")] for rank in range(4)]
+        return hang.report(hang.write_dumps(Path(folder), calls))
 
 
 def passed(snapshot):
@@ -115,6 +141,8 @@ MAKERS = {
     "cross-rail": lambda: datacentre.cluster(4, storage=True, nvlinks=0),
     "infiniband": lambda: unreached(rails(20, "infiniband"), 11),
     "routed": lambda: rails(20, "routed"),
+    "odd-ports": odd_ports,
+    "many-odd": many_odd,
     "long-ring": lambda: renamed(ring(4), LONG),
     "long-rails": lambda: renamed(rails(10), LONG),
     "hostile": lambda: renamed(ring(3), HOSTILE),
@@ -122,6 +150,8 @@ MAKERS = {
     "failed-write": failed_write,
     "bench": lambda: troubled_bench(4),
     "long-bench": lambda: troubled_bench(16, LONG),
+    "hang": hung,
+    "verify": lambda: verify.build(Case(Run(facts.snapshot("ring4-sar-ring-mixed-old"))), False),
     "logs": lambda: logs.report(*logs.healthy(2, network="Socket")),
 }
 

@@ -63,7 +63,7 @@ def fitted(text: str, most: int) -> str:
 def wrapped(text: str, most: int, lines: int = 4) -> list[str]:
     """Breaks after a dot or a hyphen where it can."""
     pieces = [""]
-    for word in (part for word in re.split(r"(?<=[.-])", flat(text)) for part in chop_cells(word, most)):
+    for word in (part for one in re.split(r"(?<=[.-])", flat(text)) for part in chop_cells(one, most)):
         if cell_len(pieces[-1] + word) > most:
             pieces.append("")
         pieces[-1] += word

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
+from statistics import mode
 
 from inspector.checks.finding import grouped, unique
 from inspector.report.html.canvas import Box, Canvas, fitted, label_size, width_of
@@ -23,7 +24,7 @@ class Column:
 
     @property
     def name(self) -> str:
-        return Counter(socket.name for socket in self.sockets.values()).most_common(1)[0][0]
+        return mode(socket.name for socket in self.sockets.values())
 
 
 def columns_of(scene: Scene) -> list[Column]:
@@ -58,8 +59,8 @@ def columns_of(scene: Scene) -> list[Column]:
     # The first host may lack a rail, so a column's place is where most hosts have its port.
     places = {one: at for node in scene.nodes.values() for at, one in enumerate(node.sockets)}
     ordered = list(found.values())
-    if len(scene.nodes) > UNFOLDED:
-        ordered.sort(key=lambda one: Counter(map(places.get, one.sockets.values())).most_common(1)[0][0] or 0)
+    if len(ordered) > FEW_COLUMNS:
+        ordered.sort(key=lambda one: mode(places[socket] for socket in one.sockets.values()))
     return [column for own in grouped((one.net, one) for one in ordered).values() for column in own]
 
 
@@ -187,26 +188,26 @@ class Grid:
         pitch = self.pitch(narrow, levels) if named else max(26, min(44, room / count))
         captions = list(self.captions(room + 12 if narrow else CAPTION, named))
         width = (max(room, pitch * count) if narrow else label + pitch * count) + 12
-        left = MARGIN + width - 6 - pitch * count
-        canvas = Canvas(width + max(beside, pitch / 2 * (levels > 1)) + 2 * MARGIN)
+        x = MARGIN + (0 if narrow else beside)
+        left, canvas = x + width - 6 - pitch * count, Canvas(width + beside + pitch / 2 * (levels > 1) + 2 * MARGIN)
         tops = self.draw_heads(canvas, left, pitch, levels) if named else self.draw_upright_heads(canvas, left, pitch)
         y, cards, bands, hidden = max(tops, default=0) + 22, [], [], []
         for row, caption in zip(self.rows, captions, strict=True):
             lines = max((len(self.lines(row, one, narrow)) if named else 1 for _, one in self.cells(row)), default=0)
             band = 15 * lines + 31 if lines else 0
-            card = Box(MARGIN, y, width, caption.height + band if narrow else max(caption.height, band))
+            card = Box(x, y, width, caption.height + band if narrow else max(caption.height, band))
             if row[1:]:  # a stack of cards
                 canvas.rect(Box(card.x + 6, y + 5, width - 12, card.height), f"host {caption.state}", 10)
             canvas.rect(card, f"host {caption.state}", 10, caption.tip)
             caption.draw(canvas, card.x, y + (0 if narrow else (card.height - caption.height) / 2))
             cards.append(card)
             bands.append(Box(left, card.bottom - band, 0, band) if narrow else Box(left, y, 0, card.height))
-            hidden += [Box(MARGIN, y, width, caption.height - 2)] * narrow
+            hidden += [card._replace(height=caption.height - 2)] * narrow
             y += card.height + 18
         self.draw_wires(canvas, pitch, tops, bands, hidden)
         for row, box in zip(self.rows, bands, strict=True):
             self.draw_ports(canvas, row, box, pitch, narrow, named)
         canvas.taken += cards
-        bows_beside(canvas, self.arcs, cards, narrow)
+        bows_beside(canvas, self.arcs, hidden or cards, narrow)
         canvas.height = y - 6
         return canvas

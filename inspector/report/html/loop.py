@@ -84,14 +84,16 @@ def draw_socket(canvas: Canvas, socket: Socket, box: Box) -> None:
         canvas.text(box.right - 8, y, fitted(said, room - cell_len(name) - 1), f"last {style}")
 
 
-def draw_card(canvas: Canvas, box: Box, caption: Caption, top: Socket | None, bottom: Socket | None) -> None:
+def draw_card(canvas: Canvas, box: Box, caption: Caption, top: Socket | None, bottom: Socket | None) -> Box:
+    """Returns the part between the ports."""
     canvas.rect(box, f"host {caption.state}", 10, caption.tip)
     for socket, y in ((top, box.y + 5), (bottom, box.bottom - 5 - strip_height(bottom))):
         if socket:
             draw_socket(canvas, socket, Box(box.x + 5, y, box.width - 10, strip_height(socket)))
-    free = box.height - strip_height(top) - strip_height(bottom) - caption.height
-    caption.draw(canvas, box.x, box.y + strip_height(top) + free / 2)
+    between = box._replace(y=box.y + strip_height(top), height=box.height - strip_height(top) - strip_height(bottom))
+    caption.draw(canvas, box.x, between.centre[1] - caption.height / 2)
     canvas.taken.append(box)
+    return between
 
 
 def wire_lines(wire: Wire) -> list[str]:
@@ -124,7 +126,7 @@ def draw_loose_end(canvas: Canvas, socket: Socket | None, x: float, y: float, di
 def across(first: Box, second: Box) -> Curve:
     """From a card on the left to one on the right."""
     (_, here), (_, there), middle = first.centre, second.centre, (first.right + second.x) / 2
-    lean = max(-12, min(12, there - here))
+    lean = max(-12, min(12, there - here)) if abs(there - here) > 40 else 0
     here, there = here + lean, there - lean
     return (first.right, here), (middle, here), (middle, there), (second.x, there)
 
@@ -134,7 +136,7 @@ def draw_inner_arcs(canvas: Canvas, arcs: list[Arc], boxes: list[Box]) -> None:
         first, second = sorted((boxes[arc.first], boxes[arc.second]))
         if first.x != second.x:
             return across(first, second)
-        neighbours = second.y - first.bottom < first.height
+        neighbours = not any(box.x == first.x and first.y < box.y < second.y for box in boxes)
         return bow(first, second, 1 if first.x == MARGIN else -1, 34 if neighbours else 130)
 
     draw_arcs(canvas, {arc: curve(arc) for arc in arcs})
@@ -182,14 +184,15 @@ def draw(scene: Scene, route: list[Stop], narrow: bool) -> Canvas:
         elif wire:
             level = high if upward[at] else low
             draw_wire(canvas, wire, [(x, y), (x, level), (far_x, level), (far_x, far_y)], ((x + far_x) / 2, level))
+    middles = []
     for stop, caption, box, up in zip(route, captions, boxes, upward, strict=True):
         above, below = (stop.after, stop.before) if up else (stop.before, stop.after)
         draw_loose_end(canvas, above, box.centre[0], box.y, -1)
         draw_loose_end(canvas, below, box.centre[0], box.bottom, 1)
-        draw_card(canvas, box, caption, above, below)
+        middles.append(draw_card(canvas, box, caption, above, below))
     if narrow:
-        bows_beside(canvas, arcs, boxes, narrow)
+        bows_beside(canvas, arcs, middles, narrow)
     else:
-        draw_inner_arcs(canvas, arcs, boxes)
+        draw_inner_arcs(canvas, arcs, middles)
     canvas.height = max(box.bottom for box in canvas.taken) + 12
     return canvas

@@ -61,8 +61,7 @@ def arcs_between(failures: Sequence[Failure], cards: Mapping[str, int]) -> list[
 def bow(first: Box, second: Box, side: int, reach: float) -> Curve:
     """Out of one side of a card, and into the same side of one below it. Longer bows enclose shorter ones."""
     x = first.right if side > 0 else first.x
-    apart = (second.centre[1] - first.centre[1]) / first.height
-    inset = min(first.height, second.height) * (0.3 / max(apart, 1) if apart else -0.25)
+    inset = min(first.height, second.height) * (-0.25 if first == second else min(0.36, 14 / reach))
     top, bottom, far = first.centre[1] + inset, second.centre[1] - inset, x + side * reach * 4 / 3
     return (x, top), (far, top), (far, bottom), (x, bottom)
 
@@ -78,7 +77,7 @@ def along(curve: Curve) -> Iterator[Point]:
 def free_place(canvas: Canvas, points: Sequence[Point], size: Point, avoided: Sequence[Point]) -> Box | None:
     for box in (Box.around(*point, *size) for point in points):
         covers = (box.x - 3 < x < box.right + 3 and box.y - 3 < y < box.bottom + 3 for x, y in avoided)
-        if box.right < canvas.width and not any(map(box.meets, canvas.taken)) and not any(covers):
+        if 0 < box.x < canvas.width - box.width and not any(map(box.meets, canvas.taken)) and not any(covers):
             return box
     return None
 
@@ -105,9 +104,10 @@ def room_beside(arcs: Sequence[Arc], narrow: bool) -> float:
 
 
 def bows_beside(canvas: Canvas, arcs: Sequence[Arc], cards: Sequence[Box], narrow: bool) -> None:
-    """To the right of a column of cards."""
+    """Beside a column of cards. In a wide one that is on the left, by the names, where they point at no port."""
     spans, room = sorted({arc.second - arc.first for arc in arcs}), room_beside(arcs, narrow)
     least, most = (22, room - 8) if narrow else (66, room - 62)
     reach = {span: least + (most - least) * at / max(1, len(spans) - 1) for at, span in enumerate(spans)}
-    curves = {arc: bow(cards[arc.first], cards[arc.second], 1, reach[arc.second - arc.first]) for arc in arcs}
+    side = 1 if narrow else -1
+    curves = {arc: bow(cards[arc.first], cards[arc.second], side, reach[arc.second - arc.first]) for arc in arcs}
     draw_arcs(canvas, curves, worded=not narrow)

@@ -36,11 +36,11 @@ def time_by_size(curve: Curve) -> Figure:
     fit = [(one.size, curve.fit.latency + one.size / curve.fit.bandwidth) for one in samples] if curve.fit else []
     frame = Frame(axes.sizes([one.size for one in samples]), axes.times([time for _, time in low + high + fit]))
     frame.line(low + high[::-1], "band")
-    if fit:
-        frame.line(fit, "guide")
     frame.series(
         {(one.size, one.seconds.median): f"{amount(one.size)}: {duration(one.seconds.median)}" for one in samples}
     )
+    if fit:
+        frame.line(fit, "guide")
     note = "Medians, with the quartiles shaded." + " The dashed line is the fit." * bool(fit)
     return Figure("Time against size", frame.canvas, note)
 

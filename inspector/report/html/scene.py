@@ -113,8 +113,8 @@ def severity(finding: Finding) -> State:
 
 def failures(report: Report) -> Iterator[Failure]:
     for one in report.failing_connections:
-        label, reason = one.verdict.replace("-", " "), MEANINGS.get(one.verdict, one.verdict)
-        yield Failure((one.sender, one.receiver), label, reason, ", ".join(one.used_by))
+        label = one.verdict.replace("-", " ").replace("gid", "GID").replace("arp", "ARP")
+        yield Failure((one.sender, one.receiver), label, MEANINGS.get(one.verdict, label), ", ".join(one.used_by))
     for link in report.links if isinstance(report, LinksReport) else ():
         ends = link.ends[0], link.ends[1]
         if link.cabling == "mismatch":

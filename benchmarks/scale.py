@@ -1,4 +1,4 @@
-"""CPU time and peak memory of the report and of `inspect env` on 1,024 constructed hosts, beside 102.
+"""CPU time and peak memory of four commands on 1,024 constructed hosts, beside 102.
 
 python -m benchmarks.scale [--only NAME] [--repeats 3]
 """
@@ -12,7 +12,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 SMALL, LARGE = 102, 1024
-COMMANDS = {"report": ["cluster"], "env": ["env"]}
+PLAN = ["plan", "--engine", "megatron", "--tp", "8", "--pp", "2"]
+COMMANDS = {"report": ["cluster"], "env": ["env"], "links": ["links"], "plan": PLAN}
 FABRICS = ("isolated", "faulty", "infiniband", "routed", "leaves")
 
 
@@ -20,6 +21,7 @@ def write(fabric: str, size: int, path: Path) -> None:
     from inspector.snapshot import store
     from inspector.snapshot.run import Run
     from tests import datacentre
+    from tests.fabric import measurements
 
     if fabric == "faulty":
         snapshot = datacentre.cluster(size, CROSS_NIC=0)
@@ -27,6 +29,7 @@ def write(fabric: str, size: int, path: Path) -> None:
     else:
         snapshot = datacentre.cluster(size, fabric)
     store.save(Run(snapshot), path)
+    store.save(Run(measurements.passed(snapshot, 390.0)), path.with_suffix(".links"))
 
 
 def measure(arguments: list[str]) -> tuple[float, float]:
@@ -54,7 +57,8 @@ def main() -> None:
             paths = [Path(folder, f"{size}.json") for size in (SMALL, LARGE)]
             list(pool.map(write, [fabric] * 2, (SMALL, LARGE), paths))
             for name, command in COMMANDS.items():
-                small, large = (min(measure([*command, str(path)]) for _ in range(options.repeats)) for path in paths)
+                files = [path.with_suffix(".links") if name == "links" else path for path in paths]
+                small, large = (min(measure([*command, str(file)]) for _ in range(options.repeats)) for file in files)
                 cells = [f"{seconds:.1f} s, {megabytes:.0f} MB" for seconds, megabytes in (small, large)]
                 cells += [f"{after / before:.1f} x" for before, after in zip(small, large, strict=True)]
                 print(f"| {' | '.join([fabric, name, *cells])} |", flush=True)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 
 from inspector.checks import paste
 from inspector.checks.case import Case
@@ -143,6 +144,8 @@ def overlaps(case: Case) -> Iterator[Finding]:
         subnets = [(network, name) for network, name in subnets if name == netdev(ports[name])]
         every = [*subnets, *case.fabric.other_subnets(host.name)]
         spans = [(net.version, int(net.network_address), int(net.broadcast_address), name) for net, name in every]
+        if all(a[0] != b[0] or a[2] < b[1] for a, b in pairwise(sorted(spans))):
+            continue
         for (network, name), (version, low, high, _) in zip(subnets, spans, strict=False):
             sharing = [
                 other for family, first, last, other in spans if family == version and first <= high and low <= last

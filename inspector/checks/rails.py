@@ -56,12 +56,12 @@ def astray(own: list[Defect], error: bool) -> Finding:
     )
 
 
-def twins(own: list[Defect], error: bool) -> Finding:
+def twins(own: list[Defect]) -> Finding:
     hosts = unique(one.host for one in own)
     pairs = ((*sorted(map(str, (one.end, one.fellow))), one.fellow.lid) for one in own)
     return Finding(
         code="cable-mismatch",
-        severity="error" if error else "warning",
+        severity="error",
         hosts=hosts,
         message=f"Ports of one rail on {listed(hosts)} have the same LID, so they are in different InfiniBand subnets.",
         evidence=capped("{} and {} both have LID {}".format(*words) for words in pairs),
@@ -136,7 +136,9 @@ def check(case: Case) -> Iterator[Finding]:
             yield links.port_unaddressed(case, ends, "unlike the rest of their rail", error)
         elif kind == "partition":
             yield partitions.outside(case, ends, error)
-        elif worded := {"absent": absent, "closed": closed, "mode": wrong_mode, "twin": twins}.get(kind):
+        elif kind == "twin":
+            yield twins(own)
+        elif worded := {"absent": absent, "closed": closed, "mode": wrong_mode}.get(kind):
             yield worded(own, error)
         elif not links.miscabled(case):
             yield astray(own, error) if kind == "astray" else unrouted(case, own, error)

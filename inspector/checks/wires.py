@@ -72,14 +72,14 @@ def untraced(case: Case, links: list[Link]) -> list[Endpoint]:
 
 def discovery(case: Case, links: list[Link]) -> Iterator[Finding]:
     def why(host: str) -> str:
-        own, wires = [end for end in ends if end.host == host], case.fabric.hosts[host].wires
+        own, wires = by_host[host], case.fabric.hosts[host].wires
         off = [one.name for end in own for one in end.interfaces[:1] if not any(":" in a for a in one.addresses)]
         cause = f"IPv6 is off on {listed(off)}" if off else f"nothing was heard on {listed(e.name for e in own)}"
         return (wires and wires.deaf) or cause
 
     ends = untraced(case, links)
-    if len({end.host for end in ends}) > 1 or any(end.addresses for end in ends):
-        hosts = unique(end.host for end in ends)
+    by_host = grouped((end.host, end) for end in ends)
+    if len(hosts := list(by_host)) > 1 or any(end.addresses for end in ends):
         yield Finding(
             code="discovery-filtered",
             severity="info",

@@ -8,12 +8,8 @@ from collections.abc import Hashable
 
 from inspector.fabric.links import Fabric
 from inspector.fabric.ports import Endpoint, ip_of
-from inspector.fabric.routes import Ip, Prefix, prefix
+from inspector.fabric.routes import Prefix, holds, prefix
 from inspector.snapshot.facts import Host, Network
-
-
-def holds(block: Prefix, ip: Ip) -> bool:
-    return ip.max_prefixlen == block[0] and int(ip) >> block[1] == block[2]
 
 
 class Signatures:
@@ -46,7 +42,9 @@ class Signatures:
     def address(self, end: Endpoint, text: str, sources: list[Prefix]) -> Hashable:
         ip, users = ip_of(text), self.fabric.owners.get(ip_of(text), [])
         places = tuple(one.name if host == end.host else self.owners(text) for host, one in users)
-        return ip.version, text[:4] == "fe80", self.blocks[text], places, tuple(holds(one, ip) for one in sources)
+        width, value = ip.max_prefixlen, int(ip)
+        ruled = tuple(at for at, one in enumerate(sources) if holds(one, width, value))
+        return ip.version, text[:4] == "fe80", self.blocks[text], places, ruled
 
     def port(self, end: Endpoint, sources: list[Prefix]) -> Hashable:
         if not end.active:

@@ -69,7 +69,10 @@ class Endpoint:
         return float(number) if number.replace(".", "", 1).isdecimal() else 0
 
     def interface(self, name: str | None) -> Interface | None:
-        return next((interface for interface in self.interfaces if interface.name == name), None)
+        for interface in self.interfaces:
+            if interface.name == name:
+                return interface
+        return None
 
     def __str__(self) -> str:
         return f"{self.host} {self.name}"

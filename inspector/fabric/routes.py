@@ -18,19 +18,19 @@ def prefix(text: str) -> Prefix:
     return parsed.max_prefixlen, shift, int(parsed.network_address) >> shift
 
 
+def holds(block: Prefix, width: int, value: int) -> bool:
+    return block[0] == width and value >> block[1] == block[2]
+
+
 def look_up(host: Network, source: Ip, destination: Ip, interface: str | None = None) -> Route | None:
     """With `interface`, only routes that leave through it count, as for a socket bound to a device."""
     width, there = destination.max_prefixlen, int(destination)
     here = int(source) if source.version == destination.version else -1
 
-    def holds(text: str, value: int) -> bool:
-        size, shift, start = prefix(text)
-        return size == width and value >> shift == start
-
     def applies(rule: Rule) -> bool:
-        matches = holds(rule.source, here) and holds(rule.destination, there)
-        matches = matches and rule.interface in (None, interface) and not rule.selective
-        return matches != rule.inverted and prefix(rule.source)[0] == width
+        size, shift, start = prefix(rule.source)
+        matches = here >> shift == start and rule.interface in (None, interface) and not rule.selective
+        return size == width and (matches and holds(prefix(rule.destination), width, there)) != rule.inverted
 
     rules = sorted(filter(applies, host.rules), key=lambda rule: rule.priority)
     for table, floor in [(rule.table, rule.suppress_length) for rule in rules] or [(MAIN_TABLE, None)]:
@@ -41,7 +41,7 @@ def look_up(host: Network, source: Ip, destination: Ip, interface: str | None = 
             for route in host.routes
             if route.table == table
             and (interface is None or route.interface in (interface, None))
-            and holds(route.destination, there)
+            and holds(prefix(route.destination), width, there)
         ]
         best = min(routes, key=lambda route: (prefix(route.destination)[1], route.metric), default=None)
         if best and (floor is None or ip_network(best.destination).prefixlen > floor):

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from statistics import median_high
+from functools import cache
 
 from inspector.fabric.links import Fabric
 from inspector.fabric.pairs import Pair
@@ -17,6 +17,7 @@ SLOW_OF_SIBLINGS, BROKEN_OF_SIBLINGS = 0.75, 0.25
 SLOW_IN_SOFTWARE = 0.5  # there the CPU sets the speed, and it varies more
 
 
+@cache
 def leading_number(text: str | None) -> float | None:
     match = re.match(r"\d+(\.\d+)?", text or "")
     return float(match[0]) or None if match else None
@@ -74,9 +75,9 @@ def siblings(figures: Mapping[Pair, float], used: Collection[Pair]) -> dict[Pair
     found: dict[Pair, float | None] = {}
     for alike in kinds.values():
         alike.sort(key=figures.__getitem__)
-        ordered = [figures[pair] for pair in alike]
+        middle = (len(alike) - 1) // 2  # of the others, so one further on for a link at or before it
         for at, pair in enumerate(alike):
-            found[pair] = median_high(ordered[:at] + ordered[at + 1 :]) if len(alike) > 1 else None
+            found[pair] = figures[alike[middle + (at <= middle)]] if len(alike) > 1 else None
     return found
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from inspector.fabric.links import FEW_HOSTS, Fabric
 from inspector.fabric.ports import Address, Endpoint
@@ -21,6 +22,10 @@ class Listener:
     host: str
     interface: str
     address: Address
+
+    @cached_property
+    def ip(self) -> str:
+        return str(self.address.ip)
 
     def __str__(self) -> str:
         return f"{self.host} {self.interface} ({self.address})"
@@ -53,7 +58,7 @@ def rdma_port(fabric: Fabric, host: str, interface: str | None) -> Endpoint | No
 def dialled(fabric: Fabric, source: Listener, target: Listener) -> str | None:
     """Why a TCP connection failed; empty if it did not, and None if it was not tried."""
     wires = fabric.hosts[source.host].wires
-    return wires.dials.get(target.host, {}).get(str(target.address.ip)) if wires else None
+    return wires.dials.get(target.host, {}).get(target.ip) if wires else None
 
 
 def reaches(fabric: Fabric, source: Listener, target: Listener) -> bool:

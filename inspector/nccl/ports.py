@@ -14,7 +14,7 @@ def lane_of(node: Node, end: Endpoint) -> Lane:
 
 
 def side_of(node: Node, end: Endpoint) -> Side:
-    return Side(end.host, end.device.name, end.port.number, lane_of(node, end).index)
+    return lane_of(node, end).side
 
 
 def admitted(node: Node, end: Endpoint) -> bool:

@@ -11,6 +11,7 @@ from inspector.nccl.gids import GidRule, gid_of
 from inspector.nccl.partitions import PartitionRule
 from inspector.nccl.settings import NameFilter
 from inspector.snapshot.facts import Gid, Host, Pkey, Verbs
+from inspector.snapshot.wires import Side
 
 MOST_PORTS = 32  # MAX_IB_DEVS
 
@@ -22,6 +23,10 @@ class Lane(Struct, frozen=True, cache_hash=True):
     index: int
     gid: Gid | None
     pkey: Pkey | None  # None if the table could not be read
+
+    @property
+    def side(self) -> Side:
+        return Side(self.endpoint.host, self.endpoint.device.name, self.endpoint.port.number, self.index)
 
     def __str__(self) -> str:
         if not self.endpoint.roce:

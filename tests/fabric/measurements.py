@@ -5,6 +5,7 @@ import io
 from inspector.checks.link_verdict import judge
 from inspector.fabric.links import Fabric
 from inspector.fabric.pairs import pairs
+from inspector.live.wires import callees
 from inspector.nccl.model import Model
 from inspector.nccl.ports import side_of
 from inspector.report import links as view
@@ -23,15 +24,19 @@ def unaddressed(count):
 
 def sound(source, *overlays, traced=True):
     """Every test passes, with the figures that owners publish for a DGX Spark."""
-    snapshot = facts.snapshot(source, *overlays, traced=traced)
+    return passed(facts.snapshot(source, *overlays, traced=traced), 109.0)
+
+
+def passed(snapshot, gbps):
     now = Model(Fabric(snapshot)).predict()
-    for host in snapshot.hosts:
-        others = [one for one in now.listeners.values() if one.host != host.name]
+    listeners = list(now.listeners.values())
+    for at, host in enumerate(snapshot.hosts):
+        others = [listeners[to] for to in callees(at, len(listeners)) if to != at]
         host.wires = Wires(dials={one.host: {str(one.address.ip): ""} for one in others})
     for pair in pairs(now.fabric):
         sides = [side_of(now.nodes[end.host], end) for end in pair]
         now.fabric.hosts[pair.first.host].wires.tests.append(
-            LinkTest(*sides, Write("ok", "pyverbs"), Speed(109.0, 111.0, 1.5))
+            LinkTest(*sides, Write("ok", "pyverbs"), Speed(gbps, gbps + 2, 1.5))
         )
         for own, far in (pair, pair[::-1]):
             mtu = min(end.interfaces[0].mtu for end in pair)

@@ -112,6 +112,12 @@ def test_one_lid_twice_on_a_rail_proves_two_subnets():
     assert raised(snapshot) == ("not-ready", {"cable-mismatch": "01"}) and outcomes(snapshot) == {"fails"}
 
 
+def test_among_many_hosts_two_with_one_lid_are_found_although_that_pair_is_not_judged():
+    snapshot = two_rails(18, "infiniband")
+    device(snapshot.hosts[13], 0).ports[0].lid = device(snapshot.hosts[5], 0).ports[0].lid
+    assert raised(snapshot) == ("not-ready", {"cable-mismatch": "53"}) and "connects" not in outcomes(snapshot)
+
+
 @pytest.mark.parametrize(("second", "outcome"), [("10.1.0.2/24", "connects"), ("10.2.0.2/24", "depends")])
 def test_hosts_that_share_no_ipoib_subnet_may_share_no_fabric(second, outcome):
     snapshot = two_rails(2, "infiniband")

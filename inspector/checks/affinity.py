@@ -1,14 +1,20 @@
 """The way from each GPU to its NIC: which NICs the job is given, GPUDirect RDMA, and ACS."""
 
+from collections import Counter
 from collections.abc import Iterator
 
-from inspector.checks import paste
+from inspector.checks import observed, paste
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, per_host, ranges
 from inspector.checks.remedies import instructions
 from inspector.checks.settings import present
 from inspector.fabric.affinity import beside, bridges
 from inspector.nccl.node import Node
+
+TOPOLOGY_FIX = (
+    "Compare `nvidia-smi topo -m` with the board. If it is wrong, update the firmware, or give NCCL the vendor's "
+    "topology file in NCCL_TOPO_FILE."
+)
 
 
 def own_ports(case: Case, nodes: list[Node]) -> str:
@@ -40,6 +46,29 @@ def left_out(case: Case, nodes: list[Node]) -> Iterator[Finding]:
             evidence=present(case, list(found), "NCCL_IB_HCA")
             + capped(per_host(list(found), lambda host: "; ".join(found[host]))),
             fix=own_ports(case, [case.now.nodes[host] for host in found]),
+        )
+
+
+def crowded(case: Case, nodes: list[Node]) -> Iterator[Finding]:
+    def sharing(node: Node) -> str:
+        own = [nic for nic in node.starts if nic.lanes[0].endpoint not in case.model.auxiliary]
+        if len(own) != len(node.host.gpus) or node.unmodelled or node.settings.text("CUDA_VISIBLE_DEVICES"):
+            return ""
+        counts = Counter(filter(None, node.homes))
+        shared = (nic for nic, count in counts.items() if count > 1)
+        return "; ".join(
+            f"GPU {listed(at for at, home in enumerate(node.homes) if home is nic)} are nearest to {nic.name}"
+            for nic in shared
+        )
+
+    if found := {node.name: text for node in nodes if (text := sharing(node))}:
+        yield Finding(
+            code="gpu-nic-affinity",
+            severity="warning",
+            hosts=list(found),
+            message=f"There is a NIC for each GPU on {listed(found)}, and the PCI tree sends several through one.",
+            evidence=capped(per_host(list(found), found.__getitem__)),
+            fix=TOPOLOGY_FIX,
         )
 
 
@@ -118,8 +147,31 @@ def acs(case: Case, nodes: list[Node]) -> Iterator[Finding]:
         )
 
 
+def translated(node: Node) -> list[str]:
+    """Grace needs its SMMU, so this is only for x86."""
+    ends = [lane.endpoint for lane in node.lanes if (lane.endpoint.device.iommu or "").startswith("DMA")]
+    direct = ends and node.host.known and node.host.known.architecture == "x86_64" and node.gpu_direct
+    return [end.name for end in ends if direct and any(beside(gpu, end) for gpu in node.host.gpus)]
+
+
+def iommu(case: Case, nodes: list[Node]) -> Iterator[Finding]:
+    if found := {node.name: own for node in nodes if (own := translated(node)) and not any(redirecting(node))}:
+        yield Finding(
+            code="pcie-acs",
+            severity="info" if observed.passed(case, "all_reduce") else "warning",
+            hosts=list(found),
+            message=f"The IOMMU on {listed(found)} translates for the NICs, which usually comes with ACS, and can slow "
+            "or break GPUDirect.",
+            evidence=capped(
+                per_host(list(found), lambda host: f"{listed(found[host])}: the IOMMU group is of type DMA")
+            ),
+            fix="On bare metal, boot with iommu=pt, and turn ACS off in the BIOS if this shows ReqRedir+:\n"
+            "  sudo lspci -vvv | grep ACSCtl",
+        )
+
+
 def check(case: Case) -> Iterator[Finding]:
     if case.uses_fabric:
         nodes = [node for node in case.now.known if node.transport in ("IB", "plugin") and not node.foreign]
-        for subject in (left_out, strays, gpu_direct, acs):
+        for subject in (left_out, strays, crowded, gpu_direct, acs, iommu):
             yield from subject(case, nodes)

@@ -1,4 +1,4 @@
-"""Ports that could carry traffic and will not."""
+"""Ports that will carry less than they could, as far as the facts show without a measurement."""
 
 from collections.abc import Iterator
 
@@ -9,9 +9,12 @@ from inspector.checks.remedies import instructions
 from inspector.nccl.changes import applied
 from inspector.nccl.search import lanes_in_use
 
+BOOT_SECONDS = 300
+ALL_GIDS = "NCCL_IB_EXTENDED_IPV4_GIDS"
 
-def check(case: Case) -> Iterator[Finding]:
-    if not case.uses_fabric or not case.now.one_gpu_each or any(node.unmodelled for node in case.now.known):
+
+def idle_ports(case: Case) -> Iterator[Finding]:
+    if not case.now.one_gpu_each or any(node.unmodelled for node in case.now.known):
         return
     if (
         case.defects
@@ -43,3 +46,42 @@ def check(case: Case) -> Iterator[Finding]:
             evidence=capped(per_host(hosts, lambda host: f"{listed(names[host])} would stay idle")),
             fix=fix,
         )
+
+
+def two_advertised(case: Case) -> Iterator[Finding]:
+    builds = (node for node in case.now.known if node.ring_build and node.routes and len(node.lanes) > 2)
+    if hosts := [n.name for n in builds if not (ALL_GIDS in n.parameters and n.settings.number(ALL_GIDS, 0))]:
+        able = all(ALL_GIDS in case.now.nodes[host].parameters for host in hosts)
+        yield Finding(
+            code="half-bandwidth",
+            severity="warning",
+            hosts=hosts,
+            message=f"The ring build on {listed(hosts)} is given more than two ports. Most such builds advertise only "
+            "two, and then leave the others idle or refuse to start.",
+            fix=f"Set this on every host:\n  {ALL_GIDS}=1"
+            if able
+            else "Use a build for four ports, or NVIDIA's 2.30.7 or later with the block from `inspect env`.",
+        )
+
+
+def hot_plugged(case: Case) -> Iterator[Finding]:
+    """A DGX Spark's NIC joins the PCI bus when the first cable is plugged in. A measurement has the last word."""
+    timed = any(test.speed and test.speed.slower for host in case.hosts if host.wires for test in host.wires.tests)
+    sparks = (node for node in case.now.known if any("GB10" in gpu.name for gpu in node.host.gpus))
+    times = {n.name: max((lane.endpoint.device.appeared or 0 for lane in n.lanes), default=0) for n in sparks}
+    if (late := [host for host, seconds in times.items() if seconds > BOOT_SECONDS]) and not (timed or case.run.bench):
+        yield Finding(
+            code="slow-link",
+            severity="warning",
+            hosts=late,
+            message=f"The cable of {listed(late)} seems to have been plugged in after boot, which can leave a DGX "
+            "Spark near 13 Gb/s with every status healthy.",
+            evidence=capped(per_host(late, lambda host: f"the NIC appeared {times[host] // 60} minutes after boot")),
+            fix="Measure it with `inspect links`, or reboot both ends with the cables in.",
+        )
+
+
+def check(case: Case) -> Iterator[Finding]:
+    if case.uses_fabric:
+        for subject in (idle_ports, two_advertised, hot_plugged):
+            yield from subject(case)

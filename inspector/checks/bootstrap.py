@@ -26,12 +26,14 @@ def fix(case: Case) -> str:
 def check(case: Case) -> Iterator[Finding]:
     listeners, gaps = case.now.listeners, case.now.bootstrap_gaps
     if without := [host for host, listener in listeners.items() if not listener]:
+        rooted = all(case.now.nodes[host].settings.text("NCCL_COMM_ID") for host in without)
+        wanted = "is in the subnet of NCCL_COMM_ID" if rooted else "matches the settings"
         yield Finding(
             code="bootstrap-interface",
             severity="error",
             hosts=without,
-            message=f"No running interface with an address on {listed(without)} matches the settings, so init fails.",
-            evidence=present(case, without, "NCCL_SOCKET_IFNAME")
+            message=f"No running interface with an address on {listed(without)} {wanted}, so init fails.",
+            evidence=present(case, without, "NCCL_COMM_ID" if rooted else "NCCL_SOCKET_IFNAME")
             + capped(
                 f"{host} has {listed(one.interface for one in bootstrap.listeners(case.fabric.hosts[host]))}"
                 for host in without

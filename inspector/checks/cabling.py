@@ -7,6 +7,7 @@ from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, minority, per_host, unique
 from inspector.checks.remedies import blamed, examples, troubled, with_peers
 from inspector.fabric.paths import Verdict
+from inspector.fabric.ports import Endpoint
 from inspector.fabric.topology import ring_pairs
 
 NO_RELAY = "NCCL never relays through a third host"
@@ -15,10 +16,9 @@ SUBNET_PER_LINK = (
 )
 REMAINDERS = {
     Verdict.LINK_LAYER: ("hca-selection", "Select ports of one link layer with NCCL_IB_HCA on every host."),
-    Verdict.EMPTY_GID: ("gid-index", "Give every port an address of the same kind, and leave NCCL_IB_GID_INDEX unset."),
-    Verdict.ROCE_VERSION: (
-        "gid-index",
-        "Give every port an address of the same kind, and leave NCCL_IB_GID_INDEX unset.",
+    **dict.fromkeys(
+        (Verdict.EMPTY_GID, Verdict.ROCE_VERSION),
+        ("gid-index", "Give every port an address of the same kind, and leave NCCL_IB_GID_INDEX unset."),
     ),
     Verdict.DUPLICATE_ADDRESS: ("duplicate-address", SUBNET_PER_LINK),
     Verdict.ARP_REFUSED: ("subnet-overlap", SUBNET_PER_LINK),
@@ -79,6 +79,18 @@ def open_ring(case: Case) -> Iterator[Finding]:
     )
 
 
+def no_gids(ends: list[Endpoint]) -> Finding:
+    hosts = unique(end.host for end in ends)
+    return Finding(
+        code="gid-index",
+        severity="error",
+        hosts=hosts,
+        message=f"RoCE ports on {listed(hosts)} have no GID, as in a pod that has the device and none of its netdevs.",
+        evidence=capped(f"the GID table of {end} is empty" for end in ends),
+        fix="Use host networking, or attach a netdev of each NIC to the pod, with an address, as Multus does.",
+    )
+
+
 def remainder(case: Case) -> Iterator[Finding]:
     best = case.solutions.nearest.prediction
     faults = [fault for fault in troubled(best.all_uses(case.required)) if fault[1] is not None]
@@ -86,6 +98,9 @@ def remainder(case: Case) -> Iterator[Finding]:
         fault for fault in faults if case.fabric.adjacent(fault[0].hop.sender, fault[0].hop.receiver) is not False
     ]
     ends = unique(lane.endpoint for _, pair, _ in cabled if pair for lane in (pair.sender, pair.receiver))
+    if empty := [end for end in with_peers(best, ends) if end.roce and end.port.gids == []]:
+        yield no_gids(empty)
+        return
     if bare := links.bare(with_peers(best, ends)):
         yield links.port_unaddressed(case, bare, "so NCCL cannot match them with their peers", True)
         return

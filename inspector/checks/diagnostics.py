@@ -34,5 +34,5 @@ def check(case: Case) -> Iterator[Finding]:
             severity="info",
             hosts=old,
             message=f"NCCL's own diagnostics were not run: the library on {listed(old)} is older than 2.31.",
-            fix="",
+            fix="Load NCCL 2.31 or later for them, or leave --diagnostics out.",
         )

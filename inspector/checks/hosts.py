@@ -6,11 +6,11 @@ from inspector.checks import paste
 from inspector.checks.case import Case
 from inspector.checks.containers import add_flags
 from inspector.checks.finding import Finding, Gap, capped, grouped, listed, naming, per_host, ranges
-from inspector.snapshot.facts import HostFacts, Memory, Unreached, Unreadable, Verbs
+from inspector.snapshot.facts import HostFacts, Unreached, Unreadable, Verbs
 
 LOCK_FLAGS = "--cap-add IPC_LOCK --ulimit memlock=-1"
 CONTAINER_FLAGS = f"--device /dev/infiniband {LOCK_FLAGS}"
-ENOUGH_LOCKED = 1 << 30
+OR_TCP = "\nIf TCP is what you want, set NCCL_IB_DISABLE=1 on every host."
 
 
 def unreachable(case: Case) -> Iterator[Finding]:
@@ -80,38 +80,8 @@ def rdma(case: Case) -> Iterator[Finding]:
     effect = "falls back on TCP without a word" if "IB" not in case.now.transports else "cannot join the other ranks"
     for (code, cause, fix), hosts in grouped(faults).items() if case.uses_fabric else ():
         message = f"On {listed(hosts)}, {cause}, so NCCL {effect}."
-        fix += "\nIf TCP is what you want, set NCCL_IB_DISABLE=1 on every host."
+        fix += OR_TCP
         yield Finding(code=code, severity="error", hosts=hosts, message=message, fix=fix)
-
-
-def registration(case: Case) -> Iterator[Finding]:
-    users = {host.name: facts for host, facts in case.known if case.uses_fabric and host.devices}
-    limits = {host: facts.locked_memory for host, facts in users.items() if not facts.may_exceed_lock_limit}
-    if low := {host: limit for host, limit in limits.items() if limit is not None and limit < ENOUGH_LOCKED}:
-        yield Finding(
-            code="memory-registration",
-            severity="warning",
-            hosts=list(low),
-            message=f"The locked-memory limit on {listed(low)} is too low for NCCL to register its buffers.",
-            evidence=per_host(list(low), lambda host: f"ulimit -l is {low[host] // 1024} KiB"),
-            fix=add_flags(LOCK_FLAGS, "`cap_add: [IPC_LOCK]` and `ulimits: {memlock: -1}`")
-            + " A rootless runtime needs the login's own limit raised first."
-            if all(users[host].container for host in low)
-            else "Start containers with --ulimit memlock=-1. For logins, run this and log in again:\n"
-            "  echo '* - memlock unlimited' | sudo tee /etc/security/limits.d/rdma.conf",
-        )
-    memories = {host: facts.memory for host, facts in users.items() if isinstance(facts.memory, Memory)}
-    if handed_over := [host for host, memory in memories.items() if memory.cma_free and not memory.cma_total]:
-        yield Finding(
-            code="memory-registration",
-            severity="warning",
-            hosts=handed_over,
-            message=f"Kexec handover is on in the kernel of {listed(handed_over)}, which can make ibv_reg_mr fail.",
-            evidence=per_host(
-                handed_over, lambda host: f"kernel {users[host].kernel}; CmaTotal is 0 and CmaFree is not"
-            ),
-            fix="Add kho=off to the kernel command line and reboot, or go back to kernel 6.17.",
-        )
 
 
 def left_alone(reasons: Mapping[str, str], what: str, *ways: str) -> Iterator[Finding]:
@@ -167,5 +137,5 @@ def gaps(case: Case) -> Iterator[Gap]:
 
 
 def check(case: Case) -> Iterator[Finding]:
-    for subject in (unreachable, rdma, registration, busy):
+    for subject in (unreachable, rdma, busy):
         yield from subject(case)

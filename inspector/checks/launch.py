@@ -1,6 +1,6 @@
 """The verdict of `inspect plan`: the job's own findings, and those faults of the cluster that it would meet."""
 
-from inspector.checks import cabling, gloo, groups, hosts, job, routing, sizes
+from inspector.checks import cabling, engines, gloo, groups, hosts, job, routing, sizes
 from inspector.checks.case import Case
 from inspector.checks.finding import SEVERITIES, Finding, Gap
 from inspector.checks.verdict import SUBJECTS, Judgement, decide, predicted
@@ -44,7 +44,7 @@ def judge(fit: Fit, case: Case | None) -> Judgement:
     lost = [one for one in hosts.unreachable(case) if used & set(one.hosts)] if case else []
     if case:
         spans = bool(cables and cables.spans)
-        findings += of_cluster(case, cables, used) if cables and spans else []
+        findings += [*of_cluster(case, cables, used), *engines.check(case)] if cables and spans else []
         unread = [gap for gap in hosts.gaps(case) if used & set(gap.hosts) and (spans or "GPUs" in gap.reason)]
         gaps += unread if unread or lost else groups.gaps(fit)
     elif fit.capacity is None and not fit.launch.shape:

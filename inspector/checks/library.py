@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from inspector.checks import loading
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, minority, per_host
-from inspector.checks.settings import present
 from inspector.snapshot.facts import Library, Unreadable
 from inspector.versions import Requirement, numbers
 
@@ -102,50 +101,6 @@ def unloadable(case: Case) -> Iterator[Finding]:
         )
 
 
-def plugins(case: Case) -> Iterator[Finding]:
-    users = [(node.plugin, node.name) for node in case.now.known if node.transport == "plugin" and not node.foreign]
-    harmful = users and case.uses_fabric and case.solutions.nearest.has("plugin") and case.block.needs_routing
-    for plugin, hosts in grouped(users).items() if case.uses_fabric else ():
-        effect = "and subnet-aware routing, which this cabling needs, is part of the transport that it replaces"
-        yield Finding(
-            code="net-plugin",
-            severity="warning" if harmful else "info",
-            hosts=hosts,
-            message=f"The net plugin {plugin} replaces NCCL's own transport on {listed(hosts)}, "
-            f"{effect if harmful else 'so only a live run can tell whether ranks connect'}.",
-            fix="Set this on every host:\n  NCCL_NET_PLUGIN=none"
-            if harmful
-            else "Keep it on EFA, Slingshot and gIB, and for SHARP. Elsewhere NCCL_NET_PLUGIN=none turns it off.",
-        )
-
-
-def foreign(case: Case) -> Iterator[Finding]:
-    nodes = [node for node in case.now.known if node.foreign and node.transport != "unknown"]
-    for (network, loads), own in grouped(((n.foreign, n.transport == "plugin"), n) for n in nodes).items():
-        hosts, package = [node.name for node in own], "Google's gIB libraries" if network == "gIB" else "aws-ofi-nccl"
-        if loads:
-            yield Finding(
-                code="net-plugin",
-                severity="info",
-                hosts=hosts,
-                message=f"The network is {network}, which {own[0].plugin} drives. The model does not apply to it, "
-                "so only a live run can tell whether ranks connect.",
-                fix="Keep the plugin and the settings that came with it.",
-            )
-        else:
-            effects = {"Socket": "falls back on TCP", "none": "cannot start"}
-            yield Finding(
-                code="net-plugin",
-                severity="error" if own[0].transport in effects else "warning",
-                hosts=hosts,
-                message=f"{network} needs its net plugin, and none is in use on {listed(hosts)}, "
-                f"so NCCL {effects.get(own[0].transport, 'takes its own transport')}.",
-                evidence=present(case, hosts, "NCCL_NET_PLUGIN", "NCCL_NET"),
-                fix=f"Install {package}, put the folder of libnccl-net.so in LD_LIBRARY_PATH, "
-                "and remove any setting that names another plugin or network.",
-            )
-
-
 def ring_builds(case: Case) -> Iterator[Finding]:
     patched = [node.name for node in case.now.known if node.ring_build]
     stock = [node.name for node in case.now.known if isinstance(node.host.library, Library) and not node.ring_build]
@@ -166,6 +121,4 @@ def of_files(case: Case, strict: bool) -> Iterator[Finding]:
 
 
 def check(case: Case) -> Iterator[Finding]:
-    yield from (*of_files(case, strict=False), *plugins(case), *ring_builds(case))
-    if case.uses_fabric:
-        yield from foreign(case)
+    yield from (*of_files(case, strict=False), *ring_builds(case))

@@ -8,11 +8,11 @@ from ipaddress import ip_address
 from inspector.agent.steps import NO_STORE
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, minority, unique
-from inspector.checks.logs.advice import ONE_INTERFACE, advice_for
+from inspector.checks.logs.advice import ACS_FIX, ACS_MESSAGE, ONE_INTERFACE, advice_for
 from inspector.fabric.ports import Endpoint
 from inspector.logs.events import QueuePairFailure
 from inspector.logs.nccl import RankLog, Seen
-from inspector.logs.warnings import Fault
+from inspector.logs.warnings import REFUSED, Completion, Fault
 from inspector.snapshot.run import STEPS, RankRun
 
 # The predicted errors that each kind of failure confirms, the likeliest first.
@@ -147,6 +147,8 @@ def fault(kind: Fault, witnesses: Sequence[Witness], findings: list[Finding]) ->
     codes, message, fix = FAULTS[kind]
     lines = [(one, seen) for one in witnesses for seen in one.log.warned(kind)[:1]]
     evidence = capped((one.cite(seen) for one, seen in lines), 4)
+    if kind == "completion" and any(Completion.parse(seen.text).status == REFUSED for _, seen in lines):
+        codes, message, fix = codes[:1], ACS_MESSAGE, ACS_FIX
     if lines and not confirm(findings, codes, evidence):
         yield error(codes[0], [one.host for one, _ in lines], message, evidence, fix)
 
@@ -155,7 +157,8 @@ def networks(used: Mapping[str, str], evidence: list[str], rdma: bool, findings:
     """`used` is by host, and `rdma` says that TCP was not what was wanted."""
     causes = ("no-rdma-device", "no-verbs-library", "hca-selection", "port-down", "mixed-transports")
     if len(set(used.values())) > 1 and not confirm(findings, ("", *causes), evidence):
-        message, fix = "The ranks chose different networks, and cannot connect.", "Repair RDMA on the odd host."
+        message = "The ranks chose different networks, and cannot connect."
+        fix = "Run `ibv_devinfo` where the job runs on the odd host, and compare its net plugin with the others'."
         yield error("mixed-transports", minority(used), message, evidence, fix)
     elif set(used.values()) == {"Socket"} and rdma and not confirm(findings, ("", *causes), evidence):
         message = "NCCL fell back on TCP, at about a tenth of the speed."

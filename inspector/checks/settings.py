@@ -10,6 +10,12 @@ from inspector.nccl.agreement import disagreements
 from inspector.nccl.settings import PREFIX_LENGTH
 from inspector.snapshot.run import OPERATIONS
 
+FREEZING = ("NCCL_IB_USE_INLINE", "NCCL_IB_PREPOST_RECEIVE_WORK_REQUESTS")
+FREEZING_MESSAGE = f"{listed(FREEZING)} together can freeze small messages."
+FREEZING_FIX = "Set these on every host; they win over a nccl.conf in the image:" + "".join(
+    f"\n  {name}=0" for name in FREEZING
+)
+
 
 def present(case: Case, hosts: list[str], *names: str) -> list[str]:
     """The values of those settings, and where each came from."""
@@ -86,6 +92,21 @@ def refused(case: Case) -> Iterator[Finding]:
         )
 
 
+def freezing(case: Case) -> Iterator[Finding]:
+    nodes = (node for node in case.now.known if node.transport == "IB" and case.uses_fabric)
+    if hosts := [
+        n.name for n in nodes if all(n.settings.number(one, 0) > 0 and one in n.parameters for one in FREEZING)
+    ]:
+        yield Finding(
+            code="setting-invalid",
+            severity="warning",
+            hosts=hosts,
+            message=FREEZING_MESSAGE,
+            evidence=present(case, hosts, *FREEZING),
+            fix=FREEZING_FIX,
+        )
+
+
 def mismatched(case: Case) -> Iterator[Finding]:
     for name, meanings in disagreements(case.now.known).items():
         odd = minority(meanings)
@@ -132,5 +153,5 @@ def transports(case: Case) -> Iterator[Finding]:
 
 
 def check(case: Case) -> Iterator[Finding]:
-    for subject in (refused, mismatched, transports, misread, unknown):
+    for subject in (refused, mismatched, transports, freezing, misread, unknown):
         yield from subject(case)

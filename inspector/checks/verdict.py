@@ -11,13 +11,17 @@ from inspector.checks import (
     cabling,
     containers,
     diagnostics,
+    engines,
     gloo,
     hosts,
     job,
     library,
     links,
+    lossless,
+    memory,
     observed,
     outliers,
+    plugins,
     rails,
     routing,
     settings,
@@ -33,8 +37,9 @@ Verdict = Literal["ready", "not-ready", "unknown"]
 EXIT_STATUS: dict[Verdict, int] = {"ready": 0, "not-ready": 1, "unknown": 3}
 
 # In the order in which faults are best mended.
-OF_HOSTS = (containers, hosts, library, shadows)
-SUBJECTS = (*OF_HOSTS, bootstrap, rails, routing, cabling, links, settings, bandwidth, affinity, outliers)
+OF_HOSTS = (containers, hosts, memory, library, plugins, shadows)
+OF_SPEED = (bandwidth, affinity, lossless, outliers)
+SUBJECTS = (*OF_HOSTS, bootstrap, rails, routing, cabling, links, settings, engines, *OF_SPEED)
 ONE_PER_CODE = ("port-down", "port-unaddressed", "duplicate-address", "subnet-overlap")
 
 
@@ -150,5 +155,6 @@ def judge(case: Case) -> Judgement:
     if case.run.bench:
         gaps.append(Gap([], "this run was saved by `inspect bench`, which tries only some of the operations"))
     gaps += doubts(case, bool(gaps) or blocked or has_error)
+    gaps += () if has_error else memory.gaps(case)
     verdict: Verdict = decide(findings, bool(gaps) or blocked or not finished(case))
     return Judgement(verdict, findings, gaps, [*observed.differences(case), *gloo.differences(case)])

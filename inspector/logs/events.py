@@ -73,6 +73,11 @@ class Used(Struct, frozen=True):
     """The device of a channel, before any override."""
 
     device: int
+    relayed: bool = False  # through another GPU
+
+
+class Plugin(Struct, frozen=True):
+    interface: int | None  # the version by which NCCL calls it; None if they share none
 
 
 class LocalGid(Struct, frozen=True):
@@ -108,6 +113,7 @@ Note = Literal[
     "test-began", "test-passed", "test-wrong", "spark",
     # engines, and their plans
     "engine-began", "engine-joined", "engine-waits", "engine-timeout", "serving",
+    "engine-tunes", "engine-tuned", "queue-apart", "queue-unbound",
     "one-host", "few-gpus", "awaits-gpus", "no-gpu", "uneven-ranks", "indivisible",
     # the program's own failures
     "crash", "program-error", "killed", "bus-error", "ended",
@@ -129,11 +135,11 @@ class Watchdog(Struct, frozen=True):
 class Measured(Struct, frozen=True):
     """From nccl-tests."""
 
-    kind: Literal["smallest-bytes", "bus-bandwidth"]
+    kind: Literal["smallest-bytes", "largest-bytes", "bus-bandwidth"]
     value: float
 
 
 Event = (
     Version | Network | Devices | Fused | Bootstrap | Override | Connected | Setting | Member | Channel | Used
-    | LocalGid | QueuePairFailure | Warned | Noted | Watchdog | Measured
+    | Plugin | LocalGid | QueuePairFailure | Warned | Noted | Watchdog | Measured
 )  # fmt: skip

@@ -12,6 +12,7 @@ WANTED = re.compile(
     rb"NCCL (?:INFO (?:Channel \d+(/\d)? : (\d+)\S* -> (\d+)\S* \[\w+\] via NET/[\w ]+/(\d+)"
     rb"|Ring \d+ : \d+\S* -> \d+\S* \["
     rb"|NCCL[ _]|Using n|Bootstrap ?:|Connected [abN]|comm 0x|ncclComm|\[Rank |Call to |Failed to open libib"
+    rb"|NET/Plugin: (?:Loaded n|Failed to find ncclNetPlugin s)|External network plugin"
     rb"|NET/IB ?: (?:Using|No dev|Made virtual device \S+ name=\S+\+|(Subnet-aware[ -~]{0,60})"
     rb"|(?:\w+: )?(?:NCCL \w+ \d+ Ib)?Dev (\d+) Port \d+ qp)|(?:ncclOsS|s)ocket\w+: connect "
     rb"|(?:/\S+/|)(?:proxy|group|bootstrap)\.cc:\d+ (?:\S+ )?-> )"
@@ -20,7 +21,7 @@ WANTED = re.compile(
 N = r"(\d{1,9})"
 DEVICE = re.compile(rf"\[{N}\] ?([^\s:={{]+):\d+\S*/(RoCE|IB)")
 OUT_OF_BAND = re.compile(r"; OOB ([^\s:]+):([^\s<]+|<\w+>)<")
-CHANNEL_DEVICE = re.compile(rf"Channel .* via NET/[\w ]+/{N}[/(]")
+CHANNEL_DEVICE = re.compile(rf"Channel .* via NET/[\w ]+/{N}([/(])")
 MEMBER = rf"(?:\[Rank \d+\] )?(?:ncclComm\w+ )?comm \S+ rank {N} n[rR]anks {N} (?:cudaDev {N}|nNodes {N}) "
 STAGE = re.compile(r"(?:commId (\S+) )?- (Init START|Init COMPLETE|Destroy COMPLETE|Abort COMPLETE)")
 STAGES: dict[str, e.Stage] = {
@@ -93,6 +94,8 @@ PATTERNS: tuple[tuple[str, Rule], ...] = (
     (r"\S*proxy\.cc:.* -> \d \[Pro\w+ Thread\]", lambda m: e.Warned("trace", m[0])),
     (r"\S*group\.cc:.* -> [1-6] \[Async thread\]", lambda _: e.Noted("failed-call")),
     (r"\S*bootstrap\.cc:.* -> 2\b", lambda _: e.Noted("failed-bootstrap")),
+    (r"NET/Plugin: Loaded net plugin .{1,80} \(v(\d\d?)\)", lambda m: e.Plugin(int(m[1]))),
+    (r"External network plugin .* is unsupported|NET/Plugin: Failed to find ncclNetPlugin s", lambda _: e.Plugin(None)),
     (r"Failed to open libibverbs", lambda _: e.Noted("no-verbs")),
     (
         r"(?:Call to|\w+:) connect .*returned (No route to host|Connection timed out|Network is unreachable"
@@ -135,7 +138,7 @@ def parse(level: str, text: str, whole: bool) -> Iterator[e.Event]:
     if found := OUT_OF_BAND.search(text):
         yield e.Bootstrap(found[1], found[2])
     elif found := CHANNEL_DEVICE.match(text):
-        yield e.Used(int(found[1]))
+        yield e.Used(int(found[1]), found[2] == "(")
 
 
 @lru_cache(maxsize=4096)

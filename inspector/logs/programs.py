@@ -36,6 +36,11 @@ def gloo_failure(found: re.Match[str]) -> e.Event:
     return e.Noted("gloo-failed" if not remote else "gloo-loopback" if remote[1] else "gloo-unreachable")
 
 
+def queue_address(found: re.Match[str]) -> e.Event | None:
+    """A job on one host has its master on loopback."""
+    return e.Noted("queue-apart") if found[1] != found[2] and not found[1].startswith("127.") else None
+
+
 def indivisible(found: re.Match[str]) -> e.Event | None:
     meant = PARALLEL.search(found.string) or re.search(r"AssertionError: \d+ is not divisible by \d+", found.string)
     return e.Noted("indivisible") if meant and not NO_ERROR.match(found.string) else None
@@ -64,6 +69,7 @@ FACTS: Table = {
     "# ": [
         (r"# nThread ", note("test-began")),
         (r"# nThread .* minBytes (\d{1,15}) ", lambda m: e.Measured("smallest-bytes", int(m[1]))),
+        (r"# nThread .* maxBytes (\d{1,15}) ", lambda m: e.Measured("largest-bytes", int(m[1]))),
         (r"# Avg bus bandwidth +: (\d{1,9}(?:\.\d+)?)", lambda m: e.Measured("bus-bandwidth", float(m[1]))),
         (r"# Out of bounds values : 0 OK", note("test-passed")),
         (r"# Out of bounds values : \d+ FAILED", note("test-wrong")),
@@ -72,6 +78,11 @@ FACTS: Table = {
     "Init parallel ": [(r"Init parallel begin", note("engine-began")), (r"Init parallel ends", note("engine-joined"))],
     "Application startup complete": [(r"Application startup complete", note("serving"))],
     "shared memory broadcast block": [(r"No available shared memory broadcast", note("engine-waits"))],
+    "Autotuning process ": [
+        (r"Autotuning \w+ starts", note("engine-tunes")),
+        (r"Autotuning \w+ ends", note("engine-tuned")),
+    ],
+    "mq_connect_ip=": [(r"master_addr=(\d+\.\d+)\.[\d.]+, mq_connect_ip=(\d+\.\d+)\.", queue_address)],
     "loopback address as fallback": [(r"Using the loopback address as fallback", note("gloo-fallback"))],
 }
 # A line is one failure at most: the first that matches.
@@ -135,6 +146,7 @@ FAILURES: Table = {
         (r"gloo.*Timed out waiting|RPC call to \w+ timed out|RayChannelTimeoutError", note("engine-timeout")),
         (r"gloo.*Connection (?:closed|reset) by peer", note("peer-gone")),
         (r"The client socket has (?:timed out|failed to connect to any)", note("no-store")),
+        (r"ZMQError: Cannot assign requested address", note("queue-unbound")),
         (r"The server socket has failed to listen", note("port-taken")),
         (r"waiting for clients\. \d+/\d+ clients joined|Timed out initializing process group", note("not-joined")),
         (r"is setting up NCCL communicator and retr", note("no-root")),

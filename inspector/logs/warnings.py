@@ -65,7 +65,7 @@ OTHERS = {
 }
 STATUS = re.compile(r"(?:with error |status=(?:\w+\()?)(\d{1,3})\b")
 GIDS = re.compile(r"localGid ?([\da-f:.]+) remoteGids? ?([\da-f:.]+)")
-FLUSHED = 5
+REFUSED, FLUSHED, UNANSWERED = 4, 5, 12  # of enum ibv_wc_status
 
 
 def kind_of(text: str) -> str:

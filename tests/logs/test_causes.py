@@ -27,7 +27,7 @@ PASSED = ["# nThread 1 nGpus 1 minBytes 268435456 maxBytes 268435456 step: 2", "
         ("NET/IB : mlx5_0:1 async fatal event on QP (0x1): local access violation", "completion-error", "MTU"),
         ("NET/IB : Remote IB device is incompatible with the local [0]mlx5_0:1/RoCE.", "hca-selection", "=="),
         ("NET/IB: read failed in ncclIbRoceGetVersionNum: Invalid argument", "gid-index", "pod"),
-        ("Error while creating shared memory segment /dev/shm/nccl-abc (size 9)", "step-failed", "--shm-size"),
+        ("Error while creating shared memory segment /dev/shm/nccl-abc (size 9)", "small-shm", "--shm-size"),
         ("Duplicate GPU detected : rank 0 and rank 1 both on CUDA device 1f000", "step-failed", "each GPU"),
         ("Message truncated : received 8 bytes instead of 4", "step-failed", "inspect hang"),
         ("Cuda failure 2 'out of memory'", "step-failed", "memory free"),
@@ -208,7 +208,8 @@ def test_ports_that_no_channel_uses():
             rank.info(f"Channel 00/0 : {rank.rank}[0] -> 0[0] [send] via NET/IB/{device}/GDRDMA", "Connected all rings")
         return [(one.severity, one.code) for one in report(*ranks).findings]
 
-    assert (host([0, 1, 1]), host([0, 1, 2])) == ([("info", "half-bandwidth")], [])
+    assert (host([0, 1, 1]), host([0, 1, 2])) == ([("warning", "gpu-nic-affinity")], [])
+    assert host([0, 1, "1(1)"]) == [("info", "half-bandwidth")]
 
 
 def test_gids_are_suspects_only_in_a_job_that_failed():

@@ -32,7 +32,7 @@ def test_a_healthy_job_with_alarming_lines():
         ([rank.warn("something new went wrong") for rank in healthy()], "something new"),
         ([rank.info("proxy.cc:878 -> 6 [Progress Thread]") for rank in healthy()], "Progress Thread"),
         ([*healthy()[:1], "x [repeated 3x across cluster]"], "RAY_DEDUP_LOGS=0"),
-        ([*healthy(), "[TP0] Init torch distributed begin."], "SGLANG_HOST_IP"),
+        ([*healthy(nodes=1), "[TP0] Init torch distributed begin."], "SGLang never finished"),
         ([Process(0, 1).init()], "one rank"),
     ],
 )

@@ -13,6 +13,16 @@ MORE_SHARED_MEMORY = (
     "Start the container with --ipc=host or --shm-size=1g. In a pod, mount a memory emptyDir at /dev/shm."
 )
 CHECK_PLAN = "To check a launch command against the hosts and the model:\n  inspect plan hosts.yaml -- COMMAND"
+ACS_MESSAGE = "The NIC was refused access to GPU memory, which usually means that ACS or the IOMMU blocks GPUDirect."
+ACS_FIX = (
+    "If the job works with NCCL_NET_GDR_LEVEL=0, turn ACS off on the PCIe bridges that show SrcValid+ in:\n"
+    "  sudo lspci -vvv | grep ACSCtl"
+)
+GID_FIX = (
+    "From NCCL 2.21 on, remove NCCL_IB_GID_INDEX. Before, set it on each host to the index of the RoCE v2 IPv4 "
+    "entry that `show_gids` lists."
+)
+SAME_VALUE = "Give every rank the same value, and see that the launcher passes it on."
 FIND_STRAY = "Make every rank issue the same collectives in the same order. `inspect hang` names the rank that strayed."
 
 
@@ -25,7 +35,7 @@ class Advice(NamedTuple):
 # By the kind of NCCL's warning. Each is a fault of the process that logs it.
 WARNINGS = {
     "shared-memory": Advice(
-        "step-failed", "NCCL could not get shared memory: /dev/shm is too small.", MORE_SHARED_MEMORY
+        "small-shm", "NCCL could not get shared memory: /dev/shm is too small.", MORE_SHARED_MEMORY
     ),
     "foreign-memory": Advice(
         "step-failed",
@@ -173,9 +183,14 @@ REFUSALS: dict[Note, Advice] = {
         "The rendezvous port is in use, so the job failed before NCCL could matter.",
         "Stop what is left of an earlier run (`ss -ltnp` shows it), or choose another --master-port.",
     ),
+    "queue-unbound": Advice(
+        "engine-address",
+        "The engine was told to listen on an address that this host does not have.",
+        "Give each host its own address in VLLM_HOST_IP or SGLANG_HOST_IP, and not one from a file that all share.",
+    ),
     "mismatch": Advice("rank-diverged", "PyTorch found that the ranks made different calls.", FIND_STRAY),
     "bus-error": Advice(
-        "step-failed", "A process died of a bus error, which usually means that /dev/shm is full.", MORE_SHARED_MEMORY
+        "small-shm", "A process died of a bus error, which usually means that /dev/shm is full.", MORE_SHARED_MEMORY
     ),
 }
 # These also follow from a fault on another host, so they are the cause only if there is no other.
@@ -217,7 +232,7 @@ DIAGNOSED: dict[Note, tuple[str, str, str]] = {
     "differing-setting": (
         "setting-mismatch",
         "NCCL's diagnostics found settings that differ.",
-        "Give every rank the same value, and see that the launcher passes it on.",
+        SAME_VALUE,
     ),
     "failed-diagnostic": (
         "step-failed",

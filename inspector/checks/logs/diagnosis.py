@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from inspector.checks import observed, verdict
 from inspector.checks.case import Case
 from inspector.checks.finding import SEVERITIES, Finding, Gap, unique
-from inspector.checks.logs import advice, cluster, failures, hazards, programs, progress, wiring
+from inspector.checks.logs import advice, cluster, completions, failures, hazards, programs, progress, suspects, wiring
 from inspector.checks.logs.wording import quoted, witnesses
 from inspector.logs.job import Job, Line
 from inspector.snapshot.facts import Snapshot
@@ -58,7 +58,7 @@ def causes(job: Job, case: Case | None, predicted: list[Finding]) -> list[Findin
     local = job.warned("registration", "queue-pair", *advice.WARNINGS)
     effects: list[tuple[Check, list[Line]]] = [
         (failures.sockets, job.warned("socket")),
-        (failures.completions, job.warned("completion")),
+        (completions.check, job.warned("completion")),
     ]
     run(programs.refusals)
     run(failures.versions)
@@ -135,7 +135,13 @@ def diagnose(job: Job, snapshot: Snapshot | None = None) -> Diagnosis:
             finding.evidence.append("The logged job got through all the same.")
         findings.append(finding)
     codes = {one.code for one in findings if one.severity != "info"}
-    findings += [one for one in hazards.check(job, healthy) if one.code not in codes]
+    errors = {one.code for one in findings if one.severity == "error"}
+    hints = [*hazards.check(job), *(() if healthy else suspects.check(job, errors))]
+    hints += () if failed else hazards.slow_start(job)
+    hints = [one for one in hints if one.code not in codes]
+    # What the facts only note, the log may make a suspect of.
+    outdone = {one.code for one in hints if one.code in ("plugin-version", "gpudirect-forced", "lossy-traffic")}
+    findings = [*(one for one in findings if one.code not in outdone), *hints]
     findings.sort(key=lambda one: SEVERITIES.index(one.severity))
     for finding in findings:
         finding.hosts = unique([*(host for host in job.hosts if host in finding.hosts), *finding.hosts])

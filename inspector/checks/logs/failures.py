@@ -3,16 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from inspector.checks import observed
+from inspector.checks import observed, paste
 from inspector.checks.finding import Finding, grouped, listed, minority
-from inspector.checks.hosts import CONTAINER_FLAGS
+from inspector.checks.hosts import CONTAINER_FLAGS, OR_TCP
 from inspector.checks.logs.advice import ONE_INTERFACE, WARNINGS
 from inspector.checks.logs.progress import loose_warnings, unfinished
-from inspector.checks.logs.wiring import completion_advice
 from inspector.checks.logs.wording import RERUN, found, quoted, unless_predicted, witnesses
 from inspector.logs import events as e
 from inspector.logs.job import Job, Line, Process, in_order
-from inspector.logs.warnings import FLUSHED, Completion
 
 LOCAL_ONLY = re.compile(r"127\.|::1$|172\.17\.")  # loopback, and Docker's bridge
 FIRST_COLLECTIVES = 10
@@ -24,6 +22,11 @@ def never_started(job: Job) -> bool:
     """No communicator of several ranks completed its init, and one was tried."""
     done = any(one.kind == "complete" and one.size != 1 for _, one, _ in job.of(e.Member))
     return not (done or job.finished or job.sizes == [1] or any(one.log.connected for one in job.processes))
+
+
+def stalled_early(job: Job) -> bool:
+    early = any(one.sequence < FIRST_COLLECTIVES for _, one, _ in job.of(e.Watchdog))
+    return early or any(unfinished(job, one) for one in job.named)
 
 
 def one_each(job: Job, wanted: type[e.Version] | type[e.Network], values: dict[Process, str]) -> list[str]:
@@ -77,7 +80,7 @@ def tcp_fix(job: Job, processes: list[Process]) -> str:
     wanted = next((one.log.settings["NCCL_IB_HCA"] for one in processes if "NCCL_IB_HCA" in one.log.settings), None)
     return (
         "Run `ibv_devinfo` where the job runs. "
-        + (f"If it lists active ports, NCCL_IB_HCA={wanted} matches none of them. " if wanted else "")
+        + (f"If it lists active ports, NCCL_IB_HCA={paste.word(wanted)} matches none of them. " if wanted else "")
         + f"If it lists none, plug in the cable, or give the container:\n  {CONTAINER_FLAGS}"
     )
 
@@ -104,7 +107,7 @@ def networks(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
         if not mixed and not reasons:
             finding.severity, finding.message = "warning", "NCCL uses TCP, at about a tenth of RDMA's speed."
         finding.fix = RDMA_AGAIN if chosen else tcp_fix(job, on_tcp)
-        finding.fix += "\nIf TCP is what you want, set NCCL_IB_DISABLE=1 on every host."
+        finding.fix += OR_TCP
         yield finding
 
 
@@ -130,7 +133,13 @@ def sockets(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
     if nameless := [line for line in job.warned("socket") if "interface found" in line[1].text]:
         fix = "Set NCCL_SOCKET_IFNAME on that host to a name that `ip -brief address` lists where the job runs."
         finding = found(job, "bootstrap-interface", nameless, "NCCL found no interface to bootstrap on.", fix)
-        finding.evidence += quoted(line for line in job.settings("NCCL_SOCKET_IFNAME") if line[0] in dict(nameless))
+        own = {
+            name: [x for x in job.settings(name) if x[0] in dict(nameless)]
+            for name in ("NCCL_COMM_ID", "NCCL_SOCKET_IFNAME")
+        }
+        finding.evidence += quoted(own["NCCL_COMM_ID"] or own["NCCL_SOCKET_IFNAME"])
+        if own["NCCL_COMM_ID"]:
+            _, finding.message, finding.fix = WARNINGS["root-subnet"]
     elif (stopped or job.warned("socket")) and (local := local_bootstrap(job)):
         message = "The ranks look for each other on loopback or on a container's bridge."
         finding = found(job, "bootstrap-interface", local, message, f"Use host networking. {ONE_INTERFACE}")
@@ -169,24 +178,6 @@ def local_faults(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
             yield from unless_predicted(found(job, code, lines[kind], message, fix), predicted)
 
 
-def completions(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
-    """A flush follows another error on its queue pair, and in NCCL 2.30 the status is on a line of its own."""
-    parsed = [(Completion.parse(seen.text), (process, seen)) for process, seen in job.warned("completion")]
-    firsts = [item for item in parsed if item[0].status not in (None, FLUSHED)] or parsed
-    # The peer of a rank with a local error reports a timeout.
-    firsts = [item for item in firsts if item[0].status not in (10, 11, 12)] or firsts
-    if not firsts:
-        return
-    (completion, (process, _)), lines = firsts[0], [line for _, line in firsts]
-    codes, message, fix = observed.FAULTS["completion"]
-    if completion.status == FLUSHED:
-        message, fix = "Transfers were flushed after an error that these logs lack.", "Add the logs of the other ranks."
-    finding = found(job, codes[0], lines, *(completion_advice(job, process, completion) or (message, fix)))
-    finding.evidence += quoted(job.warned("port-flap"), 2)
-    if not observed.confirm(predicted, codes, finding.evidence):
-        yield finding
-
-
 def results(job: Job, _: list[Finding]) -> Iterator[Finding]:
     if wrong := job.noted("test-wrong"):
         finding = found(job, "wrong-result", [], "nccl-tests completed with wrong values.", observed.WRONG_RESULT_FIX)
@@ -214,12 +205,8 @@ def watchdog(job: Job) -> Finding:
     first = min((one for _, one, _ in job.of(e.Watchdog)), key=lambda one: one.sequence, default=None)
     what = f"{first.operation} number {first.sequence}" if first else "a collective"
     fix = "The ranks that report it were waiting. To find the one that strayed, run `inspect hang` on these logs."
-    if (first and first.sequence < FIRST_COLLECTIVES) or any(unfinished(job, one) for one in job.named):
+    if stalled_early(job):
         fix += " So early in a job, suspect the fabric too: `inspect cluster hosts.yaml` tests it."
-        if any("NCCL_NET_GDR_LEVEL" in one.log.settings for one in job.processes):
-            fix += " Try without NCCL_NET_GDR_LEVEL."
-        if set(job.networks) - {"IB", "Socket"}:
-            fix += " Use the net plugin's version that was released with this NCCL."
     if not job.detailed:
         fix += f" For NCCL's own account, rerun with:\n  {RERUN}"
     message = f"PyTorch gave up waiting for {what}, with no error from NCCL."

@@ -40,6 +40,20 @@ def loose_warnings(job: Job, *kinds: str) -> list[Line]:
     return [] if job.tested else [line for line in job.warned(*kinds) if not job.survived(*line)]
 
 
+def unjoined(job: Job) -> list[Line]:
+    """SGLang joins its ranks with NCCL first, and then with its own message queue."""
+    return [] if job.noted("engine-joined", "serving") else job.noted("engine-began")
+
+
+def queue_apart(job: Job) -> list[Line]:
+    """Only while no line shows that vLLM's workers have heard from it."""
+    return [] if job.noted("serving", "engine-tunes", "crash", "program-error") else job.noted("queue-apart")
+
+
+def waiting(job: Job) -> list[Line]:
+    return [line for line in job.noted("engine-waits") if not job.survived(*line)]
+
+
 def stops(job: Job) -> Iterator[Gap]:
     reasons = {
         "init": "the log ends inside init. If the job stopped there, a rank has not joined or cannot be reached",
@@ -88,19 +102,13 @@ def gaps(job: Job) -> Iterator[Gap]:
         return
     if job.unfinished_test:
         yield Gap([], "nccl-tests began, and the log ends before its result")
-    began, joined = job.noted("engine-began"), job.noted("engine-joined", "serving")
-    if began and not joined:
-        yield Gap(
-            [],
-            "SGLang never finished joining its ranks. If NCCL connected, SGLang's own message queue took the "
-            f"wrong network: set SGLANG_HOST_IP on each host. See {quoted(began)[0]}",
-        )
-    if waiting := [line for line in job.noted("engine-waits") if not job.survived(*line)]:
-        yield Gap(
-            [],
-            "vLLM waits for its workers. A first start can compile for half an hour, with busy CPUs or GPUs. Otherwise "
-            f"check VLLM_HOST_IP on each host, and run `inspect hang hosts.yaml`. See {quoted(waiting)[0]}",
-        )
+    if began := unjoined(job):
+        yield Gap([], f"SGLang never finished joining its ranks. See {quoted(began)[0]}")
+    if apart := queue_apart(job):
+        yield Gap([], f"nothing shows that vLLM's workers reached its message queue. See {quoted(apart)[0]}")
+    if lines := waiting(job):
+        reason = "vLLM waits for its workers. If they are idle, run `inspect hang hosts.yaml`"
+        yield Gap([], f"{reason}. See {quoted(lines)[0]}")
     if killed := job.noted("killed"):
         yield Gap([], f"a process died of a signal, and nothing shows whether inside NCCL. See {quoted(killed)[0]}")
     if not job.detailed:

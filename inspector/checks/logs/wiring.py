@@ -5,10 +5,10 @@ from functools import cached_property
 from ipaddress import ip_address, ip_network
 
 from inspector.checks.finding import Finding, grouped
+from inspector.checks.logs.advice import GID_FIX
 from inspector.checks.logs.wording import RERUN, found
 from inspector.logs import events as e
 from inspector.logs.job import Job, Line, Process, in_order
-from inspector.logs.warnings import Completion
 from inspector.nccl.node import FIRST_WITH_ROUTING
 from inspector.nccl.settings import PREFIX_LENGTH, ROUTING
 
@@ -22,8 +22,7 @@ CAUSES = {
     "gid": (
         "gid-index",
         "NCCL took a GID that is empty, link-local or of another family than its peer's.",
-        "From NCCL 2.21 on, remove NCCL_IB_GID_INDEX. Before, set it on each host to the index of the RoCE v2 IPv4 "
-        "entry that `show_gids` lists.",
+        GID_FIX,
     ),
     "bare": (
         "port-unaddressed",
@@ -282,27 +281,3 @@ def narrowed(job: Job, processes: Sequence[Process]) -> Iterator[Finding]:
         if finding.code == "queue-pair-timeout" and not any(job.of(e.LocalGid)):
             finding.fix += f"\nThe logs of every rank may also tell, if made with:\n  {RERUN}"
         yield finding
-
-
-def completion_advice(job: Job, process: Process, completion: Completion) -> tuple[str, str] | None:
-    """The message and the fix, where the status says more than that data did not arrive."""
-    wiring, version = Wiring(job), job.version_of(process)
-    if completion.status == 4:
-        return (
-            "The NIC was refused access to GPU memory, which usually means that ACS or the IOMMU blocks GPUDirect.",
-            "If the job works with NCCL_NET_GDR_LEVEL=0, turn ACS off on the PCIe bridges that show SrcValid+ in:\n"
-            "  sudo lspci -vvv | grep ACSCtl",
-        )
-    if completion.status != 12:
-        return None
-    if process.host and wiring.owner.get(completion.remote or "") == process.host:
-        return "Two NICs of one host cannot reach each other.", "Set on every host:\n  NCCL_NET_DISABLE_INTRA=1"
-    roce = any("RoCE" in one.link_layers for one in process.log.of(e.Devices))
-    if link_local(completion.local) or (roce and version and version < PICKS_GID_SINCE and not pinned(process)):
-        return "The peer never answered, and the GID in use is link-local, which no router carries.", CAUSES["gid"][2]
-    return (
-        "Queue pairs came up, but the peer did not answer (retry count exceeded).",
-        "First see whether the peer had crashed. If not: where it fails at once, compare the GID type at both ends "
-        "and the routes between the rails; for large messages only, the MTU; under load only, whether NCCL_IB_TC "
-        "puts the traffic in the lossless class.",
-    )

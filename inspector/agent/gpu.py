@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
-import uuid
 from collections.abc import Callable
 
 from . import children, driver, sysfs
@@ -92,7 +91,8 @@ def read_gpu(cuda: driver.Driver, ordinal: int) -> Message:
         return int(cuda.get("cuDeviceGetAttribute", ctypes.c_int, number, device).value)
 
     def identity() -> str:
-        return f"GPU-{uuid.UUID(bytes=cuda.get('cuDeviceGetUuid_v2 cuDeviceGetUuid', ctypes.c_char * 16, device).raw)}"
+        digits = cuda.get("cuDeviceGetUuid_v2 cuDeviceGetUuid", ctypes.c_char * 16, device).raw.hex()
+        return "-".join(("GPU", digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))
 
     bus_id = cuda.get("cuDeviceGetPCIBusId", ctypes.c_char * 32, 32, device).value
     pci = f"/sys/bus/pci/devices/{bus_id.decode().lower()[-12:]}"

@@ -14,10 +14,10 @@ from typing import Any
 from pyroute2.netlink import NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, rtnl
 from pyroute2.netlink.rtnl.fibmsg import fibmsg
 from pyroute2.netlink.rtnl.ifaddrmsg import ifaddrmsg
-from pyroute2.netlink.rtnl.ifinfmsg import IFF_RUNNING, IFF_UP, ifinfmsg
 from pyroute2.netlink.rtnl.rtmsg import rtmsg
 
 from . import sysfs
+from .link_message import IFF_RUNNING, IFF_UP, ifinfmsg
 from .wire import Message
 
 FAMILIES = {socket.AF_INET: 4, socket.AF_INET6: 6}

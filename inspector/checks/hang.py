@@ -78,6 +78,8 @@ def where(trace: Trace, stall: Stall) -> str:
     if channel := stall.group.channel:
         name = f"transfer {stall.number}" if stall.group.counted else "a transfer"
         return f"{name} from {trace.label(channel[0])} to {trace.label(channel[1])}"
+    if stall.number and not stall.group.counted:
+        return f"a call of {stall.group.name}"
     return f"call {stall.number} of {stall.group.name}" if stall.number else stall.group.name
 
 

@@ -5,11 +5,6 @@ from collections.abc import Iterator
 from inspector.checks import groups, observed, sizes
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, Gap
-from inspector.checks.groups import left_to_chance as left_to_chance
-from inspector.checks.groups import numbers as numbers
-from inspector.checks.offers import gpus as gpus
-from inspector.checks.offers import needs as needs
-from inspector.checks.offers import offer_flags as offer_flags
 from inspector.plan.fit import Fit
 from inspector.plan.gpus import in_container
 

@@ -187,6 +187,8 @@ class HostFacts(Struct, tag=True):
     peer_memory: bool | None = None  # nvidia_peermem or its like is loaded
     redirecting: dict[str, bool] = {}  # by PCI bridge, whether ACS redirects; only root can read it
     slingshot: list[str] = []  # /sys/class/cxi
+    user: str = ""  # the login and its home, so that a saved run can be redacted
+    home: str = ""
 
 
 class Unreached(Struct, tag=True):

@@ -51,7 +51,7 @@ def left_out(case: Case, nodes: list[Node]) -> Iterator[Finding]:
 
 def crowded(case: Case, nodes: list[Node]) -> Iterator[Finding]:
     def sharing(node: Node) -> str:
-        own = [nic for nic in node.starts if nic.lanes[0].endpoint not in case.model.auxiliary]
+        own = [nic for nic in node.wiring.starts if nic.lanes[0].endpoint not in case.model.auxiliary]
         if len(own) != len(node.host.gpus) or node.unmodelled or node.settings.text("CUDA_VISIBLE_DEVICES"):
             return ""
         counts = Counter(filter(None, node.homes))

@@ -20,6 +20,11 @@ REMAINDERS = {
         (Verdict.EMPTY_GID, Verdict.ROCE_VERSION),
         ("gid-index", "Give every port an address of the same kind, and leave NCCL_IB_GID_INDEX unset."),
     ),
+    Verdict.SAME_LID: ("cable-mismatch", "Two ports have one LID: take all hosts from one InfiniBand subnet."),
+    Verdict.OTHER_PARTITION: (
+        "ib-partition",
+        "Have the subnet manager give every port the job's partition at one index.",
+    ),
     Verdict.DUPLICATE_ADDRESS: ("duplicate-address", SUBNET_PER_LINK),
     Verdict.ARP_REFUSED: ("subnet-overlap", SUBNET_PER_LINK),
 }

@@ -20,7 +20,7 @@ MISSING_CABLE = ("rank-order", "port-down", "eager-connect", "no-cable", "cable-
 WRONG_PORT = (
     "cable-mismatch", "duplicate-address", "subnet-routing-unsupported", "subnet-routing-off", "subnet-prefix-length",
     "nic-fusion", "hca-selection", "port-unaddressed", "gid-index", "subnet-overlap", "address-plan", "cross-rail",
-    "net-plugin", "rail-route", "port-down", "no-rdma-device",
+    "net-plugin", "rail-route", "ib-partition", "link-mode", "port-down", "no-rdma-device",
 )  # fmt: skip
 WRONG_GID = ("gid-index", "port-unaddressed", *WRONG_PORT)
 RERUN = "`inspect cluster --save run.json` keeps every rank's log."

@@ -51,6 +51,7 @@ OTHERS = {
     "unregistered": re.compile(r"ibv_reg_\w+ failed"),
     "no-algorithm": re.compile(r"[Nn]o algorithm/protocol available|Unrecognized (element|prefix) token"),
     "gid-table": re.compile(r"ncclIbRoceGetVersionNum"),
+    "no-partition": re.compile(r"not found in PKey table"),
     "root-subnet": re.compile(r"No interface found in the same subnet"),
     "no-network": re.compile(r"network \S+ not found|Failed to initialize any NET plugin"),
     "ring-build": re.compile(r"SWITCHLESS/HARDENED: (?!skipping|listener slot)"),

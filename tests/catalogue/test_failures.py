@@ -15,6 +15,7 @@ from tests.logs.test_causes import COMPLETION, TIMEOUT, diagonal, listing, lone,
 MARKS = {"error": "", "warning": "?", "info": "."}
 NO_MEMORY = "Call to ibv_reg_mr_iova2 failed with error Cannot allocate memory"
 NO_SEGMENT = "Error while creating shared memory segment /dev/shm/nccl-abc (size 9)"
+UNANSWERED = COMPLETION.format(12)
 NO_LISTENER = "NET/Socket : No usable listening interface found"
 GLOO = "RuntimeError: Gloo connectFullMesh failed with [pair.cc:1] Connection refused, remote=[{}]:9"
 CONNECT = "socketStartConnect: Connect to 192.0.2.1<40000> failed : {}"
@@ -66,7 +67,7 @@ def overridden(*moves):
     return log(lambda: [one.info(*lines) for one in healthy(ports=SPARK_PORTS)])
 
 
-def with_gids(*own, mtus=(5, 5), text=COMPLETION.format(12)):
+def with_gids(*own, mtus=(5, 5), text=UNANSWERED):
     def parts():
         first, second = healthy()
         return [first.gids("10.0.0.1", mtu=mtus[0]), second.gids(*own, mtu=mtus[1]).warn(text)]
@@ -335,7 +336,7 @@ CATALOGUE = {
         "log": (
             "watchdog-timeout",
             after(TIMEOUT.format(8000)),
-            failing(COMPLETION.format(12), Process.warn, TIMEOUT.format(8000)),
+            failing(UNANSWERED, Process.warn, TIMEOUT.format(8000)),
         ),
     },
     "like ports are cabled, and fusion is off": {
@@ -397,8 +398,8 @@ CATALOGUE = {
         ),
         "log": (
             "completion-error 0: RoCE v2 IPv4",
-            log(lambda: [Process(version="2.18.5").init().warn(COMPLETION.format(12))]),
-            log(lambda: [Process(version="2.22.3").init().warn(COMPLETION.format(12))]),
+            log(lambda: [Process(version="2.18.5").init().warn(UNANSWERED)]),
+            log(lambda: [Process(version="2.22.3").init().warn(UNANSWERED)]),
         ),
     },
     "the engine's own message queue takes Wi-Fi": {
@@ -481,8 +482,8 @@ CATALOGUE = {
         ),
         "log": (
             "lossy-traffic? 1",
-            failing(COMPLETION.format(12), Process.warn, TIMEOUT.format(8000)),
-            failing(COMPLETION.format(12), Process.warn, TIMEOUT.format(8000), NCCL_IB_TC=106),
+            failing(UNANSWERED, Process.warn, TIMEOUT.format(8000)),
+            failing(UNANSWERED, Process.warn, TIMEOUT.format(8000), NCCL_IB_TC=106),
         ),
     },
     "the NICs of one host cannot reach each other": {
@@ -496,12 +497,12 @@ CATALOGUE = {
             with_gids(
                 "10.0.0.2",
                 "10.1.0.2",
-                text=f"{COMPLETION.format(12)} localGid ::ffff:10.0.0.2 remoteGids::ffff:10.1.0.2",
+                text=f"{UNANSWERED} localGid ::ffff:10.0.0.2 remoteGids::ffff:10.1.0.2",
             ),
             with_gids(
                 "10.0.0.2",
                 "10.1.0.2",
-                text=f"{COMPLETION.format(12)} localGid ::ffff:10.0.0.2 remoteGids::ffff:10.0.0.1",
+                text=f"{UNANSWERED} localGid ::ffff:10.0.0.2 remoteGids::ffff:10.0.0.1",
             ),
         ),
     },

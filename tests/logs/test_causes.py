@@ -28,6 +28,7 @@ PASSED = ["# nThread 1 nGpus 1 minBytes 268435456 maxBytes 268435456 step: 2", "
         ("NET/IB : Remote IB device is incompatible with the local [0]mlx5_0:1/RoCE.", "hca-selection", "=="),
         ("NET/IB: read failed in ncclIbRoceGetVersionNum: Invalid argument", "gid-index", "pod"),
         ("Error while creating shared memory segment /dev/shm/nccl-abc (size 9)", "small-shm", "--shm-size"),
+        ("NET/IB: NCCL_IB_PKEY_VALUE=0x8001 not found in PKey table (port=1)", "ib-partition", "subnet manager"),
         ("Duplicate GPU detected : rank 0 and rank 1 both on CUDA device 1f000", "step-failed", "each GPU"),
         ("Message truncated : received 8 bytes instead of 4", "step-failed", "inspect hang"),
         ("Cuda failure 2 'out of memory'", "step-failed", "memory free"),

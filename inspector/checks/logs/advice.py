@@ -81,6 +81,11 @@ WARNINGS = {
         "NCCL could not read the GID table, which in a pod has gaps or no entry.",
         "Attach a netdev of that NIC to the pod, and use a recent NCCL without NCCL_IB_GID_INDEX.",
     ),
+    "no-partition": Advice(
+        "ib-partition",
+        "A port is not in the InfiniBand partition that NCCL_IB_PKEY_VALUE names.",
+        "Correct the value, or have the subnet manager add the port. `inspect cluster hosts.yaml` compares the ports.",
+    ),
     "root-subnet": Advice(
         "bootstrap-interface",
         "NCCL_COMM_ID names an address in a subnet that this host is not in.",

@@ -199,7 +199,7 @@ def most_behind(barrier: Barrier) -> Iterator[Gap]:
 def is_relevant(finding: Finding, backend: Backend) -> bool:
     """Of the findings of `inspect cluster`, those about what was run."""
     if backend == "nccl":
-        return finding.severity != "info" and not finding.code.startswith("gloo-")
+        return finding.severity != "info" and not finding.code.startswith(("gloo-", "engine-"))
     about_tcp = finding.code.startswith("gloo-") or finding.code == "bootstrap-interface"
     return finding.code in ABOUT_ANY_RUN or (about_tcp and finding.basis == "observed")
 

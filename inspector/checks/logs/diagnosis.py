@@ -15,6 +15,8 @@ from inspector.snapshot.run import Run
 Check = Callable[[Job, list[Finding]], Iterable[Finding]]
 # A job can run to its end with these, so they explain no failure.
 NOT_FATAL = ("socket-fallback", "no-verbs-library", "lone-ranks", "wrong-result", "nccl-version-required")
+# The facts only note these, and a log can make suspects of them.
+NOTED_TOO = ("plugin-version", "gpudirect-forced", "engine-address")
 
 
 @dataclass
@@ -114,10 +116,21 @@ def with_facts(job: Job, snapshot: Snapshot) -> tuple[Case | None, list[Gap]]:
     return Case(Run(logged, operations=cluster.operations(job))) if logged else None, gaps
 
 
+def with_hints(job: Job, findings: list[Finding], healthy: bool, failed: bool) -> list[Finding]:
+    errors = {one.code for one in findings if one.severity == "error"}
+    told = {one.code for one in findings if one.severity != "info"}
+    hints = [*hazards.check(job), *(() if healthy else suspects.check(job, errors))]
+    hints = [one for one in [*hints, *(() if failed else hazards.slow_start(job))] if one.code not in told]
+    outdone = {one.code for one in hints if one.code in NOTED_TOO}
+    return [*(one for one in findings if one.code not in outdone), *hints]
+
+
 def diagnose(job: Job, snapshot: Snapshot | None = None) -> Diagnosis:
     job = cluster.matched(job, snapshot) if snapshot else job
     case, gaps = with_facts(job, snapshot) if snapshot else (None, [])
     predicted = verdict.predicted(case) if case else []
+    if job.noted("serving"):
+        predicted = [one for one in predicted if one.code != "engine-address"]
     findings = causes(job, case, predicted)
     failed = any(one.severity == "error" for one in findings)
     unshown = [] if failed else list(progress.gaps(job))
@@ -134,14 +147,7 @@ def diagnose(job: Job, snapshot: Snapshot | None = None) -> Diagnosis:
             finding.severity = "warning"
             finding.evidence.append("The logged job got through all the same.")
         findings.append(finding)
-    codes = {one.code for one in findings if one.severity != "info"}
-    errors = {one.code for one in findings if one.severity == "error"}
-    hints = [*hazards.check(job), *(() if healthy else suspects.check(job, errors))]
-    hints += () if failed else hazards.slow_start(job)
-    hints = [one for one in hints if one.code not in codes]
-    # What the facts only note, the log may make a suspect of.
-    outdone = {one.code for one in hints if one.code in ("plugin-version", "gpudirect-forced", "lossy-traffic")}
-    findings = [*(one for one in findings if one.code not in outdone), *hints]
+    findings = with_hints(job, findings, healthy, failed)
     findings.sort(key=lambda one: SEVERITIES.index(one.severity))
     for finding in findings:
         finding.hosts = unique([*(host for host in job.hosts if host in finding.hosts), *finding.hosts])
@@ -149,6 +155,5 @@ def diagnose(job: Job, snapshot: Snapshot | None = None) -> Diagnosis:
         finding.ranks = finding.ranks or sorted({rank for one in own for rank in one.ranks})
 
     gaps += unshown
-    wrong = any(one.severity == "error" for one in findings)
-    outcome: verdict.Verdict = "not-ready" if wrong else "unknown" if gaps else "ready"
+    outcome = verdict.decide(findings, bool(gaps))
     return Diagnosis(job, outcome, findings, gaps, consequences(job, findings) if failed else [])

@@ -32,9 +32,9 @@ class Reader:
         return self.page.evaluate(f"() => {{ {FAULTS}; return {function}(); }}")
 
     def faults(self):
-        """On a desk in the light, and on a phone in the dark."""
+        """On a whole screen, half of one and a phone."""
         found = []
-        for width, scheme in ((1280, "light"), (360, "dark")):
+        for width, scheme in ((1280, "light"), (960, "dark"), (360, "dark")):
             self.page.set_viewport_size({"width": width, "height": 800})
             self.page.emulate_media(color_scheme=scheme)
             found += [f"at {width} px, {one}" for one in self.ask("layout") + self.ask("contrast")]

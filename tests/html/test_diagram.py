@@ -2,11 +2,12 @@
 
 import pytest
 
+from inspector.checks.finding import Finding
 from inspector.report.html import grid, loop
 from inspector.report.html.diagram import diagram
 from inspector.report.html.parts import arcs_between
 from inspector.report.html.scene import Scene
-from tests import facts
+from tests import datacentre, facts
 from tests.fabric import measurements
 from tests.html import gallery
 
@@ -56,6 +57,17 @@ def test_the_two_devices_of_a_sparks_port_share_one_cable():
 def test_a_spare_port_is_no_fault_and_a_pulled_cable_is_one():
     assert faults("pair") == {}
     assert faults("chain") == {("host-0", "rocep1s0f1"): "down", ("host-3", "rocep1s0f0"): "down"}
+
+
+def test_ports_beyond_the_end_of_a_findings_evidence_are_marked_too():
+    assert list(faults(facts.report("ring3", measurements.unaddressed(3))).values()) == ["no address"] * 6
+
+
+def test_a_link_whose_mtus_differ_is_not_green_though_its_write_passed():
+    snapshot = measurements.sound("pair")
+    for interface in snapshot.hosts[1].network.interfaces[2:]:
+        interface.mtu = 9000
+    assert [wire.state for wire in scene(measurements.report(snapshot)).wires] == ["error"]
 
 
 def test_a_slow_cable_is_red_and_the_others_are_green():
@@ -110,6 +122,17 @@ def test_equal_hosts_fold_and_each_odd_port_stands_on_its_rail():
     drawn = grid.Grid(scene("odd-ports"))
     assert [len(row) for row in drawn.rows] == [3, 1, 1, 1]
     assert [(one.net.lines, len(one.sockets)) for one in drawn.columns] == [([f"10.{n}.0.0/16"], 6) for n in range(8)]
+
+
+def test_hosts_that_get_no_row_are_counted():
+    report = facts.report(datacentre.cluster(30, "infiniband"))
+    report.findings = [
+        Finding(code=f"code-{at}", severity="error" if at > 27 else "warning", hosts=[host], message="", fix="")
+        for at, host in enumerate(report.hosts)
+    ]
+    drawn = diagram(report)
+    assert drawn.notes == ["6 more hosts are not drawn, none worse than these."]
+    assert {"node0028", "node0029"} <= {shape.text for shape in drawn.wide.shapes}
 
 
 def test_routed_rails_hang_from_one_head():

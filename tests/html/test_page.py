@@ -10,11 +10,15 @@ import pytest
 from inspector.checks.finding import Finding, Gap
 from inspector.report import playbooks
 from inspector.report.html import axes, markup, render
-from inspector.report.model import Report
+from inspector.report.model import HostSettings, Report
 from inspector.report.outline import Table
 from inspector.report.text import CONTROL
 from inspector.report.views import outline
+from inspector.snapshot import store
+from inspector.snapshot.run import Run
+from tests.fabric import measurements
 from tests.html import gallery
+from tests.plan import plans
 
 
 class Parsed(HTMLParser):
@@ -39,6 +43,8 @@ def saying(text, code="no-cable"):
     block = {"order": [text], "common": {"A": text}, "hosts": {}, "unset": [], "needs_upgrade": False}
     report = msgspec.structs.replace(gallery.report("triangle"), findings=[finding], environment=block)
     report.label, report.job, report.diagnostics, report.unknown = text, text, [text], [Gap([text], text)]
+    report.settings = [HostSettings([text], {text: text})]
+    report.ranks = [msgspec.structs.replace(rank, lines=[text]) for rank in report.ranks]
     block["order"] = report.hosts
     return report
 
@@ -51,6 +57,7 @@ def test_the_verdict_comes_first_and_the_fixes_before_the_ranks():
         "Findings",
         "The settings for this fabric",
         "Ranks",
+        "Details",
     ]
     assert "NCCL_IB_SUBNET_AWARE_ROUTING=1" in within("pre", text) and "┌" not in text
     assert f"Playbook: {playbooks.title('subnet-routing-off')}" in within("summary", text)
@@ -80,6 +87,32 @@ def test_hostile_names_stay_text_in_the_diagram():
     assert CONTROL.sub("?", gallery.HOSTILE.format(1)) in within("title", spoilt)
 
 
+def test_the_ranks_own_lines_and_the_settings_are_folded_at_the_end():
+    report = gallery.report("demo")
+    shown = within("pre", render(report).partition("<h2>Details")[2])
+    assert "NCCL_SOCKET_IFNAME=enP7s7" in shown[0] and shown[-4:] == ["\n".join(rank.lines) for rank in report.ranks]
+
+
+@pytest.mark.parametrize(
+    ("command", "drawn"),
+    [
+        ("cluster RUN --since RUN -v --redact", True),
+        ("env RUN", True),
+        ("links RUN", True),
+        ("verify RUN", False),
+        ("plan RUN -- torchrun --nnodes 2 train.py", False),
+    ],
+)
+def test_the_commands_write_their_page_over_an_earlier_one(tmp_path, command, drawn):
+    run, page = tmp_path / "run.json", tmp_path / "page.html"
+    store.save(Run(measurements.sound("pair")), run)
+    page.write_text(render(gallery.report("triangle")), encoding="utf-8")
+    name, *words = (run if word == "RUN" else word for word in command.split())
+    plans.run(name, "--html", page, *words)
+    text = page.read_text(encoding="utf-8")
+    assert within("footer", text)[0].startswith(f"From inspect {name},") and ('class="diagram"' in text) == drawn
+
+
 def test_a_report_with_no_hosts_has_a_page():
     assert within("h1", render(Report(verdict="unknown", findings=[], hosts=[]))) == ["Unknown"]
 
@@ -96,7 +129,7 @@ def test_only_a_live_result_is_green_in_a_table():
 
 def test_bench_has_each_plot_with_its_units():
     text = render(gallery.report("bench"))
-    assert within("h3", text)[-6:] == [
+    assert re.findall("<figure><h3>(.*?)</h3>", text) == [
         *("Time against size", "Bus bandwidth against size", "Latency against ranks"),
         *("Bus bandwidth against hosts", "Rate of each hop", "When each rank arrives"),
     ]

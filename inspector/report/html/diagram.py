@@ -12,11 +12,11 @@ from inspector.report.model import Report
 from inspector.report.outline import Table
 
 MOST_FAILURES = 200
-# Each entry is shown only if a shape has all these styles.
+# An entry is shown only if such a shape is drawn.
 LEGEND = [
     ("mark", "error", "at fault"),
     ("mark", "warning", "warning"),
-    ("mark", "unknown", "not inspected"),
+    ("mark", "unknown", "not fully inspected"),
     ("mark", "plain", "no fault found"),
     ("mark", "good", "passed a live test"),
     ("rect", "port idle", "port down"),

@@ -12,7 +12,7 @@ from inspector.report.html.parts import Caption, arcs_between, bows_beside, room
 from inspector.report.html.scene import STATES, Node, Scene, Socket, State, Wire
 
 UNFOLDED, MOST_ROWS, MOST_LINKS, FEW_COLUMNS = 8, 24, 16, 4
-MARGIN, WIDE, NARROW, CAPTION = 4, 1190, 350, 280
+MARGIN, WIDE, NARROW, CAPTION = 4, 1188, 350, 280
 ROUTED, SEVERAL = "routed", "several"  # these stand for links that are too many to draw
 Net = Wire | str | None
 
@@ -183,7 +183,14 @@ class Grid:
         count, beside = len(self.columns), room_beside(self.arcs, narrow)
         label = 0 if narrow else max(caption.width for caption in self.captions(CAPTION, False)) + 12
         room = (NARROW if narrow else WIDE) - label - beside - 2 * MARGIN - 12
-        levels = next((levels for levels in (1, 2)[: 2 - narrow] if self.pitch(narrow, levels) * count <= room), 0)
+        levels = next(
+            (
+                levels
+                for levels in (1, 2)[: 2 - narrow]
+                if self.pitch(narrow, levels) * (count + (levels - 1) / 2) <= room
+            ),
+            0,
+        )
         named = bool(levels)
         pitch = self.pitch(narrow, levels) if named else max(26, min(44, room / count))
         captions = list(self.captions(room + 12 if narrow else CAPTION, named))

@@ -56,7 +56,7 @@ class Wire:
     @property
     def lines(self) -> list[str]:
         subnets = ["InfiniBand"] if self.link.infiniband else self.link.subnets or ["no address"]
-        shown = subnets if len(subnets) <= 3 else [*subnets[:2], f"+{len(subnets) - 2} more"]
+        shown = subnets if len(subnets) <= 4 else [*subnets[:3], f"+{len(subnets) - 3} more"]
         rates = unique(map(figure, (min(self.rates), max(self.rates)))) if self.rates else []
         return [*shown, *([f"{'-'.join(rates)} Gb/s"] if rates else [])]
 
@@ -109,6 +109,12 @@ class Failure:
 
 def severity(finding: Finding) -> State:
     return "error" if finding.severity == "error" else "warning"
+
+
+def shows(port: Port, device: str, code: str) -> bool:
+    """Whether the port's own facts bear a finding out."""
+    addressed = bool(port.devices[device])
+    return {"port-down": addressed and not port.up, "port-unaddressed": port.up and not addressed}.get(code, False)
 
 
 def failures(report: Report) -> Iterator[Failure]:
@@ -190,10 +196,11 @@ class Scene:
                     socket.blame("error" if node.state == "error" else "warning", DEFECTS.get(defect, defect))
         for finding in (one for one in findings if one.code in PORT_FAULTS):
             hosts, evidence = set(finding.hosts), "\n".join(finding.evidence)
-            for (host, name), socket in self._sockets.items():
-                if host not in hosts:
-                    continue
-                if f"{host} {name}" in evidence and re.search(rf"(?<!\S){re.escape(f'{host} {name}')}\b", evidence):
+            cut_short = "\n... and " in evidence
+            for (host, name), socket in (item for item in self._sockets.items() if item[0][0] in hosts):
+                end = f"{host} {name}"
+                named = end in evidence and re.search(rf"(?<!\S){re.escape(end)}\b", evidence)
+                if named or (cut_short and shows(socket.port, name, finding.code)):
                     socket.blame(severity(finding), PORT_FAULTS[finding.code])
-                elif socket.state == "good" and f"{host} " not in evidence:  # it may be the one, and left out
+                elif socket.state == "good" and (cut_short or f"{host} " not in evidence):  # it may be the one
                     socket.state = "plain"

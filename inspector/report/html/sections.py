@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from inspector.checks.finding import Finding
 from inspector.report.bench import BenchReport
 from inspector.report.html import plots
+from inspector.report.html.appendix import Folded, appendix
 from inspector.report.html.canvas import fitted
 from inspector.report.html.diagram import Diagram, diagram
 from inspector.report.html.plots import Plots
@@ -19,11 +20,15 @@ FINDINGS, GAPS = "Findings", "Not inspected"
 @dataclass
 class Section:
     title: str
-    blocks: list[Block | Diagram | Plots] = field(default_factory=list)
+    blocks: list[Block | Diagram | Plots | Folded] = field(default_factory=list)
 
     @property
     def has_settings(self) -> bool:
         return any(isinstance(block, Lines) and block.kind == "settings" for block in self.blocks)
+
+    @property
+    def has_table(self) -> bool:
+        return any(isinstance(block, Table) for block in self.blocks)
 
     @property
     def short_title(self) -> str:
@@ -54,10 +59,15 @@ def titled(sections: list[Section], *starts: str) -> Section | None:
 def add_diagram(sections: list[Section], report: Report) -> None:
     if not (drawn := diagram(report)):
         return
-    if not (section := titled(sections, "Fabric: ", "Links: ")):
-        section = Section("Fabric" if len(report.hosts) > 1 else "The host's ports")
-        sections.insert(len(sections) if len(report.hosts) > 1 else 0, section)
-    section.blocks = [drawn, *(one for one in section.blocks if not (isinstance(one, Lines) and one.kind == "drawing"))]
+    section = titled(sections, "Fabric: ", "Links: ")
+    if not section:
+        sections.append(Section("Fabric" if len(report.hosts) > 1 else "The host's ports", [drawn]))
+    elif section.has_table:
+        sections.insert(sections.index(section) + 1, Section("Each link", section.blocks))
+        section.blocks = [drawn]
+    else:
+        rest = (one for one in section.blocks if not (isinstance(one, Lines) and one.kind == "drawing"))
+        section.blocks = [drawn, *rest]
 
 
 def without_column(table: Table, name: str) -> Table:
@@ -74,9 +84,12 @@ def add_plots(sections: list[Section], report: BenchReport) -> None:
 
 
 def arrange(report: Report, verbose: bool) -> tuple[Section, list[Section]]:
-    """A terminal is read from its end, and a page from its top: so here the fixes come right after the overview."""
+    """A terminal is read from its end, and a page from its top: so here the fixes come before the first table."""
     top, *sections = split(outline(report, verbose))
     add_diagram(sections, report)
     if isinstance(report, BenchReport):
         add_plots(sections, report)
-    return top, sections[:1] + sorted(sections[1:], key=lambda section: not section.urgent)
+    if folded := list(appendix(report)):
+        sections.append(Section("Details", [*folded]))
+    overview = next((at for at, section in enumerate(sections) if section.has_table), len(sections))
+    return top, sections[:overview] + sorted(sections[overview:], key=lambda section: not section.urgent)

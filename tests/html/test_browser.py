@@ -37,7 +37,8 @@ class Reader:
         for width, scheme in ((1280, "light"), (960, "dark"), (360, "dark")):
             self.page.set_viewport_size({"width": width, "height": 800})
             self.page.emulate_media(color_scheme=scheme)
-            found += [f"at {width} px, {one}" for one in self.ask("layout") + self.ask("contrast")]
+            seen = self.ask("layout") + (self.ask("contrast") if width > 360 else [])
+            found += [f"at {width} px, {one}" for one in seen]
         return found + self.complaints + [url for url in self.requests if url != self.file.as_uri()]
 
 

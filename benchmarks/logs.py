@@ -45,6 +45,12 @@ def start_ups() -> Iterator[bytes]:
         yield as_bytes(ranks).replace(b"0xc0de", b"0x%x" % number)
 
 
+def new_threads() -> Iterator[bytes]:
+    """Harder still: each communicator has threads of its own, so that no line comes twice."""
+    for number, chunk in enumerate(start_ups()):
+        yield chunk.replace(b" [0] NCCL", b"%d [0] NCCL" % number)
+
+
 def training() -> Iterator[bytes]:
     """The usual case: NCCL speaks at the start, and the program from then on."""
     yield as_bytes(healthy(RANKS))
@@ -66,7 +72,7 @@ def one_line() -> Iterator[bytes]:
 
 
 # The last two have half the size, and no other program is timed on them.
-LOGS = {"training": training, "collectives": collectives, "start-ups": start_ups}
+LOGS = {"training": training, "collectives": collectives, "start-ups": start_ups, "new-threads": new_threads}
 HOSTILE = {"new-processes": new_processes, "one-line": one_line}
 
 

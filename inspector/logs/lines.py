@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from inspector.logs.sources import SourceLine
 
 # After a comma, the version is the one in a PyTorch exception: that of its headers, not of the loaded library.
@@ -23,7 +25,7 @@ STUMP = re.compile(r":\d+:\d+ \[\d{1,2}\] ")
 REPEATED = re.compile(r" *\[repeated \d+x across cluster\].*")
 
 
-class Message(NamedTuple):
+class Message(Struct, frozen=True):
     host: str | None  # None where the name may be joined to another line's stump
     pid: int | None  # None where it is masked or missing
     device: int | None

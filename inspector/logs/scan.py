@@ -4,14 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from inspector.logs import events as e
 from inspector.logs import grammar, programs
 from inspector.logs.job import Job, Process
-from inspector.logs.lines import messages
 from inspector.logs.names import Writer, resolve
 from inspector.logs.nccl import LONGEST_MESSAGE, RankLog, Seen
+from inspector.logs.said import said_in
 from inspector.logs.secrets import masked
 from inspector.logs.sources import SourceLine, natural, read_lines
 
@@ -23,12 +24,11 @@ PID = re.compile(r"\bpid=(\d{1,10})(, ip=[\w.:]+)?\)")
 RANK = re.compile(r"\[rank(\d{1,9})\]")
 LONGEST_PREFIX = 200
 PREFIX = re.compile(r"^.*(?:\[rank\d+\]:|\.py:\d+\]|pid=\d+[^)]*\))")
-GLUED = re.compile(r"#|Error|atchdog |Test NCCL")  # another program's line, joined to one of NCCL's
 NOT_ABOUT_NCCL = ("serving", "crash", "program-error", "killed", "ended")
 NETWORKS = re.compile(r"Socket|IB|IBext(_v\d+)?|(AWS )?Libfabric|OFI|SPCX|gIB|UCX|Mesh|FasTrak")
 
 
-class Stream(NamedTuple):
+class Stream(Struct, frozen=True):
     """Lines that do not name their process belong to the one whose lines share their file, heading and prefix."""
 
     file: str
@@ -42,6 +42,11 @@ class Stream(NamedTuple):
     def outer(self) -> "Stream":
         """An engine prefixes the lines of Python, and not those of NCCL."""
         return Stream(self.file, self.heading, self.task)
+
+
+def is_glued(text: str) -> bool:
+    """Another program's line may be joined to this one of NCCL's."""
+    return "#" in text or "Error" in text or "atchdog " in text or "Test NCCL" in text
 
 
 def about_nccl(event: e.Event) -> bool:
@@ -72,7 +77,7 @@ class Scanner:
     def keep(self, writer: Writer | None, events: Iterable[e.Event], line: SourceLine, text: str) -> None:
         for event in events:
             key = writer or self.stream(line)
-            if key in self.logs and self.logs[key].again(event, self.order):
+            if (log := self.logs.get(key)) and log.again(event, self.order):
                 continue
             if self.held > MOST_EVENTS:  # from here on only failures are kept, and not who had them
                 self.job.crowded, key = True, Stream("")
@@ -102,15 +107,13 @@ class Scanner:
 
     def read_nccl(self, line: SourceLine) -> bool:
         """True if NCCL wrote the line."""
-        found = False
-        for message in messages(line):
-            found = self.job.mentions_nccl = True
-            self.job.detailed |= message.level == "INFO"
-            self.job.torn |= not message.whole or (message.name is not None and message.host is None)
-            writer = self.count(Writer(message.name, message.pid), bool(message.host)) if message.name else None
-            text = message.text[:LONGEST_MESSAGE]
-            self.keep(writer, grammar.events_of(message.level, text, message.whole), line, text)
-        return found
+        said, job = said_in(line), self.job
+        for who, what in said:
+            job.mentions_nccl = True
+            job.detailed |= what.level == "INFO"
+            job.torn |= who.torn
+            self.keep(who.writer and self.count(who.writer, who.trusted), what.events, line, what.text)
+        return bool(said)
 
     def read_programs(self, line: SourceLine) -> None:
         text = line.text
@@ -151,7 +154,7 @@ class Scanner:
         if not self.read_nccl(line):
             self.read_programs(line)
             self.read_quotation(line)
-        elif GLUED.search(line.text):
+        elif is_glued(line.text):
             self.read_programs(line)
 
     def doubtful(self) -> set[e.Event]:

@@ -12,15 +12,16 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from inspector.errors import InputError
+from inspector.logs.sieve import Sieve
+from inspector.logs.sieve import Wanted as Wanted
 
 STANDARD_INPUT = "<stdin>"
 BLOCK = 1 << 20
 LONGEST_LINE = 1 << 14  # NCCL's own are cut at 1 KiB, but several may be glued
-LONGEST_PREFIX = 200
-MOST_REMEMBERED = 30_000  # repeats
 READ_WHOLE = 1 << 18  # so much is never filtered: in an excerpt, even a dull line may be the only one of its host
 PACKED: dict[bytes, Callable[[io.BufferedReader], io.BufferedIOBase]] = {
     b"\x1f\x8b": gzip.open,
@@ -33,10 +34,8 @@ DOCKER_LINE = re.compile(rb'^\{"log":("(?:[^"\\\n]|\\.)*").*', re.MULTILINE)  # 
 COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 ESCAPED_COLOUR = re.compile(rb"#033\[[0-9;]*m")
 
-Wanted = Sequence[bytes | re.Pattern[bytes]]
 
-
-class SourceLine(NamedTuple):
+class SourceLine(Struct, frozen=True, gc=False):
     """A carriage return or an over-long line gives several of these with one number."""
 
     file: str
@@ -166,58 +165,17 @@ def pieces(line: bytes) -> list[str]:
     return [part[at : at + LONGEST_LINE] for part in text.split("\r") for at in range(0, len(part), LONGEST_LINE)]
 
 
-def lines_with(block: bytes, text: bytes) -> Iterator[int]:
-    at = block.find(text)
-    while at >= 0:
-        yield block.rfind(b"\n", 0, at) + 1
-        at = block.find(text, block.index(b"\n", at))
-
-
-def matching_lines(block: bytes, wanted: Wanted, met: set[object]) -> Iterator[tuple[int, bytes]]:
-    """The lines that a match touches, with their offsets in lines. Python sees no others, hence the speed."""
-    starts = {0}  # the first line may continue a match in the block before
-    for pattern in wanted:
-        if isinstance(pattern, bytes):
-            starts.update(lines_with(block, pattern))
-            continue
-        end = 0
-        for match in pattern.finditer(block):
-            at, until = match.span()
-            if until <= end:
-                continue
-            if match.lastindex:
-                start = block.rfind(b"\n", at - LONGEST_PREFIX if at > LONGEST_PREFIX else 0, at) + 1
-                if (gist := (block[start or max(0, at - LONGEST_PREFIX) : at], match.groups())) in met:
-                    continue
-                met.add(gist)
-            end = block.rfind(b"\n", 0, at)
-            while end < until:
-                starts.add(end + 1)
-                end = block.index(b"\n", end + 1)
-    offset = previous = 0
-    for start in sorted(starts):
-        offset, previous = offset + block.count(b"\n", previous, start), start
-        yield offset, block[start : block.index(b"\n", start)]
-
-
 def read_lines(paths: Sequence[Path], wanted: Wanted = ()) -> Iterator[SourceLine]:
-    """The lines of every file. `-` is standard input.
-
-    With `wanted`, a line that none of them matches may be left out. So may a repeat: a match that has groups, with the
-    same groups and the same text before it as an earlier one. A pattern is fast if it starts with a literal, and it
-    must not end with a newline.
-    """
+    """The lines of every file; `-` is standard input. With `wanted`, those that a `Sieve` drops may be left out."""
     size = 0
     for path in files(paths):
         name, number = STANDARD_INPUT if str(path) == "-" else str(path), 1
-        met: set[object] = set()
+        sieve = Sieve(wanted)
         for block in blocks(path):
-            if len(met) > MOST_REMEMBERED:
-                met.clear()
             size += len(block)
             clean = plain(block).removesuffix(b"\n")
             sifted = wanted and size > READ_WHOLE
-            for offset, line in matching_lines(clean + b"\n", wanted, met) if sifted else enumerate(clean.split(b"\n")):
+            for offset, line in sieve.sift(clean) if sifted else enumerate(clean.split(b"\n")):
                 for text in pieces(line):
                     yield SourceLine(name, number + offset, text)
             number += block.count(b"\n")

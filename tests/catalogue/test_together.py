@@ -1,11 +1,15 @@
 """Where a second source of evidence changes what a hint is worth. All facts and logs are constructed."""
 
+import pytest
+
 from inspector.checks.case import Case
+from inspector.checks.logs.diagnosis import diagnose
 from inspector.checks.verdict import judge
+from inspector.logs import scan, sources
 from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
 from tests import facts
 from tests.catalogue import scenes as s
-from tests.logs.constructed import healthy, report
+from tests.logs.constructed import Process, healthy, lines_of, report
 
 TIMEOUT = "[rank1]: [Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=1, OpType=ALLREDUCE)"
 
@@ -47,3 +51,18 @@ def test_an_engine_that_serves_has_found_its_message_queue():
     snapshot = pair(s.env(VLLM_HOST_IP="10.0.0.1"))
     logs = [healthy(), [*healthy(), "INFO: Application startup complete."]]
     assert [severities(report(*log, snapshot=snapshot), "engine-address") for log in logs] == [["warning"], []]
+
+
+@pytest.mark.parametrize(
+    ("parts", "code"),
+    [
+        ([Process().info("NET/Plugin: Loaded net plugin OFI (v9)"), TIMEOUT], "plugin-version"),
+        (["INFO master_addr=192.0.2.1, mq_connect_ip=198.51.100.1 (local)"], "engine-address"),
+        (["zmq.error.ZMQError: Cannot assign requested address"], "engine-address"),
+        (["INFO [Autotuner]: Autotuning process starts ..."], "slow-start"),
+    ],
+)
+def test_hints_outlast_the_sifting_of_a_large_log(tmp_path, monkeypatch, parts, code):
+    monkeypatch.setattr(sources, "READ_WHOLE", 0)
+    (tmp_path / "log").write_text("\n".join(lines_of([*healthy(network="OFI"), *parts])))
+    assert severities(diagnose(scan.scan([tmp_path / "log"])), code)

@@ -26,9 +26,7 @@ def transfers(job: Job) -> Iterator[Finding]:
     lines = [line for line in lines if not is_spark(job, line[0])]
     if cause == "refused" and lines:
         message = "ACS on the PCIe bridges between GPU and NIC is the first suspect."
-        fix = (
-            "Where it logs in as root, this names the bridges, and the command for each:\n  inspect cluster hosts.yaml"
-        )
+        fix = "`inspect cluster hosts.yaml` names the bridges if it logs in as root, and otherwise checks the IOMMU."
         yield found(job, "pcie-acs", lines, message, fix, "warning")
     lines = [(one, seen) for one, seen in lines if completions.over_roce(one) and one.log.settings]
     unclassed = [line for line in lines if "NCCL_IB_TC" not in line[0].log.settings]

@@ -16,9 +16,10 @@ GLOBAL_RANK = re.compile(r"\[rank(\d{1,6})\]")
 PREFIX = re.compile(
     r"\[(?:PG (?:ID \d+ PG GUID )?(?P<group>\w+) ?(?:\((?P<description>[^)]*)\))? )?Rank (?P<position>\d{1,6})\]"
 )
+# PyTorch 1.x at first had no SeqNum, and with NCCL_BLOCKING_WAIT says only "Caught".
 TIMEOUT = re.compile(
-    r"Watchdog caught collective operation timeout: WorkNCCL\(SeqNum=(?P<number>\d{1,18}), OpType=(?P<name>\w+)"
-    r"(?:, NumelIn=(?P<count>\d{1,20})(?:, NumelOut=(?P<result>\d{1,20}))?)?"
+    r"(?:Watchdog c|C)aught collective operation timeout: WorkNCCL\((?:SeqNum=(?P<number>\d{1,18}), )?"
+    r"OpType=(?P<name>\w+)(?:, NumelIn=(?P<count>\d{1,20})(?:, NumelOut=(?P<result>\d{1,20}))?)?"
 )
 STATUS = re.compile(
     r"(?:(?:sequence id|at work): (?P<number>\d{1,18}).{0,20})?"
@@ -32,7 +33,7 @@ FINGERPRINT = re.compile(
     r"(?:, TensorShape=\[(?P<shape>[\d, ]{0,200})\], TensorDtypes=(?P<dtype>\w+))?"
 )
 WANTED: Wanted = [
-    b"Watchdog caught",
+    b"aught collective",
     b"ast enqueued",
     b"collectives on ranks",
     b"Error: ",
@@ -81,6 +82,7 @@ class Reader:
         self.reports: dict[int, list[Report]] = defaultdict(list)
         self.descriptions: dict[str, str] = {}
         self.timed_out: set[tuple[int, int | None]] = set()  # by position and number
+        self.numbered: set[bool] = set()  # without a number, each rank's first timeout is taken for call 1
         self.unplaced = ""
         self.highest = -1  # of the ranks that wrote anything
         self.errors: dict[int, str] = {}
@@ -94,7 +96,7 @@ class Reader:
                     self.errors.setdefault(int(own[1]), f"it failed with {quote} ({line.place})")
         if "collectives on ranks" in line.text and (found := FINGERPRINT.search(line.text)):
             self.fingerprint(found, int(own[1] if own else found["position"]), line.place)
-        if "Watchdog caught" not in line.text and "ast enqueued" not in line.text:
+        if "aught collective" not in line.text and "ast enqueued" not in line.text:
             return
         # Ranks that abort together often share a line.
         cuts = [0, *(match.start() for match in GLOBAL_RANK.finditer(line.text)), len(line.text)]
@@ -118,7 +120,9 @@ class Reader:
         position, own = int(prefixes[-1]["position"]), GLOBAL_RANK.match(text)
         if group and (description := prefixes[0]["description"]) not in (None, "", "undefined"):
             self.descriptions[group] = description
-        stuck = int(event["number"]) if event["number"] else None
+        stuck = int(event["number"]) if event["number"] else 1 if timeout else None
+        if timeout:
+            self.numbered.add(bool(timeout["number"]))
         # The exception that ends a process quotes its timeout again, without the global rank.
         if not own and timeout and (position, stuck) in self.timed_out:
             return
@@ -153,6 +157,9 @@ class Reader:
         trace = Trace("watchdog")
         # PyTorch 1.x reports every call in a rank's queue. The oldest is the one that holds it, so that comes last.
         reports = [one for own in self.reports.values() for one in sorted(own, key=lambda one: -(one.stuck or inf))]
+        if len(self.numbered) > 1:
+            trace.doubts.append("only some watchdog lines have a SeqNum, so give those of one job and one PyTorch")
+            return trace
         if self.unplaced:
             trace.doubts.append(f"{self.unplaced} lacks its [rankN] prefix, and its Rank is only that in the group")
         if not reports:
@@ -186,6 +193,8 @@ class Reader:
             else:
                 member.remark = f"it had completed all that it had enqueued ({report.place})"
         trace.groups += groups.values()
+        for group in trace.groups:
+            group.counted = False not in self.numbered
         trace.doubts.append("a watchdog timed out, and its lines do not show for whom it waited")
         return trace
 

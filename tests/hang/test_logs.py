@@ -99,6 +99,17 @@ def test_the_lines_of_old_versions(tmp_path):
     assert blame(report(write_log(tmp_path, lines))) == ("other-operation", [1])
 
 
+def test_lines_with_no_sequence_number_invent_none(tmp_path):
+    old = "[Rank {}] {} collective operation timeout: WorkNCCL(OpType={}, TensorShape=[4], Timeout(ms)=1800000)"
+    lines = [old.format(rank, "Watchdog caught", name) for name in ("ALLREDUCE", "BROADCAST") for rank in (0, 1)]
+    lines.append("RuntimeError: " + old.format(3, "Caught", "ALLREDUCE"))
+    result = report(write_log(tmp_path, lines))
+    assert (blame(result), result.first_divergent, result.last_completed) == (("never-arrived", [2]), None, None)
+    assert result.summary == "Rank 2 never arrived at all_reduce, a call of group 0."
+    assert blame(report(write_log(tmp_path, [*lines, old.format(2, "Caught", "REDUCE")]))) == ("other-operation", [2])
+    assert report(write_log(tmp_path, [*lines, *timeout_lines(2, 9)])).verdict == "unknown"
+
+
 def test_the_oldest_call_of_a_queue_is_the_one_that_holds_a_rank(tmp_path):
     old = "[Rank {}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum={}, OpType={}, Timeout(ms)=1)"
     queues = [(0, 9, "ALLREDUCE"), (1, 9, "BROADCAST"), (1, 10, "ALLREDUCE"), (2, 9, "ALLREDUCE"), (2, 10, "ALLREDUCE")]

@@ -10,8 +10,8 @@ PLAIN = re.compile(r"v?[0-9]+(\.[0-9]+){0,2}(\.\*)?")
 
 
 def numbers(version: str) -> tuple[int, ...]:
-    """`2.30.7+cuda13.0` gives (2, 30, 7)."""
-    return tuple(int(part) for part in re.findall(r"[0-9]{1,9}", version)[:3])
+    """`2.30.7+cuda13.0` gives (2, 30, 7), and a text with no number (0,)."""
+    return tuple(int(part) for part in re.findall(r"[0-9]{1,9}", version)[:3]) or (0,)
 
 
 @dataclass(frozen=True)
@@ -37,4 +37,4 @@ class Requirement:
         return cls(text, specifiers)
 
     def allows(self, version: str) -> bool:
-        return self.specifiers.contains(".".join(map(str, numbers(version) or (0,))))
+        return self.specifiers.contains(".".join(map(str, numbers(version))))

@@ -8,11 +8,12 @@ import yaml
 
 from inspector.errors import InputError
 from inspector.inventory.node import Node
-from inspector.inventory.text import read_text
+from inspector.inventory.text import read_text, shown
 
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
 MAX_CHARACTERS = 16 << 20
+_TAGS = dict.fromkeys(("!reset", "!override"), "this tag is not followed. Give the output of `docker compose config`.")
 # Text copied from a web page or a chat brings these along: odd spaces, and curly quotes.
 _PASTED = re.compile(r"[\xa0\u2000-\u200c\u202f\u3000\ufeff]|(?<![^\0-\x7f])\u200d|^[\u2018\u201c\u201e]")
 
@@ -108,7 +109,7 @@ class _Tree:
             limit = f"{MAX_VALUES} values" if self.count > MAX_VALUES else f"{MAX_CHARACTERS >> 20} MiB"
             raise made("").error(f"more than {limit} once aliases are expanded. Use fewer aliases.")
         if not node.tag.startswith("tag:yaml.org,2002:"):
-            raise made("").error(f"YAML reads {node.tag!r} as a tag. Quote a value that starts with '!'.")
+            raise made("").error(_TAGS.get(node.tag, "YAML reads this as a tag. Quote a value that starts with '!'."))
         if isinstance(node, yaml.ScalarNode):
             if not (node.style or node.value.isascii()) and (pasted := _PASTED.search(node.value)):
                 raise made("").error(f"this looks pasted from formatted text. {_retype(pasted[0])}")
@@ -131,7 +132,7 @@ class _Tree:
                         raise key.error("'<<' merges maps only. Give it an alias of a map, such as *defaults.")
                     merged |= {new: one for new, one in source.value.items() if new not in merged}
             elif name in own:
-                raise key.error(f"{name[:60]!r} is already given on line {own[name].line}. Keep one of the two.")
+                raise key.error(f"{shown(name)} is already given on line {own[name].line}. Keep one of the two.")
             else:
                 own[name] = self.build(value_node, key_node, f"{label}.{name[:60]}" if label else name[:60], depth)
         return merged | own

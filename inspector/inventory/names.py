@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from ClusterShell.RangeSet import RangeSet, RangeSetException
 
+from inspector.inventory.text import shown
+
 MAX_HOSTS = 4096
 # Names reach ssh's command line and the user's ProxyCommand, so only these characters pass.
 _HOST = re.compile(r"\w[\w.+-]{0,252}", re.ASCII)
@@ -38,7 +40,7 @@ def expand(text: str) -> list[str]:
 
 def _expand_ranges(item: str) -> list[str]:
     if len(item) > 4096:
-        raise ValueError(f"{item[:40]!r}... is too long for a host. Separate hosts with commas.")
+        raise ValueError(f"{shown(item)} is too long for a host. Separate hosts with commas.")
     # A NodeSet sorts, and the order is the rank order, so ClusterShell gets one range at a time.
     choices: list[list[str]] = []
     for index, piece in enumerate(_BRACKETS.split(item)):
@@ -51,7 +53,7 @@ def _expand_ranges(item: str) -> list[str]:
 
 
 def _numbers(part: str, item: str) -> list[str]:
-    bad = ValueError(f"{item!r} has a bad range. Write it low to high with equal padding, as in node[01-04,07].")
+    bad = ValueError(f"{shown(item)} has a bad range. Write it low to high with equal padding, as in node[01-04,07].")
     if not (match := _RANGE.fullmatch(part)):
         raise bad
     if int(match[2] or 0) - int(match[1]) >= MAX_HOSTS:
@@ -65,7 +67,7 @@ def _numbers(part: str, item: str) -> list[str]:
 def parse_target(text: str) -> Target:
     """Splits `[ssh://][user@]host[:port]`."""
     if text.startswith("@"):
-        raise ValueError(f"{text!r}: node groups are not looked up. List the hosts, as in node[01-04].")
+        raise ValueError(f"{shown(text)}: node groups are not looked up. List the hosts, as in node[01-04].")
     user, at, address = text.removeprefix("ssh://").rpartition("@")
     if at:
         parse_user(user)
@@ -74,17 +76,10 @@ def parse_target(text: str) -> Target:
         address, port = match.groups()
     if not (_HOST.fullmatch(address) or _is_ipv6(address)):
         raise ValueError(
-            f"{_shown(text)} is not a host. Write a name or an address (letters, digits, '.', '_' and '-', "
+            f"{shown(text)} is not a host. Write a name or an address (letters, digits, '.', '_' and '-', "
             "not starting with '-'), and separate hosts with commas."
         )
     return Target(address, user or None, None if port is None else parse_port(port))
-
-
-def _shown(text: str) -> str:
-    """What follows a name may be a password, as in a line of an Ansible inventory."""
-    start = re.match(r"[^=]{0,60}=?", text)
-    assert start
-    return repr(start[0]) + "..." * (start[0] != text)
 
 
 def _is_ipv6(text: str) -> bool:
@@ -99,11 +94,14 @@ def parse_user(text: str) -> str:
     if ":" in text:
         raise ValueError("a user name cannot hold ':'. Leave passwords out: they are asked for when needed.")
     if not _USER.fullmatch(text):
-        raise ValueError(f"{text!r} is not a user name. Use letters, digits, '.', '_' and '-', not starting with '-'.")
+        raise ValueError(
+            f"{shown(text)} is not a user name. Use letters, digits, '.', '_' and '-', not starting with '-'."
+        )
     return text
 
 
 def parse_port(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,5}", text) or not 0 < int(text) < 65536:
-        raise ValueError(f"{text!r} is not a port. Give a number from 1 to 65535.")
+        what = shown(text) if text.isdecimal() else "this"  # after a colon, it may be a password
+        raise ValueError(f"{what} is not a port. Give a number from 1 to 65535.")
     return int(text)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from inspector.errors import InputError
+from inspector.inventory.text import shown
 from inspector.inventory.words import split, within_limits
 
 T = TypeVar("T")
@@ -65,12 +66,12 @@ class Node:
 
     def truth(self) -> bool:
         if (word := self.text().lower()) not in TRUTH:
-            raise self.error(f"{self.label} cannot be {self.text()!r}. Write true or false.")
+            raise self.error(f"{self.label} cannot be {shown(self.text())}. Write true or false.")
         return TRUTH[word]
 
     def choice(self, valid: Collection[str]) -> str:
         if self.text() not in valid:
-            raise self.error(f"{self.label} cannot be {self.text()!r}. {_nearest(self.text(), valid)}")
+            raise self.error(f"{self.label} cannot be {shown(self.text())}. {_nearest(self.text(), valid)}")
         return self.text()
 
     def items(self) -> "list[Node]":
@@ -95,7 +96,7 @@ class Node:
         for key, node in self.value.items():
             if key not in valid and not key.startswith("x-"):
                 hint = "Put a space after the colon." if key.partition(":")[0] in valid else _nearest(key, valid)
-                raise node.error(f"unknown key {key[:60]!r} in {self.label}. {hint}")
+                raise node.error(f"unknown key {shown(key)} in {self.label}. {hint}")
         return {key: node for key, node in self.value.items() if key in valid}
 
 

@@ -39,6 +39,13 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     return text
 
 
+def shown(text: str) -> str:
+    """Quotes a user's text for a message, up to where a token or a password may start."""
+    start = re.match(r"[^=]{0,60}=?", re.sub(r":(?!//)[^:@]*@", ":...@", text[:200]))
+    assert start
+    return repr(start[0]) + "..." * (start.end() < len(start.string))
+
+
 def _decode(data: bytes) -> str:
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
     if encoding == "utf-8" and data[:4].count(0) == 2:

@@ -129,3 +129,23 @@ def test_what_is_ambiguous_is_named(tmp_path, name, text, cause):
     (tmp_path / file).write_text(text)
     with pytest.raises(InputError, match=re.escape(cause)):
         read(tmp_path / file)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "hosts: me:hush@a",
+        "hosts: me:hush@a[2-1]",
+        "hosts: ssh://me:hush@a b",
+        "hosts: me:hush",
+        "hosts: a password=hush",
+        "hosts: a\nssh: {password=hush}",
+        "hosts: a\nssh: {password: hush}",
+        "hosts: a\npython: !hush",
+        "hosts: a\nsetup: export T=hush: [",
+        "hosts: a\njob: vllm serve --api-key 'hush",
+        "hosts: a\ncontainer: {run: docker run -e HF_TOKEN=hush -z i}",
+    ],
+)
+def test_a_refusal_shows_no_password(refusal, text):
+    assert "hush" not in refusal(text)

@@ -1,0 +1,216 @@
+"""Each target damages a sample, and takes it through a reader and on to a report. None of them visits a host."""
+
+import json
+import pickle
+from contextlib import redirect_stderr, redirect_stdout
+from functools import cache
+from io import BytesIO, StringIO, TextIOWrapper
+
+from typer.main import get_command
+
+from inspector import inventory
+from inspector.checks.logs.diagnosis import diagnose
+from inspector.cli import app
+from inspector.cli.output import Output
+from inspector.errors import InputError
+from inspector.hang import files
+from inspector.logs.scan import scan
+from inspector.report import hang, logs
+from inspector.versions import Requirement
+from tests.containers.test_inventory import COMPOSE
+from tests.fuzz import mutation, runs
+from tests.hang import constructed as hung
+from tests.inventory.test_foreign import SPARKRUN
+from tests.inventory.test_hosts import FULL
+from tests.logs.constructed import lines_of
+from tests.logs.test_mangling import JOBS
+from tests.logs.test_programs import FAILURES
+from tests.plan.plans import MODELS
+from tests.plan.test_input import RECIPE
+
+DOTENV = "set -a\nexport HCA='=mlx5_0' # both\nTAG=\nROOT=/opt\nLD_LIBRARY_PATH=\"${ROOT}/lib:${MORE:-$ROOT}\"\n"
+RUN = """sudo A=1 docker run -itd --gpus '"device=0,1"' -e A -u $(id -u) -eNCCL_ALGO=Ring -v $HOME/m:/m \\
+  --env-file HERE/.env --entrypoint bash image:1 \\
+  -c 'export LD_LIBRARY_PATH=/n:$LD_LIBRARY_PATH; T=2; ./a.sh && vllm serve M -tp $T'"""
+LAUNCHES = [
+    RUN,
+    "CUDA_VISIBLE_DEVICES=0,1,GPU-a vllm serve HERE -tp 2 -pp 2 -dp 2 -dpl 1 -n 2 -r 1 -ep --enable-eplb -dcp 2 > log",
+    """VLLM_PP_LAYER_PARTITION=3,61 vllm serve HERE -pp 2 -dp 2 -dpb ray --hf-overrides '{"n_head": 8}' --revision a""",
+    "python -m sglang.launch_server --model-path HERE --tp 8 --dp 2 --enable-dp-attention --ep 4 --nnodes 2 --pp 2",
+    "srun torchrun --nnodes 1:2 --nproc-per-node gpu pretrain_gpt.py --tensor-model-parallel-size 2 --num-layers 8 "
+    "--pipeline-model-parallel-size 2 --num-attention-heads 16 --num-experts 4 --global-batch-size 8",
+    "torchrun --nnodes 2 --nproc-per-node 8 generate.py --config HERE/config.json",
+]
+RAS_TEXT = """NCCL version 2.27.7 compiled with CUDA 12.9
+Job summary
+    0        1        3        1        3        3   RUNNING  MISMATCH
+Errors
+#0-1 (b2) INCOMPLETE
+  Rank 2 -- GPU 0 managed by process 9 on node 192.0.2.3
+
+Warnings
+#0-0 (a1) MISMATCH
+  Communicator ranks have different AllReduce operation counts
+  2 ranks have launched up to operation 7
+  Rank 1 has launched up to operation 6 -- GPU 0 managed by process 8 on node 192.0.2.2
+
+"""
+
+
+@cache
+def command():
+    return get_command(app)
+
+
+def quietly(function, *arguments, **options):
+    with redirect_stdout(TextIOWrapper(BytesIO(), "utf-8")), redirect_stderr(StringIO()):
+        return function(*arguments, **options)
+
+
+def show(dice, report):
+    assert report.verdict in ("ready", "not-ready", "unknown")
+    quietly(Output(**{dice.choice(["as_json", "markdown", "verbose"]): True}).show, report)
+
+
+def write(folder, contents, dice=None, damaged=None):
+    for name, content in contents.items():
+        text = mutation.text(dice, content, list(contents.values())) if name == damaged else content
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+def load(path):
+    hosts = inventory.load(path)
+    assert len({host.name for host in hosts}) == len(hosts) > 0
+    assert not any(host.address.startswith("-") or len(host.address.split()) > 1 for host in hosts)
+
+
+def host_lists(dice, folder):
+    lists = {
+        "hosts.yaml": FULL + "env_file: .env\nx-a: &a {engine: vllm}\njob: {<<: *a, tp: 2, model: m}\nsetup: [a, b]\n",
+        "lab.yaml": SPARKRUN.replace("cluster.env", ".env"),
+        "hostfile": "a slots=8 port=23 user=me\n# b\nc:8:ifhn=eth0\nn[1-2,5]\n",
+    }
+    name = dice.choice([*lists, "hosts.yaml"])
+    write(folder, lists | {".env": DOTENV}, dice, dice.choice([name, name, ".env"]))
+    load(folder / name)
+
+
+def containers(dice, folder):
+    more = "  more: {extends: {service: job, file: c.yaml}, command: sh -c 'NCCL_A=$$B x', networks: [n], gpus: all}\n"
+    contents = {"c.yaml": f"{COMPOSE}{more}networks: {{n: {{external: true}}}}\n", ".env": DOTENV, "job.env": DOTENV}
+    write(folder, contents, dice, "c.yaml")
+    container = dice.choice([{"compose": "c.yaml", "service": "more"}, {"run": mutation.text(dice, RUN)}])
+    write(folder, {"hosts.yaml": json.dumps({"hosts": "a", "container": container}, ensure_ascii=False)})
+    load(folder / "hosts.yaml")
+
+
+def run(*words):
+    assert quietly(command().main, list(map(str, words)), standalone_mode=False) in (0, 1, 3)
+
+
+def check_plan(dice, *words):
+    run("plan", *dice.choice([[], ["--json"], ["--gpus-per-host", 8], ["--gpus-per-host", 1, "--nodes", 2]]), *words)
+
+
+def launches(dice, folder):
+    write(folder, {".env": DOTENV, "config.json": json.dumps(dice.choice(list(MODELS.values())))})
+    line = mutation.text(dice, dice.choice(LAUNCHES), LAUNCHES).replace("\0", "")  # no argument can hold one
+    check_plan(dice, "--", line.replace("HERE", str(folder)))
+
+
+def recipes(dice, folder):
+    contents = {"r.yaml": "include: base\nsolo_only: no\nmodel_revision: a\nenv: {A: null}\n", "base.yaml": RECIPE}
+    write(folder, contents, dice, dice.choice([*contents, "base.yaml"]))
+    check_plan(dice, "--recipe", folder / "r.yaml")
+
+
+def models(dice, folder):
+    model = dice.choice([*MODELS.values(), {"text_config": MODELS["moe"]}])
+    text = json.dumps(mutation.plain(dice, json.loads(json.dumps(model))))
+    write(folder, {"config.json": text}, dice, dice.choice(["config.json", None, None]))
+    engine = dice.choice(["vllm", "sglang", "deepseek", "megatron"])
+    check_plan(dice, "--engine", engine, "--tp", dice.choice([2, 3, 8]), "--model", folder)
+
+
+def version_ranges(dice, _):
+    text = mutation.text(dice, dice.choice([">=2.30.7,<2.33", "v2.30.7-1", "~=2.30"]))
+    try:
+        requirement = Requirement.parse(text)
+    except ValueError as error:  # its callers add the place
+        raise InputError(error) from None
+    assert requirement.allows("2.30.7+cuda13.0") == requirement.allows("2.30.7")
+    requirement.allows(mutation.text(dice, "2.30.7+cuda13.0"))
+
+
+def job_logs(dice, folder):
+    failures = "".join(f"{line}\n" for line, _ in FAILURES)
+    samples = ["\n".join(lines_of(job)) + "\n" for job in JOBS.values()]
+    write(folder, {"job.log": mutation.text(dice, dice.choice(samples), [failures, *samples])})
+    snapshot = dice.choice([None, runs.snapshot()])
+    show(dice, logs.build(diagnose(scan([folder / "job.log"]), snapshot)))
+
+
+def check_hang(dice, folder):
+    show(dice, hang.of_traces(files.read([folder], dice.choice([None, None, 4]))))
+
+
+def dumps(dice, folder):
+    groups, as_json, spoilt = {"0": range(3), "1": [0, 1]}, dice.random() < 0.5, dice.randrange(3)
+    for rank in range(3):
+        pair = [hung.call("broadcast", group="1"), hung.stuck(["send 0->1", "recv 1<-0"][rank % 2], group="1")]
+        calls = [hung.call(), *pair * (rank < 2), hung.stuck("all_gather")]
+        dump = json.loads(json.dumps(hung.dump(rank, calls[: dice.choice([1, 3, 4, 4])], groups)))
+        dump = mutation.plain(dice, dump) if rank == spoilt else dump
+        data = json.dumps(dump).encode() if as_json else pickle.dumps(dump, 2)
+        (folder / f"rank_{rank}").write_bytes(mutation.octets(dice, data) if dice.random() < 0.1 else data)
+    check_hang(dice, folder)
+
+
+def watchdog_lines(dice, folder):
+    lines = [*hung.timeout_lines(0, 9), *hung.timeout_lines(1, 3, "_ALLGATHER_BASE", group="2", position=0)]
+    lines += [hung.signal_line(2, 8, 8), *hung.timeout_lines(3, 9, "RECV"), "[rank2]: OSError: gone"]
+    lines.append(
+        "[rank1]: Detected mismatch between collectives on ranks. Rank 1 is running collective: CollectiveFingerPrint("
+        "SequenceNumber=8, OpType=ALLREDUCE, TensorShape=[2, 3], TensorDtypes=Float"
+    )
+    write(folder, {"job.log": "\n".join(dice.sample(lines, 6))}, dice, "job.log")
+    check_hang(dice, folder)
+
+
+def coll_lines(dice, folder):
+    lines = []
+    for rank in range(3):
+        lines += [hung.init_line(rank, 3), hung.coll_line(rank, 3, dice.choice(["AllReduce", "Broadcast"]))]
+        lines.append(hung.coll_line(rank, 3, dice.choice(["Send", "Recv"]), root=dice.randrange(3)))
+        lines.append(hung.init_line(rank, 2, "0xb0", f"parent 0xa0 childCount 1 color {rank // 2} key 0", rank % 2))
+        lines += [hung.coll_line(rank, 2, comm="0xb0"), hung.init_line(rank, 3, event="Abort COMPLETE")]
+    write(folder, {"job.log": "\n".join(lines)}, dice, "job.log")
+    check_hang(dice, folder)
+
+
+def ras_answers(dice, folder):
+    def rank(number):
+        status = {"init_state": 0, "async_error": 0, "abort_flag": False, "unresponsive": number == 2}
+        counts = {"AllReduce": 6 + number, "Broadcast": 1}
+        return {"rank": number, "host": "a", "pid": number, "status": status, "collective_counts": counts}
+
+    groups = [{"hash": "0xa", "size": 3, "ranks": [rank(0), rank(1)], "missing_ranks": [rank(2)]}]
+    groups.append({"hash": "0xb", "size": 2, "ranks": [rank(0), rank(1)]})
+    answer = {"nccl_version": "2.30.7", "communicators_count": 2, "communicators": mutation.plain(dice, groups)}
+    write(folder, {"ras": dice.choice([json.dumps(answer), mutation.text(dice, RAS_TEXT)])})
+    check_hang(dice, folder)
+
+
+def saved_runs(dice, folder):
+    path = folder / "run.json"
+    lines = runs.write_damaged(dice, path)
+    (folder / "job.log").write_text("\n".join(lines_of(JOBS["no-cable"])))
+    for line in dice.sample(lines, 2):
+        run(*(word.format(run=path, folder=folder) for word in line.split()))
+
+
+# With the number of rounds that CI runs.
+TARGETS = {
+    host_lists: 60, containers: 40, launches: 12, recipes: 20, models: 12, version_ranges: 60, job_logs: 10,
+    dumps: 20, watchdog_lines: 15, coll_lines: 12, ras_answers: 20, saved_runs: 8,
+}  # fmt: skip

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from . import boot, spares, wire
+from .pipes import Feed, Tail
 
 if TYPE_CHECKING:
     from subprocess import Popen
@@ -46,19 +47,18 @@ class Child:
         self._process = spare or spawn(boot.command(python or interpreter, module, site), environment)
         _running.add(self)
         assert self._process.stdin and self._process.stdout and self._process.stderr
-        self._input, self._output, self.log = self._process.stdin, self._process.stdout, self._process.stderr
-        self._write(wire.encode({"module": module, "environment": environment}) if spare else boot.payload)
-
-    def _write(self, data: bytes) -> None:
-        with contextlib.suppress(OSError):  # its death shows as the end of its output
-            self._input.write(data)
-            self._input.flush()
+        self._input, self._output, self.log = Feed(self._process.stdin), self._process.stdout, self._process.stderr
+        self._input.put(wire.encode({"module": module, "environment": environment}) if spare else boot.payload)
 
     def send(self, message: wire.Message) -> None:
-        self._write(wire.encode(message))
+        self._input.put(wire.encode(message))
 
     def messages(self) -> Iterator[wire.Message]:
-        return wire.decode(self._output)
+        try:
+            with self._output:
+                yield from wire.decode(self._output)
+        except ValueError:  # a library has written into its answers
+            self.kill()
 
     def kill(self) -> None:
         if self._process.returncode is None:
@@ -70,6 +70,7 @@ class Child:
         if (status := end_of(self._process, timeout)) is None:
             return "is stuck in the kernel"
         _running.discard(self)
+        self._input.close()
         return f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
 
 
@@ -86,22 +87,20 @@ def ask(
     module: str, environment: dict[str, str], request: wire.Message, timeout: float, site: bool = False
 ) -> tuple[wire.Message, str]:
     """All that a child reported before it ended, and why anything is missing from that."""
-    child, answers, errors = Child(module, environment, site), {}, [b""]
-    readers = [
-        threading.Thread(target=lambda: [answers.update(message) for message in child.messages()], daemon=True),
-        threading.Thread(target=lambda: errors.extend(line for line in child.log if line.strip()), daemon=True),
-    ]
-    for reader in readers:
-        reader.start()
+    try:
+        child = Child(module, environment, site)
+    except (OSError, ValueError) as error:
+        return {}, f"could not be started: {error}"
+    answers: wire.Message = {}
+    errors = Tail(child.log, environment)
+    reader = threading.Thread(target=lambda: [answers.update(message) for message in child.messages()], daemon=True)
+    reader.start()
     child.send(request)
-    readers[0].join(timeout)
-    hung = readers[0].is_alive()
-    if hung:
+    reader.join(timeout)
+    if hung := reader.is_alive():
         child.kill()
-    ending = child.wait()
-    readers[1].join(1)
+    ending, last = child.wait(), errors.last_line()
     reason = f"gave no answer in {timeout:g} s" if hung else ending
-    last = errors[-1].decode(errors="replace").strip()[:300]
     return dict(answers), f"{reason}: {last}" if last else reason
 
 

@@ -12,6 +12,7 @@ import uuid
 from typing import Any
 
 from .refusal import Refusal, last_lines
+from .secrecy import holds_secret
 from .wire import Message
 
 RUNTIMES = ("docker", "podman")
@@ -160,7 +161,9 @@ class Engine:
         for name, value in given:
             if self.name and name not in ("--user", "--env", "--env-file", "--workdir", "--privileged"):
                 continue  # `exec` takes no others
-            if (kept := self.present(name, value)) is None:
+            if holds_secret(f"{name} {value}"):  # it would show in the runtime's command line
+                self.left_out.append(f"{name}: it seems to hold a secret")
+            elif (kept := self.present(name, value)) is None:
                 unknown = "$" in expanded(value.partition(":")[0])
                 self.left_out.append(
                     f"{name} {value}: its source {'holds a shell variable' if unknown else 'does not exist'}"

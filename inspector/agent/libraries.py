@@ -42,7 +42,8 @@ def read_plugins(setting: str | None) -> list[Message]:
     for name in dict.fromkeys([DEFAULT_PLUGIN, *(setting or "").split(",")]):
         if name and name.lower() != "none":
             loaded = first_loadable(name, f"libnccl-net-{name}.so")
-            plugins.append({"name": name, "file": loaded[0] if loaded else None})
+            interfaces = [n for n in range(1, 32) if hasattr(loaded[1], f"ncclNetPlugin_v{n}")] if loaded else []
+            plugins.append({"name": name, "file": loaded[0] if loaded else None, "interfaces": interfaces})
     return plugins
 
 

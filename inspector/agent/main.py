@@ -13,6 +13,7 @@ from collections.abc import Callable
 from . import children, spares, wire
 from .ranks import Ranks
 from .relay import Relay
+from .secrecy import hide
 
 SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 PROBE_CHILDREN = 3  # for the GPUs, libibverbs and libnccl
@@ -47,7 +48,7 @@ class Agent:
         try:
             reply = {"value": self.service(name)(**arguments)}
         except Exception as error:
-            reply = {"error": f"{type(error).__name__}: {error}"}
+            reply = {"error": hide(f"{type(error).__name__}: {error}")}
         with contextlib.suppress(OSError):
             self.writer.send(reply=name, **reply)
 
@@ -57,9 +58,10 @@ class Agent:
                 self.heard, self.patience = time.monotonic(), request.get("patience", self.patience)
                 if request["do"] == "quit":
                     break
-                if request["do"] == "ping" or self.relay.active:
+                active = self.relay.active
+                if request["do"] == "ping" or active:
                     self.relay.forward(request)
-                if not self.relay.active:  # once it is, the container answers, and so its silence shows
+                if not active:  # once it is, the container answers, and so its silence shows
                     threading.Thread(target=self.serve, args=(request.pop("do"), request), daemon=True).start()
         finally:
             self.done.set()

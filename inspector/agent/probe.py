@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pwd
 import re
 import resource
 import socket
@@ -10,7 +11,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from . import children, pci, rdma, resolution, settings, sysfs
+from . import children, pci, rdma, resolution, secrecy, settings, sysfs
 from .wire import Message, unreadable
 
 CAP_IPC_LOCK = 14
@@ -83,6 +84,14 @@ def shared_memory() -> int | None:
     return status.f_blocks * status.f_frsize
 
 
+def login() -> Message:
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        user = ""
+    return {"user": user, "home": os.environ.get("HOME", "")}
+
+
 def pci_paths(facts: Message) -> list[str]:
     devices = facts["devices"] if isinstance(facts["devices"], list) else []
     return [one["pci_path"] for one in [*devices, *(facts["cuda"] or {}).get("gpus", [])] if one["pci_path"]]
@@ -139,8 +148,7 @@ def collect(
             "locked_memory": None if locked == resource.RLIM_INFINITY else locked,
             "may_exceed_lock_limit": has_capability(CAP_IPC_LOCK) and in_first_user_namespace(),
             "memory": memory,
-            "environment": settings.relevant(os.environ),
-            "conf_files": conf_files,
+            **secrecy.settings_of(os.environ, conf_files),
             "python": children.interpreter,
             "network_namespace": network_namespace(),
             "shared_memory": shared_memory(),
@@ -158,4 +166,4 @@ def collect(
             missing = next((subject for key, subject in subjects.items() if key not in answers), "")
             facts.update({key: answers.get(key, unreadable(f"{missing} {reason}")) for key in subjects})
     facts["redirecting"] = pci.redirecting(pci_paths(facts))
-    return {"type": "HostFacts", **facts, **nccl.result(), "own_addresses": resolved()}
+    return {"type": "HostFacts", **facts, **login(), **nccl.result(), "own_addresses": resolved()}

@@ -8,7 +8,7 @@ import re
 import time
 from typing import NamedTuple
 
-from . import elf, maps, settings, sysfs
+from . import elf, maps, secrecy, settings, sysfs
 from .resolution import ENGINE_VARIABLES
 from .wire import Message
 
@@ -147,8 +147,7 @@ def read_process(
         "mapped": [describe(process, *one) for one in mapped],
         "ancestors": [int(one.pid) for one in lineage(process.parent, processes)],
         "environment_of": None if owner is process else settings.printable(owner.name) if owner else "",
-        "environment": settings.relevant(received),
-        "conf_files": settings.conf_files(received, root),
+        **secrecy.settings_of(received, settings.conf_files(received, root)),
     }
 
 

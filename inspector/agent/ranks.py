@@ -5,10 +5,36 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
+import time
+from collections.abc import Iterator
 
 from . import children, wire
+from .secrecy import hide, secrets_in
 
-LOG_BYTES, WARNING_BYTES, LINE_BYTES = 8 << 20, 1 << 20, 4096
+LINE_BYTES = 4096
+INFO_BYTES, WARNING_BYTES = wire.LOG_BYTES - (2 << 20), wire.LOG_BYTES - (1 << 20)  # how far each may fill the log
+CUT = "[the log is cut here; only NCCL's warnings follow]"
+STOP_SECONDS = 4
+
+
+def read_log(descriptor: int, secrets: list[str]) -> Iterator[list[str]]:
+    size, overrides, rest, cut = 0, set(), b"", False
+    while (chunk := os.read(descriptor, 1 << 16)) or rest:  # a crash can leave its last line unfinished
+        *lines, rest = (rest[:LINE_BYTES] + (chunk or b"\n")).split(b"\n")
+        kept = []
+        for line in lines if size <= WARNING_BYTES else ():
+            if size > INFO_BYTES and not cut:
+                cut = True
+                kept.append(CUT)
+            # NCCL repeats an override on every poll of a pending connection.
+            if line in overrides or size > (WARNING_BYTES if b"NCCL WARN" in line else INFO_BYTES):
+                continue
+            if b"overriding dev" in line:
+                overrides.add(line)
+            kept.append(hide(line[:LINE_BYTES].decode(errors="replace"), secrets))
+            size += len(kept[-1]) + wire.LINE_COST
+        if kept:
+            yield kept
 
 
 class Ranks:
@@ -16,42 +42,34 @@ class Ranks:
         self._writer = writer
         self._children: dict[int, children.Child] = {}
         self._threads: list[threading.Thread] = []
+        self._starting = threading.Lock()
 
     def start(self, rank: int, env: dict[str, str | None], job: wire.Message) -> None:
         """Returns when the rank has ended. None in `env` removes a variable."""
         environment = {name: value for name, value in {**os.environ, **env}.items() if value is not None}
-        child = self._children[rank] = (
-            children.Child("torch_rank", environment, site=True)
-            if job["runner"] == "torch"
-            else children.Child("rank", environment)
-        )
-        log = threading.Thread(target=self._relay_log, args=(rank, child), daemon=True)
-        self._threads += [threading.current_thread(), log]
-        log.start()
-        child.send({"rank": rank, **job})
-        with contextlib.suppress(OSError):
-            for message in child.messages():
-                self._writer.send(rank=rank, **message)
-            ending = child.wait()
-            log.join(1)
-            self._writer.send(rank=rank, ended=ending)
+        secrets, torch = secrets_in(environment), job["runner"] == "torch"
 
-    def _relay_log(self, rank: int, child: children.Child) -> None:
-        size, overrides, rest = 0, set(), b""
-        with contextlib.suppress(OSError):
-            while chunk := os.read(child.log.fileno(), 1 << 16):
-                *lines, rest = (rest[:LINE_BYTES] + chunk).split(b"\n")
-                kept = []
-                for line in lines:
-                    # NCCL repeats an override on every poll of a pending connection.
-                    if line in overrides or size > LOG_BYTES + (WARNING_BYTES if b"NCCL WARN" in line else 0):
-                        continue
-                    if b"overriding dev" in line:
-                        overrides.add(line)
-                    kept.append(line[:LINE_BYTES].decode(errors="replace"))
-                    size += len(line)
-                if kept:
-                    self._writer.send(rank=rank, log=kept)
+        def report(**message: object) -> None:
+            if self._children.get(rank) is child:  # or it would be taken for a later run's rank
+                with contextlib.suppress(OSError):
+                    self._writer.send(rank=rank, **message)
+
+        def relay_log() -> None:
+            with child.log:
+                for lines in read_log(child.log.fileno(), secrets):
+                    report(log=lines)
+
+        with self._starting:
+            child = self._children[rank] = children.Child("torch_rank" if torch else "rank", environment, site=torch)
+            child.send({"rank": rank, **job})
+            log = threading.Thread(target=relay_log, daemon=True)
+            log.start()
+            self._threads += [threading.current_thread(), log]
+        for message in child.messages():
+            report(**{**message, "detail": hide(message.get("detail", ""), secrets)})
+        ending = child.wait()
+        log.join(1)
+        report(ended=ending)
 
     def tell(self, message: wire.Message) -> None:
         for child in list(self._children.values()):
@@ -59,8 +77,10 @@ class Ranks:
 
     def stop(self) -> None:
         """ncclCommAbort can block when a peer has failed, so ranks are killed; the driver frees what they held."""
-        for child in self._children.values():
-            child.kill()
-        for thread in self._threads:
-            thread.join(3)
-        self._children, self._threads = {}, []
+        with self._starting:
+            for child in self._children.values():
+                child.kill()
+            deadline = time.monotonic() + STOP_SECONDS
+            for thread in self._threads:
+                thread.join(max(0, deadline - time.monotonic()))
+            self._children, self._threads = {}, []

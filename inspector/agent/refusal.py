@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from .secrecy import hide
+
 
 class Refusal(Exception):
     def __init__(self, cause: str, fix: str, detail: str = "") -> None:
@@ -10,4 +12,4 @@ class Refusal(Exception):
 
 
 def last_lines(text: str) -> str:
-    return " / ".join(line for line in text.strip().splitlines()[-3:] if line.strip())[-500:]
+    return " / ".join(line for line in hide(text).strip().splitlines()[-3:] if line.strip())[-500:]

@@ -8,11 +8,11 @@ import queue
 import signal
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from . import boot, children, probe, spares, wire
+from .pipes import Feed, Tail
 from .refusal import Refusal, last_lines
 
 if TYPE_CHECKING:
@@ -26,36 +26,27 @@ class Inner:
 
     def __init__(self, command: list[str], script: str, hear: Callable[[wire.Message], None]) -> None:
         self._process = children.spawn(command)
-        self._outbox: queue.Queue[bytes | None] = queue.Queue()
-        self._outbox.put(script.encode() + boot.payload)
-        self._errors: deque[bytes] = deque(maxlen=20)
-        self._log = threading.Thread(target=self._errors.extend, args=(self._process.stderr,), daemon=True)
-        for thread in (
-            self._log,
-            *(threading.Thread(target=job, daemon=True) for job in (self._write, lambda: self._read(hear))),
-        ):
-            thread.start()
-
-    def _write(self) -> None:
-        assert self._process.stdin
-        with contextlib.suppress(OSError), self._process.stdin as stream:
-            while (data := self._outbox.get()) is not None:
-                stream.write(data)
-                stream.flush()
+        assert self._process.stdin and self._process.stderr
+        self._input, self._errors = Feed(self._process.stdin), Tail(self._process.stderr, os.environ)
+        self._input.put(script.encode() + boot.payload)
+        threading.Thread(target=self._read, args=(hear,), daemon=True).start()
 
     def _read(self, hear: Callable[[wire.Message], None]) -> None:
         assert self._process.stdout
-        with contextlib.suppress(OSError, ValueError):
-            for message in wire.decode(self._process.stdout):
-                hear(message)
-        self._log.join(2)
-        hear({"gone": b"".join(self._errors).decode(errors="replace")})
+        try:
+            with contextlib.suppress(OSError), self._process.stdout as output:
+                for message in wire.decode(output):
+                    hear(message)
+        except ValueError as error:
+            hear({"gone": f"its output was garbled: {error}"})
+        else:
+            hear({"gone": self._errors.text(2)})
 
     def send(self, request: wire.Message) -> None:
-        self._outbox.put(wire.encode(request))
+        self._input.put(wire.encode(request))
 
     def close(self) -> None:
-        self._outbox.put(None)
+        self._input.close()
         # A client that is killed while it starts would leave a container that nothing removes.
         if children.end_of(self._process, CLOSE_SECONDS) is None:
             with contextlib.suppress(OSError):
@@ -77,7 +68,7 @@ class Relay:
 
     def _hear(self, message: wire.Message) -> None:
         if not self.active:
-            if message.get("reply") != "ping":
+            if message.get("reply") != "ping" and self._first.qsize() < 4:  # it owes a greeting and the facts
                 self._first.put(message)
         elif "gone" not in message:
             self._writer.send(**message)
@@ -117,7 +108,7 @@ class Relay:
             detail = last_lines(reply.get("error") or reply.get("gone") or "")
             raise Refusal("the agent could not read its container", "Check that the container stays up.", detail)
         self.active = True
-        return {**reply["value"], "container": own}
+        return {**reply["value"], **probe.login(), "container": own}
 
     def probe(self, container: wire.Message | None = None, **arguments: object) -> wire.Message:
         try:

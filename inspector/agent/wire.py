@@ -5,12 +5,16 @@ from __future__ import annotations
 import json
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import IO, Any
 
 MARKER = b"\x1enccl-inspector:"
 HEARTBEAT_SECONDS = 1.0
 SILENCE_SECONDS = 10.0  # a cut connection gives no end of file, so each side also ends on silence
+MESSAGE_BYTES = 64 << 20
+LOG_BYTES = 10 << 20  # of one rank, where each line counts LINE_COST more than its length
+LINE_COST = 32
+TAIL_BYTES = 8 << 10  # what is kept of a program's complaints
 
 Message = dict[str, Any]
 
@@ -19,11 +23,16 @@ def encode(message: Message) -> bytes:
     return MARKER + json.dumps(message, separators=(",", ":")).encode() + b"\n"
 
 
-def decode(lines: Iterable[bytes]) -> Iterator[Message]:
-    for line in lines:
+def decode(file: IO[bytes]) -> Iterator[Message]:
+    """Raises ValueError where a message is garbled, or a line does not end."""
+    while line := file.readline(MESSAGE_BYTES):
         _, found, text = line.partition(MARKER)
+        if len(line) == MESSAGE_BYTES:
+            raise ValueError(f"a line of more than {MESSAGE_BYTES >> 20} MiB")
         if found and line.endswith(b"\n"):
-            yield json.loads(text)
+            if not isinstance(message := json.loads(text), dict):
+                raise ValueError("a garbled message")
+            yield message
 
 
 def incoming() -> Iterator[Message]:

@@ -9,6 +9,7 @@ import threading
 from typing import Any
 
 from . import children, wire
+from .pipes import Tail
 
 
 class WorkerError(Exception):
@@ -33,14 +34,10 @@ class Worker:
             started.put(error)
             return
         started.put(child)
-        log = [b""]
-        reader = threading.Thread(target=lambda: log.extend(line for line in child.log if line.strip()), daemon=True)
-        reader.start()
+        errors = Tail(child.log, os.environ)
         for message in child.messages():
             self._answers.put(message)
-        ending = child.wait()
-        reader.join(1)
-        self._answers.put({"error": f"it {ending} {log[-1].decode(errors='replace')[:200]}".strip()})
+        self._answers.put({"error": f"it {child.wait()} {errors.last_line()}".strip()})
 
     def ask(self, step: str, arguments: wire.Message, seconds: float) -> Any:
         self._child.send({"step": step, "arguments": arguments})

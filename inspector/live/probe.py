@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
+from inspector.agent.secrecy import hide, holds_secret
 from inspector.agent.settings import is_relevant
 from inspector.agent.wire import Message
 from inspector.errors import InputError
@@ -19,7 +20,7 @@ class NotStarted(msgspec.Struct, tag=True):
 
 
 def unreached(error: Unreachable) -> Unreached:
-    return Unreached(error.cause, error.fix, error.detail)
+    return Unreached(error.cause, error.fix, hide(error.detail, ()))
 
 
 def facts_in(reply: Message, host: inventory.Host) -> HostFacts | Unreached:
@@ -28,7 +29,7 @@ def facts_in(reply: Message, host: inventory.Host) -> HostFacts | Unreached:
     except (KeyError, msgspec.ValidationError) as error:
         return Unreached("the agent could not read it", RETRY, str(reply.get("error", error)))
     if isinstance(facts, NotStarted):
-        return unreached(launch.explain_container(host, facts.errors))
+        return unreached(launch.explain_container(host, hide(facts.errors, launch.secrets_of(host))))
     if isinstance(facts, HostFacts) and facts.container and isinstance(facts.cuda, Cuda):
         for gpu in facts.cuda.gpus:
             gpu.processes = facts.container.host_processes.get(gpu.bus_id) or gpu.processes
@@ -44,6 +45,18 @@ def refuse_twins(hosts: list[Host]) -> None:
             identity = (host.known.hostname, *(f"{one.mac}{one.addresses}" for one in host.network.interfaces))
             if (first := seen.setdefault(identity, host.name)) != host.name:
                 raise InputError(f"{first} and {host.name} are the same machine ({host.known.hostname}); list it once")
+
+
+def forget_lost(fleet: Fleet, snapshot: Snapshot) -> None:
+    """A host that went away while its wires were tested counts as never reached: its silence is no fault of theirs."""
+    for host in snapshot.hosts if fleet.lost else ():
+        if host.name in fleet.lost and host.known:
+            host.facts, host.heard, host.wires = unreached(fleet.lost[host.name]), [], None
+        host.heard = [one for one in host.heard if one.host not in fleet.lost]
+        if wires := host.wires:
+            wires.mtus = [one for one in wires.mtus if one.host not in fleet.lost]
+            wires.dials = {name: one for name, one in wires.dials.items() if name not in fleet.lost}
+            wires.tests = [one for one in wires.tests if one.second.host not in fleet.lost]
 
 
 def probe(
@@ -69,7 +82,7 @@ def probe(
         Host(
             host.name,
             facts_in(replies[host.name], host) if host.name in replies else unreached(fleet.lost[host.name]),
-            {name: variable for name, variable in host.env.items() if is_relevant(name)},
+            {name: one for name, one in host.env.items() if is_relevant(name) and not holds_secret(one.value)},
             host.require,
             address=host.address,
         )

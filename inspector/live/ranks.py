@@ -15,7 +15,7 @@ from inspector.snapshot.run import GLOO_STEP, STEPS, Backend, LiveRun, Obstacle,
 
 GRACE_SECONDS = 1.0  # for the other ranks' errors, once one has failed; healthy ones would block for ever
 STOP_SECONDS = 8.0
-RESULTS: dict[object, StepResult] = {"ok": "ok", "wrong-result": "wrong-result"}
+RESULTS: dict[str, StepResult] = {"ok": "ok", "wrong-result": "wrong-result"}
 
 
 @dataclass(frozen=True)
@@ -65,31 +65,30 @@ class Driver:
                     self.fleet.send(host.name, "start_rank", rank=rank.rank, env=env, job=job | {"gpu": rank.gpu})
 
     def rank_of(self, host: str, message: Message) -> RankRun | None:
-        number = message.get("rank")
-        known = isinstance(number, int) and 0 <= number < len(self.ranks) and self.ranks[number].host == host
-        return self.ranks[message["rank"]] if known else None
+        number = message.get("rank", len(self.ranks))
+        return self.ranks[number] if number < len(self.ranks) and self.ranks[number].host == host else None
 
     def keep_log(self, host: str, message: Message) -> None:
         if rank := self.rank_of(host, message):
-            rank.log += map(str, message.get("log", []))
+            rank.log += message.get("log", [])
 
     def outcomes(self, host: str, message: Message) -> list[tuple[RankRun, StepResult, str]]:
         """What a message settles about the present step."""
         if "lost" in message or "error" in message:
-            why = message["lost"].cause if "lost" in message else str(message["error"])
+            why = message["lost"].cause if "lost" in message else message["error"]
             return [(rank, "failed", why) for rank in self.ranks if rank.host == host]
         if not (rank := self.rank_of(host, message)):
             return []
         if "result" in message:
-            self.values[rank.rank] = message.get("value")
+            self.values[rank.rank] = message["value"]
             rank.library = message.get("library", rank.library)
             if message["result"] == "unavailable":
-                self.obstacles.append(Obstacle(host, "runner", str(message.get("detail"))))
-            return [(rank, RESULTS.get(message["result"], "failed"), str(message.get("detail", "")))]
+                self.obstacles.append(Obstacle(host, "runner", message["detail"]))
+            return [(rank, RESULTS.get(message["result"], "failed"), message["detail"])]
         if "ended" in message:
             return [(rank, "failed", f"the rank {message['ended']}")]
         # The call may return many seconds after NCCL has given up.
-        return [(rank, "failed", "") for line in message.get("log", []) if fault_of(str(line))][:1]
+        return [(rank, "failed", "") for line in message.get("log", []) if fault_of(line)][:1]
 
     def wait(self, step: str, timeout: float, grace: float = GRACE_SECONDS) -> bool:
         """Records each rank's result. True if the ranks can go on."""

@@ -43,11 +43,19 @@ class Visit:
         if send_traffic:
             self._options.progress("Tracing the cables")
             wires.measure(self._fleet, snapshot)
+            probe.forget_lost(self._fleet, snapshot)
         return Run(snapshot, created=datetime.now(timezone.utc).isoformat(timespec="seconds"))
 
     def ask(self, service: str, requests: Mapping[str, Message], timeout: float) -> dict[str, Message]:
         """Each host's reply, which has a `value` or an `error`. A host that is lost has none."""
         return self._fleet.ask(service, {h: r for h, r in requests.items() if h not in self._fleet.lost}, timeout)
+
+    def test_links(self, snapshot: Snapshot, speed: bool) -> None:
+        """Adds the results to the hosts."""
+        from inspector.live.links import Tester
+
+        Tester(self.ask, snapshot, self._options.timeout, self._options.progress).run(speed, self._options.force)
+        probe.forget_lost(self._fleet, snapshot)
 
     def run_nccl(
         self,

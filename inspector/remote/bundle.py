@@ -22,8 +22,8 @@ PYROUTE2_FILES = (
 )
 # What a probe imports. Compiling it would be a third of a host's work.
 FOR_THE_PROBE = re.compile(
-    r"pyroute2/.*|inspector/agent/(__init__|boot|children|copies|driver|elf|gpu|libraries|link_message|loader|main|maps|network|pci"
-    r"|probe|ranks|rdma|refusal|relay|resolution|settings|spares|sysfs|wire)\.py"
+    r"pyroute2/.*|inspector/agent/(__init__|boot|children|copies|dcb|driver|elf|gpu|libraries|link_message|loader|main|maps|network|pci"
+    r"|pipes|probe|ranks|rdma|refusal|relay|resolution|secrecy|settings|spares|sysfs|wire)\.py"
 )
 
 _packing = threading.Lock()

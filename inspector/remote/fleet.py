@@ -1,6 +1,5 @@
 """The agents of all hosts, with one inbox for what they say."""
 
-import json
 import queue
 import threading
 import time
@@ -10,14 +9,16 @@ from contextlib import suppress
 from typing import Any
 
 from inspector.agent import wire
+from inspector.agent.secrecy import hide
 from inspector.agent.wire import Message
 from inspector.inventory.model import Host
 from inspector.remote import bundle, launch
+from inspector.remote.conversation import Conversation
 from inspector.remote.stream import Stream, Unreachable
 
-MESSAGE_BYTES = 64 << 20
 BYTECODE_HOSTS = 64  # beyond that, sending it to each in turn takes longer than all take to compile
 RETRY = "Check that `ssh HOST true` works and that the host is not overloaded, then run again."
+DIED = "Check that HOST is still up, and look in `journalctl -k` there for a crash or a lack of memory. Then run again."
 
 Inbox = queue.Queue[tuple[str, Message]]
 
@@ -28,6 +29,7 @@ class Link:
     def __init__(self, host: Host, stream: Stream, payload: bytes, inbox: Inbox, timeout: float) -> None:
         self._host, self._stream, self._inbox, self._timeout = host, stream, inbox, timeout
         self._patience = max(wire.SILENCE_SECONDS, timeout * 2 / 3)
+        self._conversation = Conversation()
         self._outbox: queue.Queue[bytes | None] = queue.Queue()
         self._outbox.put(launch.script(host) + payload)
         self._reader = threading.Thread(target=self._read, daemon=True)
@@ -35,6 +37,7 @@ class Link:
         threading.Thread(target=self._write, daemon=True).start()
 
     def send(self, request: Message) -> None:
+        self._conversation.asked(request)
         self._outbox.put(wire.encode(request))
 
     def _write(self) -> None:
@@ -43,7 +46,8 @@ class Link:
                 try:
                     data = self._outbox.get(timeout=wire.HEARTBEAT_SECONDS)
                 except queue.Empty:
-                    data = wire.encode({"do": "ping", "patience": self._patience})
+                    self.send({"do": "ping", "patience": self._patience})
+                    continue
                 if data is None:
                     return
                 self._stream.send(data, self._timeout + wire.SILENCE_SECONDS)
@@ -57,45 +61,40 @@ class Link:
             self._inbox.put((self._host.name, {"lost": error}))
 
     def _messages(self) -> Iterator[Message]:
-        pending, noise, started = bytearray(), b"", False
-        deadline = time.monotonic() + self._timeout
+        talk, deadline = self._conversation, time.monotonic() + self._timeout
         while (data := self._stream.receive(max(0, deadline - time.monotonic()))) != b"":
-            if data is None or time.monotonic() > deadline:
-                cause = "it stopped answering" if started else "the login succeeded, but Python did not start in time"
-                if self._host.slurm and not started:
-                    cause = "its step did not start in time"
-                raise Unreachable(
-                    cause, launch.CHECK_SLURM if self._host.slurm else RETRY, self._stream.errors().strip()[-300:]
-                )
-            pending += data
-            if started:
+            if data is None or (not talk.started and time.monotonic() > deadline):
+                raise self._silence()
+            yield from talk.take(data)
+            if talk.started:
                 deadline = time.monotonic() + self._patience
-            if len(pending) > MESSAGE_BYTES:
-                raise Unreachable(f"it sent a reply of more than {MESSAGE_BYTES >> 20} MiB", RETRY)
-            if b"\n" not in data:
-                continue
-            *lines, pending = pending.split(b"\n")
-            for line in lines:
-                _, found, text = line.partition(wire.MARKER)
-                if found:
-                    started, deadline = True, time.monotonic() + self._patience
-                    yield self._parse(text)
-                else:
-                    noise = (noise + line + b"\n")[-1000:]
-        if started:
-            raise Unreachable("the connection was lost", RETRY, self._stream.errors().strip()[-300:])
-        raise launch.explain(self._host, self._stream.errors(), noise.decode(errors="replace"))
+        if talk.started:
+            raise Unreachable("the connection was lost", DIED, self._errors()[-300:])
+        raise launch.explain(self._host, self._errors(), self._hidden(talk.noise.decode(errors="replace")))
 
-    @staticmethod
-    def _parse(text: bytearray) -> Message:
-        with suppress(ValueError, RecursionError):
-            if isinstance(message := json.loads(text), dict) and "lost" not in message:
-                return message
-        raise Unreachable("its reply was garbled", "Stop whatever writes to the login's output in the background.")
+    def _silence(self) -> Unreachable:
+        detail = self._errors()[-300:]
+        if self._conversation.started:
+            return Unreachable("it stopped answering", DIED, detail)
+        if self._host.slurm:
+            return Unreachable("its step did not start in time", launch.CHECK_SLURM, detail)
+        fix = "Make sure that `setup:` ends by itself, or raise --timeout." if self._host.setup else RETRY
+        return Unreachable("the login succeeded, but Python did not start in time", fix, detail)
+
+    def _errors(self) -> str:
+        return self._hidden(self._stream.errors()).strip()
+
+    def _hidden(self, text: str) -> str:
+        """Before anything cuts it, which could part a secret from its name."""
+        return hide(text, launch.secrets_of(self._host))
+
+    def hang_up(self) -> None:
+        """The agent ends, with all that it started."""
+        self._outbox.put(wire.encode({"do": "quit"}))
+        self._outbox.put(None)
 
     def close(self, patience: float) -> None:
         """Waits for the agent to end, so that nothing is left on the host when the command returns."""
-        self._outbox.put(None)
         self._reader.join(patience * (5 if self._host.container else 1))  # a container must be removed first
         self._stream.close()
 
@@ -137,8 +136,12 @@ class Fleet:
         except queue.Empty:
             return None
         if "lost" in message:
-            self.lost.setdefault(host, message["lost"])
+            self._give_up(host, message["lost"])
         return host, message
+
+    def _give_up(self, host: str, error: Unreachable) -> None:
+        self.lost.setdefault(host, error)
+        self._links[host].hang_up()
 
     def replies(
         self, do: str, hosts: Sequence[str], timeout: float, other: Callable[[str, Message], None] | None = None
@@ -155,7 +158,7 @@ class Fleet:
             if host in found or host in self.lost:
                 waiting.discard(host)
         for host in waiting:
-            self.lost[host] = Unreachable(f"it hung: no answer in {timeout:g} s", RETRY, f"while asked to {do}")
+            self._give_up(host, Unreachable(f"it hung: no answer in {timeout:g} s", RETRY, f"while asked to {do}"))
         return found
 
     def ask(self, do: str, requests: Mapping[str, Message], timeout: float) -> dict[str, Message]:
@@ -166,6 +169,6 @@ class Fleet:
     def close(self) -> None:
         links = dict(self._links)
         for link in links.values():  # all at once, however many there are
-            link.send({"do": "quit"})
+            link.hang_up()
         with ThreadPoolExecutor(max(1, min(64, len(links)))) as pool:
             list(pool.map(lambda name: links[name].close(0 if name in self.lost else 3), links))

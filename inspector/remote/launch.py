@@ -4,6 +4,7 @@ import re
 import shlex
 
 from inspector.agent import boot
+from inspector.agent.secrecy import secrets_in
 from inspector.agent.wire import Message
 from inspector.inventory.model import Host
 from inspector.remote.stream import Unreachable
@@ -57,6 +58,10 @@ def container_request(host: Host, running: bool) -> Message | None:
     fields = {key: getattr(container, key) for key in container.__struct_fields__}
     fields["scripts"] = () if host.setup else container.scripts  # the user has said what they do
     return fields | {"script": job_script(host), "running": running, "keep_python": bool(host.python or host.setup)}
+
+
+def secrets_of(host: Host) -> list[str]:
+    return secrets_in({name: variable.value for name, variable in host.env.items()}, host.setup or "")
 
 
 def ending(text: str) -> str:

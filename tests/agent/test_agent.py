@@ -1,6 +1,7 @@
 """The agent's pure parts, and its bundle."""
 
 import ast
+import io
 import os
 from array import array
 from importlib.util import module_from_spec
@@ -41,7 +42,7 @@ def test_a_fork_serves_only_where_a_new_process_would_be_the_same(change, forked
 
 def test_messages_survive_noise_before_them():
     lines = [b"Last login\n", b"\xffno newline" + wire.encode({"a": "x\ny"}), wire.encode({"cut": 1})[:-3]]
-    assert list(wire.decode(lines)) == [{"a": "x\ny"}]
+    assert list(wire.decode(io.BytesIO(b"".join(lines)))) == [{"a": "x\ny"}]
 
 
 def test_a_conf_file_is_read_as_nccl_reads_it(tmp_path):

@@ -1,10 +1,13 @@
 """Hosts and controllers that fail. Nothing may be left behind."""
 
 import json
+import re
 import signal
+import subprocess
 
 import pytest
 
+from inspector.snapshot import store
 from tests.command import INSPECT, eventually, found, in_lab, leftovers, only
 from tests.lab import Lab, load
 
@@ -34,6 +37,78 @@ def test_each_cause_is_one_finding_and_the_other_hosts_are_reported():
     assert "no python3" in causes["host-1",] and "did not start in time" in causes["host-4",]
     assert "refused" in causes["host-5", "host-6"]
     assert report["ranks"][0]["nccl_version"] == "2.30.7" and set(report["operations"].values()) == {"depends"}
+
+
+@pytest.mark.parametrize("client", ["paramiko", pytest.param("openssh", marks=pytest.mark.slow)])
+def test_a_stalled_sshd_costs_only_its_host(client):
+    """host-1's stops before its banner, and host-2's after the login. host-3 floods its standard error."""
+    files = {"host-2": "kill -STOP $PPID\n", "host-3": "yes >&2\n"}
+    hosts = {host: {"files": {"~/.bashrc": text}} for host, text in files.items()}
+    with Lab(load("switch4", {"hosts": hosts})) as lab:
+        lab.hosts_yaml.write_text(json.dumps({"hosts": [f"host-{n}" for n in range(4)], "ssh": {"client": client}}))
+        lab.signal_sshd("host-1", "STOP")
+        status, report = in_lab(lab, "cluster", "--timeout", "10", timeout=30)
+        assert not lab.processes("controller")
+        for host in ("host-1", "host-2"):
+            lab.signal_sshd(host, "CONT")
+        assert eventually(lambda: not leftovers(lab), 10)
+    causes = {host: one["message"] for one in report["findings"] for host in one["hosts"]}
+    assert (status, found(report), report["ranks"][0]["nccl_version"]) == (3, {}, "2.30.7")
+    assert "did not answer" in causes["host-1"] and all("in time" in causes[host] for host in files)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "client"),
+    [
+        ("cat /dev/zero >~/filler", "paramiko"),
+        ("mount -o remount,ro ~", "openssh"),
+        pytest.param("cat /dev/zero >~/filler", "openssh", marks=pytest.mark.slow),
+        pytest.param("mount -o remount,ro ~", "paramiko", marks=pytest.mark.slow),
+    ],
+)
+def test_full_and_read_only_homes_do_no_harm(spoil, client):
+    with Lab("pair") as lab:
+        lab.hosts_yaml.write_text(json.dumps({"hosts": ["host-0", "host-1"], "ssh": {"client": client}}))
+        (lab.home() / ".ssh/known_hosts").write_text("")
+        for machine in ("controller", "host-0", "host-1"):
+            # The working folder stays the old home, beneath the new one.
+            script = f"cd ~ && mount -t tmpfs -o size=64k home ~ && cp -a .ssh ~ && {spoil}; ! echo >~/.ssh/new"
+            lab.on(machine, ["sh", "-c", script], root=True).check_returncode()
+        status, report = in_lab(lab, "cluster", "--accept-new-host-keys")
+        assert (status, report["live_run"], leftovers(lab)) == (0, "done", {})
+        unsaved = lab.inspect(
+            "cluster", lab.hosts_yaml, "--no-run", "--accept-new-host-keys", "--save", lab.home() / "a"
+        )
+        assert unsaved.returncode == 2 and re.search("No space left|Read-only", unsaved.stderr)
+        assert {path.name for path in lab.path("controller", str(lab.home())).iterdir()} <= {".ssh", "filler"}
+
+
+def test_two_inspections_at_once_do_not_meet():
+    with Lab("pair") as lab:
+        (lab.home() / ".ssh/known_hosts").write_text("")
+        command = [INSPECT, "cluster", lab.hosts_yaml, "--json", "--accept-new-host-keys", "--save", "run.json"]
+        processes = [lab.popen(command) for _ in range(2)]
+        reports = [json.loads(process.communicate(timeout=120)[0]) for process in processes]
+        assert [(one["verdict"], one["live_run"]) for one in reports] == [("ready", "done")] * 2
+        assert eventually(lambda: not leftovers(lab), 5)
+        assert lab.inspect("cluster", "run.json").returncode == 0
+        assert lab.run(["ssh", "-o", "BatchMode=yes", "host-1", "true"]).returncode == 0
+
+
+def test_a_library_that_crashes_or_floods_costs_one_fact():
+    with Lab("pair") as lab:
+        bodies = {"host-0": "abort();", "host-1": 'for (;;) fputs("babble", stderr);'}
+        for host, body in bodies.items():
+            source = f"#include <stdio.h>\n#include <stdlib.h>\n__attribute__((constructor)) void f() {{ {body} }}"
+            subprocess.run(
+                ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", lab.home(host) / "a.so"], input=source.encode()
+            )
+        lab.hosts_yaml.write_text(json.dumps({"hosts": list(bodies), "nccl": {"library": "~/a.so"}}))
+        in_lab(lab, "cluster", "--timeout", "8", "--save", "run.json")
+        assert eventually(lambda: not leftovers(lab), 5)
+        hosts = store.load(lab.directory / "run.json").snapshot.hosts
+    assert all(host.gpus and host.known.verbs.devices for host in hosts)
+    assert "crashed (Aborted)" in hosts[0].known.library.reason and "no answer in 4 s" in hosts[1].known.library.reason
 
 
 def test_a_fault_of_the_hosts_that_answer_is_still_an_error():

@@ -190,9 +190,22 @@ class Lab:
 
     def cut(self, host: str) -> None:
         """Drops all management traffic of a host. Its carrier stays up, and no connection is reset."""
-        plug = network.management_plug(self.scenario.host(host))
-        command = [program("ip"), "link", "set", "dev", plug, "nomaster"]
+        self._plug(host, "nomaster")
+
+    def mend(self, host: str) -> None:
+        self._plug(host, "master", "management")
+
+    def _plug(self, host: str, *state: str) -> None:
+        command = [program("ip"), "link", "set", "dev", network.management_plug(self.scenario.host(host)), *state]
         subprocess.run([*self._enter(self._supervisor_pid, "--net"), *command], check=True)
+
+    def signal_sshd(self, host: str, name: str) -> None:
+        """To a host's listening sshd and all of its sessions."""
+        pids = []
+        for entry in self.path(host, "/proc").glob("[0-9]*"):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                pids += [entry.name] if (entry / "comm").read_text().startswith("sshd") else []
+        self.on(host, ["sh", "-c", f"kill -{name} {' '.join(pids)}"])
 
     def stop_sshd(self, host: str) -> None:
         """Has a host refuse new connections. Those that are open stay."""

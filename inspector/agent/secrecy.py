@@ -1,0 +1,76 @@
+"""Keeps passwords and tokens out of settings, and out of what programs print, which may echo a command."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from .settings import SECRET, relevant
+from .wire import Message
+
+HIDDEN = "REDACTED"  # one word, so that a log line keeps its grammar
+SHORTEST = 8  # a shorter value, met alone, is as likely a word of the message
+VALUE = r"""(?P<value>"[^"\n]*"|'[^'\n]*'|[^\s"';&,]+)"""
+# These look ahead, because one name's value may hold the next name.
+NAMED = rf"""(?<![\w-])(?=(?P<name>[\w-]+)(?: ?= ?| set by environment to |["']: ?)\\?{VALUE})"""
+FLAGGED = rf"(?<![\w-])(?=(?P<name>--[\w-]+) +(?!-){VALUE})"
+# Each is tried only on text that has one of its cues: compiling them all would slow every probe.
+SHAPED = {
+    ("://",): r"://[^\s/:@]*:(?P<value>[^\s/]+)@",
+    ("BEARER", "AUTHORIZATION"): r"(?i)\b(?:bearer|authorization: \w+) +(?P<value>[\w.~+/=-]{8,})",
+    ("HF_", "GH", "GITHUB_", "GLPAT_", "NVAPI_", "SK_"): (
+        r"\b(?P<value>(?:hf_|gh[pousr]_|github_pat_|glpat-|nvapi-|sk-)[\w-]{0,40}?[A-Za-z\d]{20}[\w-]*)"
+    ),
+    ("SSHPASS", "LOGIN"): r"\b(?:sshpass|login)\b[^\n;&|]{0,200}? -p ?(?P<value>[^\s;&|]+)",
+}
+
+
+def is_secret(name: str) -> bool:
+    """The keys of RDMA's memory regions are none."""
+    return bool(SECRET.search(name.upper().replace("-", "_"))) and not name.endswith(("lkey", "rkey", "Lkey", "Rkey"))
+
+
+def spans(text: str) -> Iterator[tuple[int, int]]:
+    upper = text.upper().replace("-", "_")
+    for pattern in (NAMED, FLAGGED) if SECRET.search(upper) or "PASS" in upper else ():
+        yield from (match.span("value") for match in re.finditer(pattern, text) if is_secret(match["name"]))
+    for cues, pattern in SHAPED.items():
+        if any(cue in upper for cue in cues):
+            yield from (match.span("value") for match in re.finditer(pattern, text))
+
+
+def holds_secret(text: str) -> bool:
+    return any(spans(text))
+
+
+def without_secrets(values: Mapping[str, str]) -> dict[str, str]:
+    """A setting with a harmless name can hold one too, as in a URL."""
+    return {name: value for name, value in values.items() if not holds_secret(value)}
+
+
+def settings_of(environment: Mapping[str, str], conf_files: list[Message]) -> Message:
+    """A process's settings, as they may leave the host."""
+    return {
+        "environment": without_secrets(relevant(environment)),
+        "conf_files": [{**file, "values": without_secrets(file["values"])} for file in conf_files],
+    }
+
+
+def secrets_in(environment: Mapping[str, str], *commands: str) -> list[str]:
+    """The values to look for, wherever they turn up. A path to a secret is none itself."""
+    values = [value for name, value in environment.items() if is_secret(name)]
+    values += [text[start:end].strip("\"'") for text in commands for start, end in spans(text)]
+    return sorted({one for one in values if len(one) >= SHORTEST and one[0] not in "/~$"}, key=len, reverse=True)
+
+
+def hide(text: str, known: Iterable[str] | None = None) -> str:
+    """By default, what this process's environment holds is `known`."""
+    for value in secrets_in(os.environ) if known is None else known:
+        text = text.replace(value, HIDDEN)
+    pieces, done = [], 0
+    for start, end in sorted(spans(text)):
+        if start >= done:
+            pieces += [text[done:start], HIDDEN]
+        done = max(done, end)
+    return "".join(pieces) + text[done:]

@@ -1,7 +1,6 @@
 """Hosts and controllers that fail. Nothing may be left behind."""
 
 import json
-import re
 import signal
 import subprocess
 
@@ -79,7 +78,7 @@ def test_full_and_read_only_homes_do_no_harm(spoil, client):
         unsaved = lab.inspect(
             "cluster", lab.hosts_yaml, "--no-run", "--accept-new-host-keys", "--save", lab.home() / "a"
         )
-        assert unsaved.returncode == 2 and re.search("No space left|Read-only", unsaved.stderr)
+        assert unsaved.returncode == 2 and "cannot write" in unsaved.stderr
         assert {path.name for path in lab.path("controller", str(lab.home())).iterdir()} <= {".ssh", "filler"}
 
 

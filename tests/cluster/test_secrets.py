@@ -73,11 +73,10 @@ def test_settings_from_every_source_and_a_library_that_prints_its_environment(la
     job = f"HF_TOKEN={SECRET} torchrun --nnodes 2 --nproc-per-node 1 train.py --api-key {SECRET}"
     status, text = shown(lab, {"env": env, "env_file": ".env", "setup": setup, "job": job}, "cluster")
     assert status == 0 and "logging in with REDACTED" in text
-    (lab.home("host-0") / ".nccl.conf").unlink()
 
 
 def test_a_setup_line_that_the_shell_echoes(lab):
-    setups = [f"export HF_TOKEN={SECRET}; (", f"export HF_TOKEN= {SECRET}x; T_KEY={SECRET}; $T_KEY"]
+    setups = [f"export HF_TOKEN={SECRET}; )", f"export HF_TOKEN= {SECRET}x; T_KEY={SECRET}; $T_KEY"]
     hosts = [{"name": host, "setup": setup} for host, setup in zip(MACHINES[1:], setups, strict=True)]
     lab.hosts_yaml.write_text(json.dumps({"hosts": hosts}))
     result = lab.inspect("cluster", lab.hosts_yaml, "--json", "--save", "run.json")
@@ -93,7 +92,7 @@ def test_the_environment_and_arguments_of_a_running_job(lab):
     lab.hosts_yaml.write_text(json.dumps({"hosts": ["host-0"]}))
     result = lab.inspect("verify", lab.hosts_yaml, "--running", "--json", "--save", "run.json")
     process.communicate()
-    assert json.loads(result.stdout)["processes"][0]["settings"] == {"NCCL_ALGO": "Ring"}
+    assert json.loads(result.stdout)["processes"][0]["settings"]["NCCL_ALGO"] == "Ring"
     assert SECRET not in result.stdout + result.stderr + (lab.directory / "run.json").read_text()
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import glob
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping
 
 from .wire import Message
 
-LARGEST = 2 << 20
+LARGEST = 16 << 20
 REPOSITORY = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*")
 
 
@@ -49,6 +50,9 @@ def read_config(name: str, revision: str | None, folders: list[str]) -> Message 
         return None
     try:
         with open(path, "rb") as file:
-            return {"path": path, "text": file.read(LARGEST).decode("utf-8-sig", errors="replace")}
+            data = file.read(LARGEST + 1)
     except OSError as error:
         return {"path": path, "unreadable": error.strerror}
+    if len(data) > LARGEST:
+        return {"path": path, "unreadable": f"larger than the limit of {LARGEST >> 20} MiB"}
+    return {"path": path, "text": data.decode(json.detect_encoding(data), errors="replace")}

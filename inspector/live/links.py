@@ -68,7 +68,7 @@ class Tester:
 
         def connecting(pair: Pair, end: Endpoint) -> Message:
             far = pair.second if end is pair.first else pair.first
-            return {"peer": cards[far.host][names[pair]], **queue_pair_settings(self._now.nodes[end.host])}
+            return {"peer": cards[far.host][names[pair]], **queue_pair_settings(self._now.nodes[end.host], end)}
 
         cards = step("open", opening)
         step("connect", connecting, 4 * queue_pairs.CONNECT_TRIES)

@@ -76,7 +76,7 @@ class Perftest:
         argv = [*test, *COMMON, "-d", end.device.name, "-i", str(end.port.number)]
         argv += ["-x", str(lane_of(node, end).index)] if end.roce else []
         options = {"traffic_class": "--tclass", "service_level": "--sl", "pkey_index": "--pkey_index"}
-        return argv + [f"{options[name]}={value}" for name, value in queue_pair_settings(node).items() if value]
+        return argv + [f"{options[name]}={value}" for name, value in queue_pair_settings(node, end).items() if value]
 
     def _meeting_point(self, client: Endpoint, server: Endpoint) -> str | None:
         """perftest sets up over TCP and IPv4: at an address that was reached, or else at the link's own."""

@@ -25,10 +25,10 @@ def in_use(nodes: Mapping[str, Node], pair: Pair) -> bool:
     return all(admitted(nodes[end.host], end) for end in pair)
 
 
-def queue_pair_settings(node: Node, end: Endpoint | None = None) -> dict[str, int]:
+def queue_pair_settings(node: Node, end: Endpoint) -> dict[str, int]:
     """These decide which of a switch's queues and partitions the traffic takes."""
     names = {"traffic_class": "NCCL_IB_TC", "service_level": "NCCL_IB_SL"}
     rule = node.selection.partition
-    slot = rule.slot(end) if end else None
+    slot = rule.slot(end)
     found = {key: max(0, node.settings.number(name, 0)) & 0xFF for key, name in names.items()}
     return found | {"pkey_index": slot.index if slot else rule.index}

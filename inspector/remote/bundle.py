@@ -15,10 +15,7 @@ PYROUTE2_FILES = (
     "common.py",
     "netlink/__init__.py",
     "netlink/exceptions.py",
-    *(f"netlink/rtnl/{name}.py" for name in ("__init__", "fibmsg", "ifaddrmsg", "iw_event", "rtmsg")),
-    "config/__init__.py",
-    "netlink/rtnl/ifinfmsg/__init__.py",
-    "netlink/rtnl/ifinfmsg/plugins/*.py",
+    *(f"netlink/rtnl/{name}.py" for name in ("__init__", "fibmsg", "ifaddrmsg", "rtmsg")),
 )
 # What a probe imports. Compiling it would be a third of a host's work.
 FOR_THE_PROBE = re.compile(

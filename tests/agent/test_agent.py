@@ -7,8 +7,9 @@ from array import array
 from importlib.util import module_from_spec
 
 import pytest
+from pyroute2.netlink.rtnl.ifinfmsg import ifinfmsg
 
-from inspector.agent import boot, rdma, settings, spares, values, wire
+from inspector.agent import boot, link_message, rdma, settings, spares, values, wire
 from inspector.remote import bundle
 
 
@@ -38,6 +39,18 @@ def test_a_fork_serves_only_where_a_new_process_would_be_the_same(change, forked
     monkeypatch.setattr(spares, "_waiting", ["spare"])
     environment = {name: value for name, value in (os.environ | change).items() if value is not None}
     assert (spares.take(environment) == "spare") == forked
+
+
+def test_the_short_link_message_reads_what_pyroute2s_own_writes():
+    vlan = {"attrs": [("IFLA_INFO_KIND", "vlan"), ("IFLA_INFO_DATA", {"attrs": [("IFLA_VLAN_ID", 106)]})]}
+    plain = {"IFLA_ADDRESS": "02:00:00:00:00:01", "IFLA_IFNAME": "eth0.106", "IFLA_MTU": 4200, "IFLA_MASTER": 3}
+    written = ifinfmsg()
+    written.update(index=7, flags=0x41, attrs=[("IFLA_QDISC", "noqueue"), *plain.items(), ("IFLA_LINKINFO", vlan)])
+    written.encode()
+    read = link_message.ifinfmsg(written.data)
+    read.decode()
+    assert (read["index"], read["flags"], {name: read.get_attr(name) for name in plain}) == (7, 0x41, plain)
+    assert read.get_nested("IFLA_LINKINFO", "IFLA_INFO_DATA", "IFLA_VLAN_ID") == 106
 
 
 def test_messages_survive_noise_before_them():

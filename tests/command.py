@@ -6,6 +6,9 @@ import sys
 import time
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from inspector.cli import app
 from inspector.snapshot import store
 from inspector.snapshot.run import Run
 from tests import facts
@@ -17,6 +20,11 @@ def inspect(*arguments, **options):
     result = subprocess.run([INSPECT, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)
     assert "Traceback" not in result.stderr, result.stderr
     return result
+
+
+def in_process(*arguments):
+    """Cheaper than a new interpreter. Bad input raises its error."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def saved(folder, source, *overlays, traced=False):

@@ -59,3 +59,5 @@ def main() -> None:
         sys.exit(2)
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)
+    finally:
+        gc.freeze()  # spares the exit a collection of everything

@@ -71,13 +71,14 @@ def bench(
     """
     from inspector.checks.bench import backend_of
     from inspector.checks.case import Case
-    from inspector.cli import console, source
+    from inspector.cli import console
     from inspector.cli.output import Output
     from inspector.live.bench import Budget
     from inspector.live.visit import visit
     from inspector.report import bench as report
     from inspector.snapshot import store
     from inspector.snapshot.run import Run
+    from inspector.tasks import source
 
     budget = Budget(seconds, parse_size("--memory", memory), ranks_per_host)
     size = None if message is None else parse_size("--message", message)
@@ -96,8 +97,7 @@ def bench(
     over = backend_of(measured(opened, file)) if isinstance(opened, Run) else backend.value if backend else "nccl"
     if saved and backend_of(saved) != over:
         raise InputError(f"{compare} was measured over {backend_of(saved)}, and cannot be compared with {over}")
-    output = Output(as_json, markdown, html, junit, redact, save)
-    output.check(file, compare)
+    output = Output(as_json, markdown, html, junit, redact, save, inputs=(file, compare))
     if isinstance(opened, Run):
         run = opened
     else:

@@ -41,34 +41,24 @@ def cluster(
       inspect cluster hosts.yaml --runner torch
       inspect cluster good.json --env NCCL_IB_MERGE_NICS=0
     """
-    from inspector.checks.case import Case
-    from inspector.cli import console, jobs, source
+    from inspector.cli import console
     from inspector.cli.output import Output
-    from inspector.live.visit import visit
-    from inspector.report.build import build
     from inspector.snapshot.run import Run
+    from inspector.tasks import runs, source
 
     insisted = source.parse_operations(operations)
     opened = source.open_source(file, hosts, env, exclude)
     if diagnostics and (no_run or isinstance(opened, Run) or backend is o.BackendName.GLOO):
         raise InputError("--diagnostics is part of NCCL's live run, so it needs hosts, and neither --no-run nor Gloo")
+    if isinstance(opened, Run) and (runner or backend):
+        raise InputError("--runner and --backend choose how to run on the hosts, so they need hosts.yaml")
     earlier = source.earlier_run(since, opened) if since else None
-    output = Output(as_json, markdown, html, junit, redact, save, verbose)
-    output.check(file, since)
-    if isinstance(opened, Run):
-        if runner or backend:
-            raise InputError("--runner and --backend choose how to run on the hosts, so they need hosts.yaml")
-        run = opened
-        run.live = None if no_run else run.live
-    else:
-        with (
-            console.visiting(timeout, accept_new_host_keys, force) as options,
-            visit(opened, o.with_runner(options, runner, backend)) as cluster,
-        ):
-            run = jobs.attach(cluster.probe(send_traffic=not no_run), opened, cluster)
-            run.live = (
-                None if no_run else cluster.run_nccl(run.snapshot, insisted, gloo_group=True, diagnostics=diagnostics)
-            )
-    run.operations = insisted or run.operations
+    output = Output(as_json, markdown, html, junit, redact, save, verbose, inputs=(file, since))
+    with console.visiting(timeout, accept_new_host_keys, force) as options:
+        run = runs.of_cluster(opened, o.with_runner(options, runner, backend), not no_run, insisted, diagnostics)
     output.keep(run, earlier)
+
+    from inspector.checks.case import Case  # by now loaded, while the hosts were read
+    from inspector.report.build import build
+
     output.finish(build(Case(run), verbose, earlier))

@@ -6,14 +6,17 @@ import sys
 import termios
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 
 from rich.console import Console
 
-from inspector.errors import InputError
 from inspector.live.visit import Options
 from inspector.report.text import printable
+from inspector.tasks.source import check_timeout
 
-LONGEST_TIMEOUT = 86400
+
+def import_reports() -> None:
+    import_module("inspector.report.forms")
 
 
 def has_terminal() -> bool:
@@ -27,8 +30,7 @@ def has_terminal() -> bool:
 @contextmanager
 def visiting(timeout: float, accept_new_host_keys: bool, force: bool) -> Iterator[Options]:
     """Options for a visit to the hosts, with a spinner on a terminal and plain lines elsewhere."""
-    if not 0 < timeout <= LONGEST_TIMEOUT:
-        raise InputError(f"--timeout must be more than 0 and at most {LONGEST_TIMEOUT} seconds")
+    check_timeout(timeout)
     console = Console(stderr=True)
     status = console.status("")
 
@@ -52,7 +54,14 @@ def visiting(timeout: float, accept_new_host_keys: bool, force: bool) -> Iterato
 
     with terminal_restored():
         try:
-            yield Options(timeout, accept_new_host_keys, force, ask if has_terminal() else None, progress)
+            yield Options(
+                timeout,
+                accept_new_host_keys,
+                force,
+                ask if has_terminal() else None,
+                progress,
+                meanwhile=import_reports,
+            )
         finally:
             status.stop()
 

@@ -45,17 +45,13 @@ def env(
       inspect env hosts.yaml --engine vllm --format compose --verify
       eval "$(inspect env run.json --host spark-a)"
     """
-    from contextlib import ExitStack
 
-    from inspector.checks.case import Case
-    from inspector.cli import console, jobs, source
+    from inspector.cli import console
     from inspector.cli.output import Output
-    from inspector.live.visit import visit
     from inspector.report import formats, terminal
     from inspector.report.build import of_block
-    from inspector.report.environment import with_block
     from inspector.report.page import Page
-    from inspector.snapshot.run import Run
+    from inspector.tasks import runs, source
 
     name = form.value if form else "json" if as_json else "shell"
     if (as_json and name != "json") or [bool(template), markdown, bool(form or as_json)].count(True) > 1:
@@ -63,30 +59,14 @@ def env(
     own = formats.check_template(template) if template else ""
     insisted, opened = source.parse_operations(operations), source.open_source(file, hosts, env, exclude)
     source.check_host(opened, host)
-    if verify and (no_run or isinstance(opened, Run)):
-        raise InputError("--verify runs NCCL on the hosts, so it goes with neither a saved run nor --no-run")
     if (runner or backend) and not verify:
         raise InputError("--runner and --backend choose how --verify runs, so they need it")
 
-    output = Output(name == "json", markdown, html, junit, redact)
-    output.check(file, template)
+    output = Output(name == "json", markdown, html, junit, redact, inputs=(file, template))
 
-    with ExitStack() as stack:
-        if isinstance(opened, Run):
-            run, cluster = opened, None
-        else:
-            options = stack.enter_context(console.visiting(timeout, accept_new_host_keys, force))
-            cluster = stack.enter_context(visit(opened, o.with_runner(options, runner, backend)))
-            run = jobs.attach(cluster.probe(send_traffic=not no_run), opened, cluster)
-        run.operations = insisted or run.operations
-        case = Case(run)
-        block = case.block_for(engine.value if engine else None)
-        after = with_block(case, block)
-        if cluster and verify and after.may_work:
-            unset = [line.name for line in block.unset]
-            after.run.live = cluster.run_nccl(after.run.snapshot, insisted, unset, gloo_group=True)
-            after = Case(after.run)
-
+    with console.visiting(timeout, accept_new_host_keys, force) as options:
+        options, launcher = o.with_runner(options, runner, backend), engine.value if engine else None
+        run, block, after = runs.with_block(opened, options, launcher, insisted, not no_run, verify)
     output.keep(run, after.run)
     report = output.shared(of_block(block, after))
     if markdown or (name == "json" and not report.usable):
@@ -97,7 +77,7 @@ def env(
             if template
             else formats.render(block, after, name, host)
         )
-        output.print(output.text(text))
+        output.print(text, redacted=False)
     if not markdown:
         terminal.show_block_notes(page := Page(sys.stderr), report, with_block=False)
         if (

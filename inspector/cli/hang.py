@@ -46,19 +46,19 @@ def hang(
       inspect hang hosts.yaml
       inspect hang hosts.yaml --bisect
     """
-    from inspector.cli import console, source
+    from inspector.cli import console
     from inspector.cli.output import Output
     from inspector.hang import files
     from inspector.live import bisect as ladder
     from inspector.live import ras
     from inspector.live.visit import visit
     from inspector.report import hang as reports
+    from inspector.tasks import source
 
     if runner and not bisect:
         raise InputError("--runner chooses how --bisect runs, so it needs it")
     paths = paths or []
-    output = Output(as_json, markdown, html, junit, redact)
-    output.check(*paths)
+    output = Output(as_json, markdown, html, junit, redact, inputs=tuple(paths))
     inventory = next(filter(files.is_inventory, paths), None)
     if inventory is None and hosts is None:
         if bisect or env or force:

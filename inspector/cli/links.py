@@ -41,7 +41,7 @@ def links(
       inspect links cables.json --netplan --mtu 9000 --host spark-a
     """
     from inspector.checks.link_verdict import judge
-    from inspector.cli import console, source
+    from inspector.cli import console
     from inspector.cli.output import Output
     from inspector.live.links import Tester
     from inspector.live.visit import visit
@@ -49,17 +49,17 @@ def links(
     from inspector.report.netplan import make
     from inspector.report.page import Page
     from inspector.snapshot.run import Run
+    from inspector.tasks import source
 
     if not netplan and (host is not None or mtu is not None):
         raise InputError(f"{'--mtu' if host is None else '--host'} goes with --netplan")
     if mtu is not None and mtu not in MTUS:
         raise InputError(f"--mtu must be from {MTUS[0]} to {MTUS[-1]}; 1500, 4200 and 9000 are usual")
     opened = source.open_source(file, hosts, env, exclude)
-    if len(opened.snapshot.hosts if isinstance(opened, Run) else opened) < 2:
+    if len(source.names_of(opened)) < 2:
         raise InputError("a link has two ends: list two hosts or more")
     source.check_host(opened, host)
-    output = Output(as_json, markdown, html, junit, redact, save, verbose)
-    output.check(file)
+    output = Output(as_json, markdown, html, junit, redact, save, verbose, inputs=(file,))
     if isinstance(opened, Run):
         run = opened
     else:

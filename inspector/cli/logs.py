@@ -42,22 +42,20 @@ def logs(
       docker compose logs | inspect logs
     """
     from inspector.checks.logs.diagnosis import diagnose
-    from inspector.cli import console, source
+    from inspector.cli import console
     from inspector.cli.output import Output
-    from inspector.live.visit import visit
     from inspector.logs.scan import scan
     from inspector.report import logs as report
-    from inspector.snapshot.run import Run
+    from inspector.tasks import runs, source
 
     if not paths and os.isatty(0):
         raise InputError("name log files or folders, or pipe a log in")
-    output = Output(as_json, markdown, html, junit, redact)
-    output.check(cluster, *(paths or ()))
+    output = Output(as_json, markdown, html, junit, redact, inputs=(cluster, *(paths or ())))
     opened = source.open_source(cluster, None, None) if cluster else None
-    job = scan(paths or [Path("-")])
-    if isinstance(opened, list):
-        with console.visiting(timeout, accept_new_host_keys, False) as options, visit(opened, options) as hosts:
-            opened = hosts.probe(send_traffic=False)  # the job may still be running
-    if isinstance(opened, Run):
-        output.keep(opened)
-    output.finish(report.build(diagnose(job, opened.snapshot if isinstance(opened, Run) else None)))
+    job, snapshot = scan(paths or [Path("-")]), None
+    if opened is not None:
+        with console.visiting(timeout, accept_new_host_keys, False) as options:
+            run = runs.of_facts(opened, options)
+        output.keep(run)
+        snapshot = run.snapshot
+    output.finish(report.build(diagnose(job, snapshot)))

@@ -1,32 +1,33 @@
-"""Where a report goes: standard output in one form, and any number of files."""
+"""Where a report goes: standard output in one form, and any number of files.
+
+The renderers are imported when they are needed, so that the hosts are dialled first.
+"""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, NoReturn
 
 from typer import Exit
 
 from inspector import files
-from inspector.checks.verdict import EXIT_STATUS
 from inspector.errors import InputError
-from inspector.report import views
-from inspector.report.model import Report
-from inspector.report.page import Page
-from inspector.snapshot import store
 from inspector.snapshot.run import Run
+from inspector.tasks.keeping import Keeper, R, check_output
 
 if TYPE_CHECKING:
-    from inspector.redact import Redactor
-
-R = TypeVar("R", bound=Report)
+    from inspector.report.model import Report
 
 
-def begins(path: Path, *starts: bytes) -> bool:
-    return files.start_of(path).lstrip().lower().startswith(starts)
+def is_page(path: Path) -> bool:
+    return files.start_of(path).lstrip().lower().startswith(b"<!doctype html")
+
+
+def is_xml(path: Path) -> bool:
+    return files.start_of(path).lstrip().startswith((b"<?xml", b"<testsuite"))
 
 
 @dataclass
@@ -38,27 +39,24 @@ class Output:
     redact: bool = False
     save: Path | None = None
     verbose: bool = False
-    _redactor: "Redactor | None" = field(default=None, init=False)
-    _was_redacted: bool = field(default=False, init=False)
-    _failures: list[InputError] = field(default_factory=list, init=False)
+    inputs: tuple[Path | None, ...] = ()
 
-    def check(self, *inputs: Path | None) -> None:
-        """Before the work, so that a slip costs neither a run nor a file."""
+    def __post_init__(self) -> None:
+        """Checks before the work, so that a slip costs neither a run nor a file."""
         if self.as_json and self.markdown:
             raise InputError("--json and --markdown both go to standard output; give only one")
-        kinds = {
-            "--save": (self.save, "a saved run", store.is_saved_run),
-            "--html": (self.html, "an HTML page", lambda path: begins(path, b"<!doctype html")),
-            "--junit": (self.junit, "an XML file", lambda path: begins(path, b"<?xml", b"<testsuite")),
-        }
-        outputs = {option: path for option, (path, _, _) in kinds.items() if path}
-        for option, path in outputs.items():
-            files.check_writable(path, *kinds[option][1:])
-            if any(one and files.same(one, path) for one in inputs):
-                raise InputError(f"{option} {path} would replace a file that this command reads; choose another name")
-        for first, second in combinations(outputs, 2):
-            if files.same(outputs[first], outputs[second]) and not files.is_stream(outputs[first]):
-                raise InputError(f"{first} and {second} both name {outputs[first]}; give each its own file")
+        self._failures: list[InputError] = []
+        self._keeper = Keeper(
+            self.save, self.redact, lambda text: print("warning:", text, file=sys.stderr), *self.inputs
+        )
+        if self.html:
+            check_output("--html", self.html, "an HTML page", is_page, *self.inputs)
+        if self.junit:
+            check_output("--junit", self.junit, "an XML file", is_xml, *self.inputs)
+        named = {"--save": self.save, "--html": self.html, "--junit": self.junit}
+        for (first, own), (second, other) in combinations(named.items(), 2):
+            if own and other and files.same(own, other) and not files.is_stream(own):
+                raise InputError(f"{first} and {second} both name {own}; give each its own file")
 
     @contextmanager
     def _later(self) -> Iterator[None]:
@@ -69,74 +67,45 @@ class Output:
             self._failures.append(error)
 
     def keep(self, run: Run, *others: Run | None) -> None:
-        """Saves the run before it is judged. The report may also name the hosts of the `others`."""
-        self._was_redacted = run.redacted
-        if self.redact:
-            from inspector.redact import Redactor
-
-            self._redactor = Redactor([run, *filter(None, others)])
-        if self.save:
-            kept = self._redactor.run(run) if self._redactor else run
-            with self._later():
-                store.save(kept, self.save)
-            if self._redactor:
-                warn_if_altered(run, kept)
+        """Before the run is judged, so that it is saved whatever happens then."""
+        with self._later():
+            self._keeper.keep(run, *others)
 
     def shared(self, report: R) -> R:
         """The report as it may be shown. Its files are written."""
-        if self.redact:
-            from inspector.redact import Redactor
+        from inspector.report.forms import render
 
-            self._redactor = self._redactor or Redactor()
-            self._redactor.meet([*report.hosts, *(one.host for one in report.ranks)])
-            report = self._redactor(report)
-        report.redacted = self.redact or self._was_redacted
-        if self.html:
-            from inspector.report import html  # type: ignore[attr-defined, unused-ignore]
-
+        report = self._keeper.report(report)
+        for form, path in (("html", self.html), ("junit", self.junit)):
             with self._later():
-                files.write(self.html, html.render(report, self.verbose).encode())
-        if self.junit:
-            from inspector.report import junit
-
-            with self._later():
-                files.write(self.junit, junit.render(report).encode())
+                if path:
+                    files.write(path, render(report, form, self.verbose).encode())
         return report
 
-    def print(self, text: str) -> None:
+    def print(self, text: str, redacted: bool = True) -> None:
+        """What is not taken from a shared report is not yet `redacted`."""
         sys.stdout.flush()
-        sys.stdout.buffer.write(text.encode(errors="replace"))
+        sys.stdout.buffer.write((text if redacted else self._keeper.text(text)).encode(errors="replace"))
         sys.stdout.flush()
 
-    def text(self, text: str) -> str:
-        return self._redactor(text) if self._redactor else text
+    def show(self, report: "Report") -> None:
+        from inspector.report import views
+        from inspector.report.forms import render
+        from inspector.report.page import Page
 
-    def show(self, report: Report) -> None:
-        if self.as_json:
-            self.print(report.to_json() + "\n")
-        elif self.markdown:
-            from inspector.report import markdown
-
-            self.print(markdown.render(report, self.verbose))
+        if self.as_json or self.markdown:
+            self.print(render(report, "json" if self.as_json else "markdown", self.verbose))
         else:
             views.show(report, Page(), self.verbose)
             sys.stdout.flush()
 
-    def leave(self, report: Report) -> NoReturn:
+    def leave(self, report: "Report") -> NoReturn:
+        from inspector.checks.verdict import EXIT_STATUS
+
         if self._failures:
             raise InputError("; ".join(map(str, self._failures)))
         raise Exit(EXIT_STATUS[report.verdict])
 
-    def finish(self, report: Report) -> NoReturn:
+    def finish(self, report: "Report") -> NoReturn:
         self.show(self.shared(report))
         self.leave(report)
-
-
-def warn_if_altered(run: Run, redacted: Run) -> None:
-    from inspector.checks.case import Case
-    from inspector.checks.verdict import judge
-
-    was, now = ({(one.code, one.severity, *one.ranks) for one in judge(Case(own)).findings} for own in (run, redacted))
-    if codes := sorted({str(one[0]) for one in was ^ now}):
-        advice = "send this report along with it"
-        print(f"warning: the redacted run replays to other findings ({', '.join(codes)}); {advice}", file=sys.stderr)

@@ -66,15 +66,15 @@ def plan(
       inspect plan hosts.yaml --recipe recipes/minimax-m2.yaml
       inspect plan --gpus-per-host 8 --model config.json --engine sglang --tp 8 --ep 4
     """
-    from inspector.cli import console, planning
+    from inspector.cli import console
     from inspector.cli.output import Output
     from inspector.report import plan as report
+    from inspector.tasks import planning
 
     sizes = {"tp": tp, "pp": pp, "dp": dp, "ep": ep, "attn_dp": attn_dp}
     planning.check_sizes(sizes | {"gpus_per_host": gpus_per_host, "nodes": nodes})
     file, recipe = planning.sort_files(files or [], recipe)
-    output = Output(as_json, markdown, html, junit, redact, verbose=verbose)
-    output.check(file, recipe)
+    output = Output(as_json, markdown, html, junit, redact, verbose=verbose, inputs=(file, recipe))
     given = planning.given_job(context.meta.get(LAUNCH, ()), recipe, engine, model, sizes)
     request = planning.Request(given, env or [], gpus_per_host, nodes, not no_run, exclude)
     with console.visiting(timeout, accept_new_host_keys, False) as options:

@@ -49,12 +49,10 @@ def verify(
       inspect verify hosts.yaml --running 'vllm serve'
     """
     from inspector.checks.case import Case
-    from inspector.cli import console, source
+    from inspector.cli import console
     from inspector.cli.output import Output
-    from inspector.live.visit import visit
     from inspector.report import verify as report
-    from inspector.snapshot.run import Run
-    from inspector.versions import Requirement
+    from inspector.tasks import runs, source
 
     if running and hosts is not None and file and pattern is None:
         file, pattern = None, str(file)
@@ -66,27 +64,13 @@ def verify(
         raise InputError("--run starts ranks of its own and --running reads a job's; give only one")
     try:
         re.compile(pattern or "")
-        require = Requirement.parse(require).text if require is not None else None
     except re.error as error:
         raise InputError(f"--running: {pattern!r} is not a regular expression: {error}") from None
-    except ValueError as error:
-        raise InputError(f"--require: {error}") from None
     opened = source.open_source(file, hosts, env, exclude)
-    output = Output(as_json, markdown, html, junit, redact, save)
-    output.check(file)
-    if isinstance(opened, Run):
-        run = opened
-        running = running or any(host.known and host.known.running for host in run.snapshot.hosts)
-        if (live and not run.live) or pattern:
-            raise InputError(f"{file} is a saved run; {'a pattern' if pattern else '--run'} needs hosts.yaml")
-    else:
-        with (
-            console.visiting(timeout, accept_new_host_keys, force) as options,
-            visit(opened, o.with_runner(options, runner)) as cluster,
-        ):
-            run = cluster.probe(send_traffic=False, thorough=not running, running=(pattern or "") if running else None)
-            run.live = cluster.init_nccl(run.snapshot) if live else None
-    for host in run.snapshot.hosts:
-        host.require = require or host.require
+    output = Output(as_json, markdown, html, junit, redact, save, inputs=(file,))
+    with console.visiting(timeout, accept_new_host_keys, force) as options:
+        run = runs.of_libraries(
+            opened, o.with_runner(options, runner), require, live, (pattern or "") if running else None
+        )
     output.keep(run)
-    output.finish(report.build(Case(run), running))
+    output.finish(report.build(Case(run), running or runs.has_processes(run)))

@@ -40,7 +40,7 @@ class Redactor:
         by_name: dict[str, list[str]] = {}
         for host in every:
             by_name.setdefault(host.name, []).extend(spellings(host))
-        logins = [(getattr(host.known, "user", ""), getattr(host.known, "home", "")) for host in every if host.known]
+        logins = [(host.known.user, host.known.home) for host in every if host.known]
         with suppress(KeyError, OSError, RuntimeError):  # an id with no account
             logins.append((getpass.getuser(), str(Path.home())))
         self._names = Names(home for _, home in logins)

@@ -50,7 +50,7 @@ def cases(report: Report) -> Iterator[Case]:
     yield from of_operations(report)
 
 
-def render(report: Report) -> str:
+def render(report: Report, verbose: bool = False) -> str:
     every, name = list(cases(report)), f"inspect {views.command(report)}"
     tags = [case.tag for case in every]
     counts = {"tests": len(tags), "failures": tags.count("failure"), "errors": tags.count("error")}

@@ -92,6 +92,10 @@ def show_fabric(page: Page, report: Report) -> None:
         page.heading(f"Fabric: {topology.kind or 'unknown'}, {len(report.hosts)} hosts, {source}")
         page.verbatim("drawing", draw(report))
         page.paragraph(routing_line(report), "  ")
+        if report.live_run != "done" and any(link.infiniband for link in topology.links):
+            page.paragraph(
+                "Ports with the same subnet manager are taken to share a subnet; a live run proves it.", "  "
+            )
     page.heading(RANKS_TITLES.get(report.live_run, "Ranks, as predicted"))
     page.rank_table([row[:2] + row[4:5] if report.live_run == "gloo-only" else row for row in rank_rows(report)])
     for names, hosts in grouped((device_names(rank), rank.host) for rank in report.ranks if rank.devices).items():

@@ -3,8 +3,8 @@
 import pytest
 
 from inspector import inventory
-from inspector.cli.source import open_source
 from inspector.errors import InputError
+from inspector.tasks.source import open_source
 from tests.command import saved
 
 SPARKRUN = """name: lab

@@ -11,7 +11,6 @@ from msgspec.structs import asdict, replace
 from inspector import inventory
 from inspector.agent.settings import printable
 from inspector.checks.case import Case
-from inspector.cli import jobs, source
 from inspector.errors import InputError
 from inspector.inventory.job import ENGINES, LARGEST, SIZES, Job
 from inspector.live.visit import Options, visit
@@ -21,6 +20,7 @@ from inspector.snapshot import store
 from inspector.snapshot.facts import Snapshot
 from inspector.snapshot.launch import Launch
 from inspector.snapshot.run import Run
+from inspector.tasks import jobs, source
 
 MOST_GPUS = 128
 NO_JOB = "name the launch: put its command after --, or give --engine and --tp, a recipe, or `job:` in hosts.yaml"
@@ -117,7 +117,7 @@ def examine(request: Request, file: Path | None, names: str | None, options: Opt
     launch, insisted = chosen_launch(request.job, opened)
     if isinstance(opened, Run):
         opened = jobs.in_place_of_job(opened, launch)
-    listed = [host.name for host in (opened.snapshot.hosts if isinstance(opened, Run) else opened or ())]
+    listed = source.names_of(opened or [])
     if opened is None or request.gpus_per_host:
         require_model(launch, insisted, None)
         return counted(launch, request, listed), None

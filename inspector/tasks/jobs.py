@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from inspector import inventory
 from inspector.agent.settings import is_relevant
-from inspector.checks.case import Case
 from inspector.errors import InputError
 from inspector.inventory.job import Job
 from inspector.inventory.model import Variable
@@ -78,6 +77,8 @@ def attach(run: Run, hosts: Sequence[inventory.Host], cluster: Visit) -> Run:
     """The run with the job of hosts.yaml, and its hosts in the order in which NCCL is to be tested."""
     if not (job := job_of(hosts)):
         return run
+    from inspector.checks.case import Case
+
     launch = with_model(reading.read(job, values(hosts[0].env)), bool(job.model), cluster, hosts[0].name)
     if job.model and not launch.shape and not launch.doubts:  # a report on the fabric is still worth having
         launch = replace(
@@ -88,6 +89,8 @@ def attach(run: Run, hosts: Sequence[inventory.Host], cluster: Visit) -> Run:
 
 def in_place_of_job(run: Run, launch: Launch) -> Run:
     """A saved run with another launch, and without what the saved one had brought."""
+    from inspector.checks.case import Case
+
     by_name = {host.name: host for host in run.snapshot.hosts}
     hosts = [by_name[name] for name in Case(run).job_order] if run.launch else run.snapshot.hosts
     hosts = [replace(host, env={n: one for n, one in host.env.items() if one.origin != ORIGIN}) for host in hosts]

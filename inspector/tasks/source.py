@@ -9,15 +9,22 @@ from msgspec.structs import replace
 from inspector import inventory
 from inspector.agent.settings import is_relevant
 from inspector.checks.finding import listed
-from inspector.cli import jobs
 from inspector.errors import InputError
 from inspector.inventory.names import expand
 from inspector.snapshot import store
 from inspector.snapshot.facts import Snapshot
 from inspector.snapshot.run import OPERATIONS, Operation, Run
+from inspector.tasks import jobs
 
 # These act when the hosts are probed, so a saved run cannot say what they would change.
 NEED_A_HOST = ("LD_PRELOAD", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "NCCL_CONF_FILE")
+LONGEST_TIMEOUT = 86400
+
+Opened = Run | list[inventory.Host]
+
+
+def names_of(opened: Opened) -> list[str]:
+    return [host.name for host in (opened.snapshot.hosts if isinstance(opened, Run) else opened)]
 
 
 def what_if(run: Run, env: Sequence[str]) -> Run:
@@ -29,12 +36,12 @@ def what_if(run: Run, env: Sequence[str]) -> Run:
     return replace(run, snapshot=Snapshot(hosts), live=None) if overrides else run
 
 
-def without(opened: Run | list[inventory.Host], exclude: str) -> Run | list[inventory.Host]:
+def without(opened: Opened, exclude: str) -> Opened:
     try:
         names = set(expand(exclude))
     except ValueError as error:
         raise InputError(f"--exclude: {error}") from None
-    every = [host.name for host in (opened.snapshot.hosts if isinstance(opened, Run) else opened)]
+    every = names_of(opened)
     if names.isdisjoint(every):
         check_host(opened, min(names), "--exclude")
     if names >= set(every):
@@ -47,14 +54,12 @@ def without(opened: Run | list[inventory.Host], exclude: str) -> Run | list[inve
 
 def open_source(
     path: Path | None, hosts: str | None, env: Sequence[str] | None, exclude: str | None = None, with_job: bool = True
-) -> Run | list[inventory.Host]:
+) -> Opened:
     opened = _open(path, hosts, env, with_job)
     return opened if exclude is None else without(opened, exclude)
 
 
-def _open(
-    path: Path | None, hosts: str | None, env: Sequence[str] | None, with_job: bool
-) -> Run | list[inventory.Host]:
+def _open(path: Path | None, hosts: str | None, env: Sequence[str] | None, with_job: bool) -> Opened:
     """`with_job` gives the hosts the variables that are set in the command of `job:`."""
     if path is not None and hosts is not None:
         raise InputError("give either a file or --hosts, not both")
@@ -70,14 +75,14 @@ def _open(
     return jobs.with_variables(loaded, jobs.launch_of(loaded)) if with_job else loaded
 
 
-def earlier_run(path: Path, opened: Run | list[inventory.Host]) -> Run:
+def earlier_run(path: Path, opened: Opened) -> Run:
     if path.is_file() and not store.is_saved_run(path):
         raise InputError(f"--since: {path} is not a saved run; make one with --save while the cluster works")
     run = store.load(path)
     if run.redacted != (isinstance(opened, Run) and opened.redacted):
         raise InputError("--since: a redacted run has other names and addresses; compare the originals, with --redact")
     names = [host.name for host in run.snapshot.hosts]
-    if set(names).isdisjoint(host.name for host in (opened.snapshot.hosts if isinstance(opened, Run) else opened)):
+    if set(names).isdisjoint(names_of(opened)):
         raise InputError(f"--since: {path} is of other hosts ({listed(names)}); hosts are matched by their names")
     return run
 
@@ -95,8 +100,13 @@ def parse_operations(text: str | None) -> list[Operation]:
     return found
 
 
-def check_host(opened: Run | list[inventory.Host], name: str | None, option: str = "--host") -> None:
-    names = [host.name for host in (opened.snapshot.hosts if isinstance(opened, Run) else opened)]
+def check_host(opened: Opened, name: str | None, option: str = "--host") -> None:
+    names = names_of(opened)
     if name is not None and name not in names:
         nearest = get_close_matches(name, names, 1, 0)[0]
         raise InputError(f"{option}: {name!r} is not one of the hosts; did you mean {nearest}?")
+
+
+def check_timeout(seconds: float) -> None:
+    if not 0 < seconds <= LONGEST_TIMEOUT:
+        raise InputError(f"--timeout must be more than 0 and at most {LONGEST_TIMEOUT} seconds")

@@ -1,0 +1,116 @@
+"""Markdown, JUnit and the JSON Schema, for the report of every command."""
+
+import json
+from functools import cache
+from pathlib import Path
+from xml.etree import ElementTree
+
+import jsonschema
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+import inspector
+from inspector.checks.finding import Finding, Gap
+from inspector.report import junit, markdown, schema, views
+from inspector.report.model import HostSettings, Rank, Report
+from inspector.report.text import printable
+from tests.command import in_process, saved
+from tests.logs.constructed import Process
+
+DEMO = Path(inspector.__file__).with_name("demo.json.gz")
+GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+HOSTILE = '<img src=x> [a](b) ![c][d] **e** ``` | @all\n# f\x1b[2J \x00\ufffe ]]> &amp; _g_ ~~h~~ "'
+
+
+@pytest.fixture(scope="module")
+def commands(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("formats")
+    ranks = [Process(rank).start("Socket", ()) for rank in range(2)]
+    stall = "[rank0]:[E] [Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9, OpType=ALLREDUCE, "
+    stall += "NumelIn=1, NumelOut=1, Timeout(ms)=600000) ran for 600001 milliseconds before timing out."
+    (folder / "job.log").write_text("\n".join(line for one in ranks for line in one.lines))
+    (folder / "stall.log").write_text(stall)
+    pair = saved(folder, "pair")
+    return {
+        "cluster": [pair],
+        "env": [pair, "--engine", "vllm"],
+        "verify": [DEMO, "--require", ">=2.31"],
+        "links": [pair],
+        "logs": [folder / "job.log"],
+        "plan": ["--gpus-per-host", 8, "--nodes", 4, "--engine", "vllm", "--tp", 8, "--pp", 4],
+        "hang": [folder / "stall.log"],
+        "bench": [Path(__file__).parents[1] / "released/format-1-bench.json.gz"],
+    }
+
+
+@cache
+def validator(name):
+    return jsonschema.Draft202012Validator(json.loads(in_process("schema", name).stdout))
+
+
+@pytest.mark.parametrize("command", views.KINDS)
+def test_every_command_writes_every_format(command, commands, tmp_path):
+    files = ["--junit", tmp_path / "junit.xml", "--html", tmp_path / "page.html"]
+    result = in_process(command, *commands[command], "--markdown", "--redact", *files)
+    verdict = {0: "ready", 1: "not ready", 3: "unknown"}[result.exit_code]
+    assert result.stdout.startswith(f"## NCCL: {verdict}\n") and f"`inspect {command}`" in result.stdout
+    suite = ElementTree.parse(tmp_path / "junit.xml").find("testsuite")
+    failures, errors = len(suite.findall("*/failure")), len(suite.findall("*/error"))
+    assert (bool(failures), bool(errors)) == (verdict == "not ready", verdict == "unknown")
+    assert [int(suite.get(name)) for name in ("tests", "failures", "errors")] == [len(suite), failures, errors]
+    assert "Redacted" in (tmp_path / "page.html").read_text()
+    if command != "env":  # whose JSON is the block
+        validator(command).validate(json.loads(in_process(command, *commands[command], "--json").stdout))
+
+
+def test_the_schema_refuses_a_wrong_report():
+    report = json.loads(in_process("cluster", DEMO, "--json", "--since", DEMO).stdout)
+    assert validator("report").is_valid(report) and not validator("report").is_valid(report | {"verdict": "fine"})
+    assert not validator("links").is_valid(report) and "hosts" in json.loads(schema.text("hosts.yaml"))["properties"]
+
+
+def test_markdown_has_each_ranks_lines_and_the_settings():
+    text = in_process("demo", "--markdown").stdout
+    own = text.partition("**Rank 2 on host-2**")[2].partition("**Rank 3")[0]
+    for line in ("NCCL version 2.30.7", "NET/IB : Using [0]rocep1s0f0", "Using network IB", "ibv_modify_qp failed"):
+        assert line in own
+    assert "On every host:\n\n```sh\nNCCL_SOCKET_IFNAME=enP7s7\n```" in text
+    assert "```sh\nexport NCCL_ALGO=Ring\nexport NCCL_IB_SUBNET_AWARE_ROUTING=1\n```" in text
+
+
+def hostile_report(text):
+    fix = f"Run {text}\n  {text}"
+    return Report(
+        verdict="not-ready",
+        findings=[Finding(code="no-cable", severity="error", hosts=[text], message=text, evidence=[text], fix=fix)],
+        unknown=[Gap([text], text)],
+        hosts=[text],
+        ranks=[Rank(0, text, text, lines=[text])],
+        settings=[HostSettings([text], {"NCCL_ALGO": text})],
+    )
+
+
+def test_hostile_text_makes_no_element_in_markdown_or_xml():
+    tokens = GITHUB.parse(markdown.render(hostile_report(HOSTILE)))
+    kinds = {child.type for token in tokens for child in token.children or ()} | {token.type for token in tokens}
+    assert not kinds & {"html_inline", "html_block", "link_open", "image", "em_open", "s_open"}
+    assert [token.tag for token in tokens if token.type == "heading_open"] == ["h2", *["h3"] * 5]
+    failure = ElementTree.fromstring(junit.render(hostile_report(HOSTILE))).find("*/*/failure")
+    assert failure.get("message") == printable(HOSTILE)
+
+
+@given(st.lists(st.sampled_from([*"`*_[]()<>!|\\#-+=~&@ a1.:", "www.", "://", "```", "\n"]), max_size=12).map("".join))
+@example("a\\|`b|`")
+@example("[x]: y")
+def test_any_text_reads_back_from_a_paragraph_and_a_cell(text):
+    def bare(words):
+        return "".join(words.replace("`", "").replace("\\", "").split())
+
+    text = f"{text}z"
+    for made, skip in ((markdown.inline(text), 0), (markdown.table([["h", "h"], [text, "end"]]), 2)):
+        own, *rest = [token for token in GITHUB.parse(made) if token.type == "inline"][skip:]
+        assert {child.type for child in own.children} <= {"text", "code_inline"}
+        assert bare("".join(child.content for child in own.children)) == bare(text)
+        assert [one.content for one in rest] == ["end"] * bool(skip)

@@ -1,0 +1,93 @@
+"""Output files, help and completion."""
+
+import os
+import resource
+import subprocess
+
+import pytest
+
+from inspector import files
+from inspector.cli import app
+from inspector.errors import InputError
+from inspector.snapshot import store
+from inspector.snapshot.run import Run
+from tests import datacentre
+from tests.command import INSPECT, in_process, inspect, saved
+from tests.fabric import measurements
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--html hosts.yaml", "hosts.yaml exists and is not an HTML page"),
+        ("--junit run.json", "run.json exists and is not an XML file"),
+        ("--html .", "it is a folder"),
+        ("--junit no/such.xml", "no is not a writable folder"),
+        ("--html --json", "looks like an option"),
+        ("--html out --junit ./out", "--html and --junit both name out"),
+        ("--redact --save run.json", "would replace a file that this command reads"),
+        ("--since good.json --save good.json", "would replace a file that this command reads"),
+        ("--json --markdown", "give only one"),
+        ("--since hosts.yaml", "hosts.yaml is not a saved run"),
+        ("--since missing.json", "missing.json"),
+        ("--since other.json", "other.json is of other hosts"),
+        ("--since hidden.json", "compare the originals"),
+    ],
+)
+def test_a_slip_is_refused_and_costs_no_file(arguments, message, tmp_path, monkeypatch):
+    run = store.load(saved(tmp_path, "pair"))
+    store.save(run, tmp_path / "good.json")
+    store.save(Run(run.snapshot, redacted=True), tmp_path / "hidden.json")
+    (tmp_path / "other.json").write_text((tmp_path / "run.json").read_text().replace("host-", "rex-"))
+    (tmp_path / "hosts.yaml").write_text("hosts: [a]\n")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=message):
+        in_process("cluster", "run.json", *arguments.split())
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_write_that_fails_keeps_the_old_file_and_the_report(tmp_path):
+    (page := tmp_path / "page.html").write_text("<!DOCTYPE html>old")
+    small = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))}
+    result = inspect("cluster", saved(tmp_path, "pair"), "--html", page, "--junit", tmp_path / "j.xml", **small)
+    assert (result.returncode, result.stderr) == (2, f"error: cannot write {page}: File too large\n")
+    assert result.stdout.startswith("READY") and page.read_text() == "<!DOCTYPE html>old"
+    assert sorted(os.listdir(tmp_path)) == ["j.xml", "page.html", "run.json"]
+
+
+def test_a_link_and_a_mode_are_kept(tmp_path):
+    (target := tmp_path / "target").touch(0o600)
+    (link := tmp_path / "link").symlink_to(target)
+    files.write(link, b"new")
+    assert link.is_symlink() and (target.read_bytes(), target.stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+def test_every_help_has_an_example_of_its_own_command():
+    for name in (command.callback.__name__ for command in app.registered_commands):
+        assert f"inspect {name} " in in_process(name, "--help").stdout.partition("Example")[2], name
+
+
+def test_bash_completes_commands_options_and_codes():
+    script = f"""
+        eval "$({INSPECT} --show-completion bash)"
+        try() {{ COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _inspect_completion {INSPECT}; echo "${{COMPREPLY[*]}}"; }}
+        try inspect clu; try inspect cluster --red; try inspect explain subnet-routing-o
+    """
+    result = subprocess.run(["bash", "-c", script], capture_output=True, text=True)
+    assert result.stdout.split() == ["cluster", "--redact", "subnet-routing-off"], result.stderr
+
+
+def test_the_table_of_many_ranks_folds_into_ranges():
+    text = in_process("plan", "--gpus-per-host", 8, "--nodes", 16, "--engine", "vllm", "--tp", 8, "--pp", 16).stdout
+    assert ["0-127", "node-[0-15]", "0-7"] in [line.split() for line in text.splitlines()]
+
+
+def test_the_table_of_many_links_folds_and_shows_the_faulty_ones():
+    report = measurements.report(datacentre.cluster(10))
+    for link in report.links:
+        link.write, link.gbps = "ok", [380.0, 390.0]
+    report.links[3].write = "failed"
+    rows = [line.split() for line in measurements.shown(report).splitlines()]
+    assert sum(row[:1] == ["node[0000-0009]"] and "380-390" in row for row in rows) == 8
+    assert [row[1] for row in rows if "failed" in row] == [report.links[3].ends[0].host]

@@ -13,26 +13,28 @@ from inspector.drift import traits
 from inspector.drift.traits import Key, Subject
 
 ROUTING = "queue-pair-timeout subnet-routing-off subnet-prefix-length nic-fusion no-cable cross-rail hca-selection"
-BOOTSTRAP = "bootstrap-interface gloo-interface gloo-loopback"
+ADDRESSING = "port-unaddressed duplicate-address subnet-overlap ib-partition"
+BOOTSTRAP = "engine-address bootstrap-interface gloo-interface gloo-loopback"
 LIBRARY = "nccl-version-mismatch nccl-version-required nccl-shadowed nccl-unloadable subnet-routing-unsupported"
-# The findings that a change of each subject can bring about. A setting explains those that name it.
+# The findings that a change of each subject can bring about. A variable explains those that name it.
 EFFECTS: dict[Subject, str] = {
     "host": "host-unreachable",
     "order": "rank-order no-cable",
-    "port": "port-down no-rdma-device no-cable half-bandwidth hca-selection socket-fallback mixed-transports",
+    "port": "port-down link-mode no-rdma-device no-cable half-bandwidth hca-selection socket-fallback mixed-transports",
     "cabling": f"cable-mismatch rank-order {ROUTING}",
-    "address": f"port-unaddressed duplicate-address subnet-overlap cable-mismatch gid-index {ROUTING} {BOOTSTRAP}",
+    "address": f"{ADDRESSING} cable-mismatch gid-index {ROUTING} {BOOTSTRAP}",
     "gid": "gid-index queue-pair-timeout",
     "library": f"{LIBRARY} ring-build eager-connect",
     "image": f"image-mismatch no-verbs-library net-plugin baked-conf {LIBRARY}",
+    "setting": "lossy-traffic completion-error",
     "container": "container-flags no-rdma-device no-verbs-library memory-registration socket-fallback nccl-shadowed",
     "mtu": "mtu-mismatch completion-error",
     "route": f"rail-route cross-rail queue-pair-timeout {BOOTSTRAP}",
     "limit": "memory-registration small-shm",
-    "kernel": "memory-registration no-rdma-device gpudirect-off",
+    "kernel": "memory-registration no-rdma-device gpudirect-off pcie-acs",
     "driver": "gpudirect-off eager-connect step-failed",
     "gpu": "gpu-count",
-    "plugin": "net-plugin",
+    "plugin": "net-plugin plugin-version",
     "rate": "slow-link",
     "firmware": "completion-error slow-link",
     "job": "gpu-count indivisible no-cable rank-order",
@@ -98,7 +100,7 @@ def names(finding: Finding, word: str) -> bool:
 def fit(change: Change, key: Key, finding: Finding) -> int:
     """How well the change accounts for the finding: 0 is not at all."""
     shared = not (change.hosts and finding.hosts) or not set(change.hosts).isdisjoint(finding.hosts)
-    if change.subject == "setting":
+    if change.subject == "setting" and not key.of:
         return 3 * names(finding, key.name) * (shared or names(finding, change.hosts[0]))
     if finding.code == "odd-host":
         return 3 * (shared and names(finding, key.name))

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from inspector.checks.case import Case
-from inspector.checks.finding import listed
+from inspector.checks.finding import listed, ranges
 from inspector.checks.outliers import pcie_link
 from inspector.fabric.links import Segment
 from inspector.fabric.ports import Endpoint, addresses_of
@@ -56,6 +56,10 @@ def of_port(case: Case, end: Endpoint, same_hosts: bool) -> Traits:
     yield Key("port", "link layer", name), port.link_layer
     yield Key("firmware", "firmware", name), end.device.firmware
     yield Key("rate", "PCIe link", name), pcie_link(end)
+    yield Key("kernel", "IOMMU mode", name), end.device.iommu
+    yield Key("setting", "forced traffic class", name), port.traffic_class
+    if isinstance(port.lossless_dscp, list):
+        yield Key("setting", "lossless DSCP values", name), joined(ranges(port.lossless_dscp))
     if case.fabric.hosts[end.host].network:
         yield Key("mtu", "MTU", name), end.interfaces[0].mtu if end.interfaces else None
     if not end.active:  # all else follows from that
@@ -151,7 +155,7 @@ def of_host(case: Case, host: Host, same_hosts: bool) -> dict[Key, str]:
 
 def absent(key: Key, host: Host, ends: list[Endpoint]) -> str | None:
     """What to call a trait that a host lacks, or None if that only means that it is not known."""
-    if key.subject == "setting":
+    if key.subject == "setting" and not key.of:
         return "not set" if host.known else None
     if not host.network or key.name == "kernel settings":
         return None

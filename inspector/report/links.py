@@ -167,7 +167,7 @@ def show(report: LinksReport, page: Page, verbose: bool) -> None:
     terminal.show_verdict(page, report, summary(report))
     if report.other_errors and report.verdict != "not-ready":
         text = f"NCCL is predicted to fail all the same ({listed(report.other_errors)}): run `inspect cluster`."
-        page.paragraph(text, "  ", style="bold yellow")
+        page.paragraph(text, "  Warning: ", "  ", "bold yellow", "bold yellow")
     show_links(page, report, verbose)
     if report.counters:
         page.heading("Counters that rose during the test")

@@ -1,13 +1,12 @@
 """A report for a pull request or a bug report, in GitHub's Markdown."""
 
 import re
-import shlex
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 
 from inspector import __version__
-from inspector.checks.finding import Finding, grouped, listed
+from inspector.checks.finding import Finding
 from inspector.report import outline, views
+from inspector.report.appendix import Section, appendix
 from inspector.report.model import Report
 from inspector.report.text import printable
 
@@ -50,11 +49,8 @@ def finding(one: Finding) -> Iterator[str]:
     if one.evidence:
         yield items(one.evidence)
     lead = "**Fix:** "
-    for pasted, lines in groupby(one.fix.splitlines(), lambda line: line.startswith("  ")):
-        if pasted:
-            yield from filter(None, [lead.strip(), fenced((line[2:] for line in lines), "sh")])
-        else:
-            yield lead + inline(" ".join(lines))
+    for pasted, text in outline.fix_parts(one.fix):
+        yield from filter(None, [lead.strip(), fenced([text], "sh")]) if pasted else [lead + inline(text)]
         lead = ""
 
 
@@ -77,39 +73,16 @@ def rendered(block: outline.Block) -> Iterator[str]:
             yield from finding(block)
 
 
-def rank_lines(report: Report) -> Iterator[str]:
-    blamed = {host for one in report.findings[:1] for host in one.hosts}
-    ranks = [rank for rank in report.ranks if rank.lines]
-    chosen = sorted(sorted(range(len(ranks)), key=lambda at: ranks[at].host not in blamed)[:MOST_SHOWN])
-    if ranks:
-        yield "### What each rank logged"
-    for rank in (ranks[at] for at in chosen):
-        title = ("A process" if rank.rank is None else f"Rank {rank.rank}") + f" on {rank.host}" * bool(rank.host)
+def appended(section: Section) -> Iterator[str]:
+    yield f"### {section.title}"
+    for title, lines in section.parts:
         yield f"**{inline(title)}**"
-        yield fenced(rank.lines)
-    if len(chosen) < len(ranks):
-        yield f"{len(ranks) - len(chosen)} more ranks are in `--json`."
-
-
-def settings(report: Report) -> Iterator[str]:
-    if not report.settings:
-        return
-    first, *others = (one.values.items() for one in report.settings)
-    common = [item for item in first if all(item in own for own in others)]
-    rest = grouped((tuple(i for i in one.values.items() if i not in common), one.hosts) for one in report.settings)
-    sections = [("On every host", common)] * bool(common)
-    sections += [(f"On {listed(h for own in hosts for h in own)}", list(own)) for own, hosts in rest.items() if own]
-    yield "### The settings that were inspected"
-    for title, own in sections[:MOST_SHOWN]:
-        yield f"{inline(title)}:"
-        yield fenced((f"{name}={shlex.quote(value)}" for name, value in own), "sh")
-    if len(sections) > MOST_SHOWN:
-        yield f"{len(sections) - MOST_SHOWN} more are in `--json`."
-    elif not sections:
-        yield "None is set."
+        yield fenced(lines, section.language)
+    if section.left_out:
+        yield f"{section.left_out} more are in `--json`."
 
 
 def render(report: Report, verbose: bool = False) -> str:
     parts = [part for block in views.outline(report, verbose) for part in rendered(block)]
-    parts += [*settings(report), *rank_lines(report)]
+    parts += [part for section in appendix(report, MOST_SHOWN) for part in appended(section)]
     return "\n\n".join([*parts, f"From `inspect {views.command(report)}`, nccl-fabric-inspector {__version__}.\n"])

@@ -1,6 +1,8 @@
 """What a report puts on a page, as blocks. Markdown and HTML are made from these, and so say what the terminal says."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Literal
 
 from inspector.checks.finding import Finding
@@ -45,6 +47,15 @@ class Table:
 
 
 Block = Headline | Heading | Paragraph | Items | Lines | Table | Finding
+
+
+def fix_parts(fix: str) -> Iterator[tuple[bool, str]]:
+    """Each says whether it is to be pasted."""
+    for pasted, lines in groupby(fix.splitlines(), lambda line: line.startswith("  ")):
+        if pasted:
+            yield True, "\n".join(line[2:] for line in lines)
+        else:
+            yield from ((False, line) for line in lines if line)
 
 
 class Outline(Page):

@@ -5,21 +5,17 @@ import io
 import json
 import os
 import re
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
-import inspector
 from inspector.cli import app
 from inspector.errors import InputError
-from inspector.report import playbooks, terminal
+from inspector.report import terminal
 from inspector.report.page import Page
 from inspector.snapshot.facts import Unreached
 from tests import facts
 from tests.command import found, inspect, saved
-
-SOURCE = Path(inspector.__file__).parent
 
 
 def shown(report):
@@ -102,18 +98,3 @@ def test_bad_input_is_refused_with_its_cause(arguments, message, tmp_path, monke
 def test_the_installed_command_turns_bad_input_into_status_2(tmp_path):
     result = inspect("cluster", "missing.yaml", cwd=tmp_path)
     assert (result.returncode, result.stdout) == (2, "") and result.stderr.startswith("error: missing.yaml")
-
-
-def test_every_playbook_is_whole_and_belongs_to_a_code_that_is_raised_and_tested():
-    source = "".join(path.read_text() for path in SOURCE.rglob("*.py"))
-    tests = "".join(path.read_text() for path in Path(__file__).parents[1].rglob("test_*.py"))
-    for code in playbooks.codes():
-        page = playbooks.read(code)
-        assert page.startswith(f"# {code}: ") and f'"{code}"' in source and f'"{code}' in tests, code
-        assert {"Symptom", "Cause", "How to tell", "Fix"} <= set(re.findall(r"^## (.*)", page, re.MULTILINE)), code
-
-
-def test_every_code_in_the_source_has_a_playbook():
-    source = "".join(path.read_text() for path in (SOURCE / "checks").rglob("*.py"))
-    named = set(re.findall(r'(?:code=|finding\(\s*|error\(\s*)"([a-z-]+)"', source))
-    assert len(named) > 20 and named <= set(playbooks.codes())

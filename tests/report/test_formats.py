@@ -76,7 +76,7 @@ def test_markdown_has_each_ranks_lines_and_the_settings():
     own = text.partition("**Rank 2 on host-2**")[2].partition("**Rank 3")[0]
     for line in ("NCCL version 2.30.7", "NET/IB : Using [0]rocep1s0f0", "Using network IB", "ibv_modify_qp failed"):
         assert line in own
-    assert "On every host:\n\n```sh\nNCCL_SOCKET_IFNAME=enP7s7\n```" in text
+    assert "**On every host**\n\n```sh\nNCCL_SOCKET_IFNAME=enP7s7\n```" in text
     assert "```sh\nexport NCCL_ALGO=Ring\nexport NCCL_IB_SUBNET_AWARE_ROUTING=1\n```" in text
 
 

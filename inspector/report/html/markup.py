@@ -1,15 +1,15 @@
 """The templates' filters. What they do not escape themselves, they leave to Jinja."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
-from itertools import groupby
 from typing import Any
 
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from inspector.report import playbooks
+from inspector.report.outline import fix_parts
 from inspector.report.text import printable
 
 RESULTS = {
@@ -31,15 +31,6 @@ def harmless(value: object) -> object:
 def prose(text: str) -> Markup:
     parts = enumerate(QUOTED.split(text))
     return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in parts)
-
-
-def fix_parts(fix: str) -> Iterator[tuple[bool, str]]:
-    """Each says whether it is to be pasted."""
-    for pasted, lines in groupby(fix.splitlines(), lambda line: line.startswith("  ")):
-        if pasted:
-            yield True, "\n".join(line[2:] for line in lines)
-        else:
-            yield from ((False, line) for line in lines if line)
 
 
 def result(cell: str, column: str) -> str:

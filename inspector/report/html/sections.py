@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass, field
 
 from inspector.checks.finding import Finding
+from inspector.report.appendix import Section as Folded
+from inspector.report.appendix import appendix
 from inspector.report.bench import BenchReport
 from inspector.report.html import plots
-from inspector.report.html.appendix import Folded, appendix
 from inspector.report.html.canvas import fitted
 from inspector.report.html.diagram import Diagram, diagram
 from inspector.report.html.plots import Plots
@@ -89,7 +90,7 @@ def arrange(report: Report, verbose: bool) -> tuple[Section, list[Section]]:
     add_diagram(sections, report)
     if isinstance(report, BenchReport):
         add_plots(sections, report)
-    if folded := list(appendix(report)):
+    if folded := list(appendix(report, most=32)):
         sections.append(Section("Details", [*folded]))
     overview = next((at for at, section in enumerate(sections) if section.has_table), len(sections))
     return top, sections[:overview] + sorted(sections[overview:], key=lambda section: not section.urgent)

@@ -11,7 +11,7 @@ Part = tuple[str, list[str]]  # a title, and lines
 
 
 @dataclass(frozen=True)
-class Section:
+class Folded:
     title: str
     language: str
     parts: list[Part]
@@ -37,7 +37,7 @@ def logged(report: Report, blamed: set[str]) -> Iterator[Part]:
         yield ("A process" if one.rank is None else f"Rank {one.rank}") + f" on {one.host}" * bool(one.host), one.lines
 
 
-def appendix(report: Report, most: int) -> Iterator[Section]:
+def appendix(report: Report, most: int) -> Iterator[Folded]:
     """The hosts at fault come first, since only `most` parts of a section are shown."""
     blamed = {host for one in report.findings if one.severity == "error" for host in one.hosts}
     for title, language, parts in (
@@ -45,4 +45,4 @@ def appendix(report: Report, most: int) -> Iterator[Section]:
         ("What each rank logged", "text", logged(report, blamed)),
     ):
         if filled := [part for part in parts if part[1]]:
-            yield Section(title, language, filled[:most], len(filled[most:]))
+            yield Folded(title, language, filled[:most], len(filled[most:]))

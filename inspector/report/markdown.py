@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from inspector import __version__
 from inspector.checks.finding import Finding
 from inspector.report import outline, views
-from inspector.report.appendix import Section, appendix
+from inspector.report.appendix import Folded, appendix
 from inspector.report.model import Report
 from inspector.report.text import printable
 
@@ -73,7 +73,7 @@ def rendered(block: outline.Block) -> Iterator[str]:
             yield from finding(block)
 
 
-def appended(section: Section) -> Iterator[str]:
+def appended(section: Folded) -> Iterator[str]:
     yield f"### {section.title}"
     for title, lines in section.parts:
         yield f"**{inline(title)}**"

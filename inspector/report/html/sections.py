@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from inspector.checks.finding import Finding
-from inspector.report.appendix import Section as Folded
-from inspector.report.appendix import appendix
+from inspector.report.appendix import Folded, appendix
 from inspector.report.bench import BenchReport
 from inspector.report.html import plots
 from inspector.report.html.canvas import fitted

@@ -13,6 +13,7 @@ from inspector.hang import pickles
 from inspector.hang.record import MOST_RANKS
 
 PICKLE = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+MOST_CONTAINERS = 4_000_000  # lists and objects in JSON; an entry has about ten
 RANK = re.compile(r"rank[_=-]?(\d{1,9})(?!\d)", re.IGNORECASE)
 LAST_NUMBER = re.compile(r"(?<!\d)(\d{1,9})\D*$")
 NOT_USER_CODE = re.compile(r"(^|/)torch/|^\?\?$|^$")
@@ -100,6 +101,8 @@ def contents_of(data: bytes) -> Contents:
     # Not strict, because the JSON form writes its counters as strings.
     if data.startswith(PICKLE):
         return msgspec.convert(pickles.load(data), Contents, strict=False)
+    if data.count(b"[") + data.count(b"{") > MOST_CONTAINERS:
+        raise ValueError("it holds too many values; dump with a smaller TORCH_FR_BUFFER_SIZE")
     return msgspec.json.decode(data, type=Contents, strict=False)
 
 

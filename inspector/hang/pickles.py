@@ -14,6 +14,7 @@ VALUES = {
 SHORT_TUPLES = {"EMPTY_TUPLE": 0, "EMPTY_LIST": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 MOST_ITEMS_PER_BYTE = 16  # shared stack frames give a real dump about 2
 MOST_STEPS = 20_000_000  # an entry takes about 200
+DEEPEST = 32
 MOST_OPEN = 1 << 20  # values that wait to be put in a list or a dict
 
 
@@ -63,16 +64,22 @@ def build(data: bytes) -> object:
     return stack.pop()
 
 
+def expanded(item: list[Any] | dict[Any, Any], sizes: dict[int, int], depth: int = 0) -> int:
+    """The number of values with shared parts written out. Each part is visited once, unless it holds itself."""
+    if depth > DEEPEST:
+        raise ValueError("the pickle expands without end, or is nested too deep")
+    if id(item) not in sizes:
+        inner = (one for one in (item.values() if isinstance(item, dict) else item) if isinstance(one, list | dict))
+        sizes[id(item)] = len(item) + sum(expanded(one, sizes, depth + 1) for one in inner)
+    return sizes[id(item)]
+
+
 def load(data: bytes) -> object:
     """Raises ValueError if it is damaged, or if its shared parts would expand without bound."""
     try:
         value = build(data)
     except (LookupError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError("the pickle is malformed") from error
-    budget, unvisited = min(MOST_ITEMS_PER_BYTE * len(data), 4 * MOST_STEPS), [value]
-    while unvisited:
-        if isinstance(item := unvisited.pop(), list | dict):
-            if (budget := budget - len(item)) < 0:
-                raise ValueError("the pickle expands to far more than its size")
-            unvisited += item.values() if isinstance(item, dict) else item
+    if expanded([value], {}) > min(MOST_ITEMS_PER_BYTE * len(data), 4 * MOST_STEPS):
+        raise ValueError("the pickle expands to far more than its size")
     return value

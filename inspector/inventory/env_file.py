@@ -20,7 +20,7 @@ MAX_LINES = 20_000
 # Longer runs mean nothing, and would cost python-dotenv quadratic time.
 _PADDING = re.compile(r"([^\S\n]{200})[^\S\n]+")
 _DECLARATION = re.compile(r"(?m)^[ \t]*(?:declare|typeset) -x ")  # as `export -p` writes
-_SHELL_OPTIONS = re.compile(r"set\s+[-+][a-z]+[\sa-z+-]*(#.*\s*)?")
+_SHELL_OPTIONS = re.compile(r"set\s+[-+][\sa-z+-]+(#.*\s*)?")
 _READ_DIFFERENTLY = re.compile(r"\s[A-Z_][A-Z0-9_]*=|[;\\]$|^[\u2018\u201c]")
 
 

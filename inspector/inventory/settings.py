@@ -14,6 +14,7 @@ from inspector.inventory.node import Node
 from inspector.inventory.variables import read_env
 from inspector.versions import Requirement
 
+MAX_HOPS = 16
 KEYS = ("ssh", "python", "setup", "container", "nccl", "env", "env_file", "job")
 
 
@@ -91,10 +92,13 @@ def _requirement(node: Node) -> str:
 
 
 def _jump(node: Node) -> str:
-    hops = node.items()
-    for hop in hops:
-        hop.parsed(lambda text: [parse_target(part.strip()) for part in text.split(",")])
-    return ",".join(part.strip() for hop in hops for part in hop.text().split(",")) or "none"
+    hops = [part.strip() for item in node.items() for part in item.text().split(",")]
+    with node.blamed():
+        if len(hops) > MAX_HOPS:
+            raise ValueError(f"more than {MAX_HOPS} jump hosts. List only those on the way, in order.")
+        for hop in hops:
+            parse_target(hop)
+    return ",".join(hops) or "none"
 
 
 SSH: dict[str, Callable[[Node], Any]] = {

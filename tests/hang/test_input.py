@@ -48,11 +48,19 @@ def test_a_pickle_with_a_global_is_refused_and_not_run(tmp_path):
 
 
 def test_a_pickle_that_expands_without_bound_is_refused(tmp_path):
-    nested = [1]
-    for _ in range(40):
+    nested, endless = [1], []
+    endless.append(endless)
+    for _ in range(28):
         nested = [nested, nested]
-    (tmp_path / "trace_0").write_bytes(pickle.dumps({"entries": nested}))
-    with pytest.raises(InputError, match="expands"):
+    for entries, cause in ((nested, "expands to far more"), (endless, "expands without end")):
+        (tmp_path / "trace_0").write_bytes(pickle.dumps({"entries": entries}))
+        with pytest.raises(InputError, match=cause):
+            report(tmp_path)
+
+
+def test_json_of_too_many_values_is_refused(tmp_path):
+    (tmp_path / "trace_0").write_bytes(gzip.compress(b'{"pg_config": {}, "entries": [' + b"{}," * 4_000_000, 1))
+    with pytest.raises(InputError, match="too many values"):
         report(tmp_path)
 
 

@@ -18,6 +18,7 @@ CASES = {
     "a command's length": ("hosts", f"hosts: a\njob: {BIG * 2}", "128 KiB"),
     "a command's words": ("hosts", "hosts: a\njob: " + "a " * 10_001, "10000 words"),
     "hosts": ("host file", "".join(f"n{n}\n" for n in range(5000)), ":4097: more than 4096 hosts"),
+    "jump hosts": ("hosts", f"hosts: a\nssh: {{jump: [{'b, ' * 17}]}}", "more than 16 jump hosts"),
     "lines": ("dotenv", "A=1\n" * 20_001, "20000 lines"),
     "growth in all": ("dotenv", f"A={BIG}\n" + "B=$A\n" * 100, "8 MiB in all"),
     "nested defaults": ("dotenv", "A=" + "${B:-" * 9 + "}" * 9, "more than 8 deep"),

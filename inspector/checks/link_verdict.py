@@ -22,6 +22,7 @@ CODES = (
     "mtu-mismatch", "cable-mismatch", "discovery-filtered", "slow-link", "link-errors",
     "queue-pair-timeout", "completion-error", "wrong-result",
 )  # fmt: skip
+MISSING = {"down": "port-down", "mode": "link-mode", "absent": "no-rdma-device", "closed": "no-rdma-device"}
 
 
 @dataclass
@@ -122,8 +123,11 @@ def judge(run: Run, speed: bool = True) -> Judgement:
     case.uses_fabric = True  # the wires are asked about even where NCCL is told to use TCP
     links, everything = measured(case), predicted(case)
     findings = [one for one in everything if one.code in CODES or (one.code == "no-cable" and not case.shape.closed)]
-    if (down := wires.with_code(findings, "port-down")) and is_dead(case):
-        down.severity = "error"
+    # NCCL may work round a link that is missing, but here the links are the question.
+    missing = {MISSING.get(one.kind) for one in case.defects}
+    for finding in findings:
+        if finding.code in missing or (finding.code == "port-down" and is_dead(case)):
+            finding.severity = "error"
     differences = overrule(links, findings)
     findings += [*busy(case), *(() if wires.with_code(findings, "gid-index") else uneven_gids(case, links))]
     findings = arranged(case, findings)

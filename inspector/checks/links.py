@@ -9,7 +9,7 @@ from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, minority, unique
 from inspector.fabric.affinity import bridges
 from inspector.fabric.ports import Endpoint, Plug
-from inspector.fabric.routes import MAIN_TABLE, look_up
+from inspector.fabric.routes import MAIN_TABLE, Ip, look_up
 from inspector.fabric.swaps import misplaced, swaps
 
 ROCE_HEADER_BYTES = 96
@@ -64,8 +64,7 @@ def address_for(case: Case, end: Endpoint) -> str | None:
     """A free address in the subnet of a peer that has no partner on this host."""
     taken = {address.network for own in case.fabric.endpoints[end.host] for address in own.addresses}
     peers = [peer for peer in case.fabric.segment(end).endpoints if peer.host != end.host]
-    if not case.fabric.routed:
-        peers = peers or [one.fellow for one in case.defects if one.end is end]
+    peers = peers or [d.fellow for d in case.defects if d.end is end and d.fellow not in case.fabric.behind_routers]
     for peer in sorted(peers, key=lambda peer: peer.pci_slot != end.pci_slot):
         for address in peer.addresses:
             if address.network not in taken and address.version == 4:
@@ -113,16 +112,22 @@ def unaddressed(case: Case) -> Iterator[Finding]:
 
 def duplicates(case: Case) -> Iterator[Finding]:
     users = grouped((address.ip, end) for end in case.fabric.active for address in end.addresses)
-    # Devices of one bond, and a host's own aliases, share an address by design.
-    clashes = {ip: ends for ip, ends in users.items() if len({(end.host, netdev(end)) for end in ends}) > 1}
+    clashes: dict[Ip, dict[tuple[str, str], str]] = {}
+    for ip, ends in users.items():
+        if len(owners := case.fabric.owners[ip]) > 1:
+            # Devices of one bond, and a host's own aliases, share an address by design.
+            places = {(end.host, netdev(end)): str(end) for end in ends}
+            hosts = {end.host for end in ends}
+            places |= {(host, one.name): f"{host} {one.name}" for host, one in owners if host not in hosts}
+            clashes |= {ip: places} if len(places) > 1 else {}
     if clashes:
         harmless = all(case.now.carries(name) == "connects" for name in case.required)
         yield Finding(
             code="duplicate-address",
             severity="warning" if harmless else "error",
-            hosts=unique(end.host for ends in clashes.values() for end in ends),
+            hosts=unique(host for places in clashes.values() for host, _ in places),
             message=f"More than one port has the address {listed(clashes)}.",
-            evidence=capped(f"{ip} is on {listed(ends)}" for ip, ends in clashes.items()),
+            evidence=capped(f"{ip} is on {listed(places.values())}" for ip, places in clashes.items()),
             fix="Give every port an address of its own, and every cable its own subnet.",
         )
 

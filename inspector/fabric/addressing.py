@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Interface, IPv4Network
 
 from inspector.fabric.links import Fabric
-from inspector.fabric.pairs import has_gateway, planes
+from inspector.fabric.pairs import planes
 from inspector.fabric.ports import Endpoint
 from inspector.snapshot.addresses import ip_network
 
@@ -30,7 +30,8 @@ class Plan:
 
 def is_plain(fabric: Fabric, end: Endpoint) -> bool:
     """Bonds, VLANs and routed ports need more than an address, and someone has planned them."""
-    return len(end.interfaces) == 1 and end.interfaces[0].kind not in ("bond", "vlan") and not has_gateway(fabric, end)
+    alone = len(end.interfaces) == 1 and end.interfaces[0].kind not in ("bond", "vlan")
+    return alone and end not in fabric.behind_routers
 
 
 def claims(fabric: Fabric) -> dict[IPv4Network, set[tuple[str, str | None]]]:

@@ -75,7 +75,10 @@ class Signatures:
         )
         sources = [prefix(rule.source) for rule in network.rules]
         ports = tuple(self.port(end, sources) for end in self.fabric.endpoints[host.name])
-        return self.fabric.readable(host.name), host.name in self.fabric.routed, routes, rules, ports
+        fabric, own = self.fabric, (text.partition("/")[0] for one in network.interfaces for text in one.addresses)
+        # On any of its interfaces, another host's address cuts it off from that host.
+        taken = tuple(text for text in own if text in self.blocks and len(fabric.owners[ip_of(text)]) > 1)
+        return fabric.readable(host.name), host.name in fabric.routed, routes, rules, ports, taken
 
 
 def kinds(fabric: Fabric) -> dict[str, int]:

@@ -142,16 +142,19 @@ class Fabric:
         return [segment for segment in self._by_host[first] if second in segment.hosts]
 
     @cached_property
-    def routed(self) -> set[str]:
-        """The hosts with an RDMA port that has a route through a router."""
-        found = set()
-        for endpoint in self.active:
-            network = None if endpoint.host in found else self.hosts[endpoint.host].network
-            for route in (one for one in (network.routes if network else []) if one.gateway):
-                outside = route.gateway and ip_of(route.gateway) not in self.owners
-                if outside and endpoint.interface(route.interface):
-                    found.add(endpoint.host)
+    def behind_routers(self) -> set[Endpoint]:
+        """The active ports that have a route through a gateway which is none of these hosts."""
+        found: set[Endpoint] = set()
+        for name, host in self.hosts.items():
+            routes = host.network.routes if host.network else []
+            names = {one.interface for one in routes if one.gateway and ip_of(one.gateway) not in self.owners}
+            found.update(e for e in self.endpoints[name] if e.active and any(i.name in names for i in e.interfaces))
         return found
+
+    @cached_property
+    def routed(self) -> set[str]:
+        """The hosts of those ports."""
+        return {end.host for end in self.behind_routers}
 
     @cached_property
     def _by_host(self) -> dict[str, list[Segment]]:

@@ -60,17 +60,11 @@ def pairs(fabric: Fabric) -> list[Pair]:
         for end in segment.endpoints:  # a host may have more ports than its peers
             if end not in used:
                 add([Pair(end, next(peer for peer in segment.endpoints if peer.host != end.host))])
-    add(around([end for end in fabric.active if end not in used and end.addresses and has_gateway(fabric, end)]))
+    add(around([end for end in fabric.active if end not in used and end.addresses and end in fabric.behind_routers]))
 
     order = {end: at for at, end in enumerate(fabric.active)}
     ordered = {Pair(*sorted(pair, key=order.__getitem__)) for pair in found}
     return sorted(ordered, key=lambda pair: (order[pair.first], order[pair.second]))
-
-
-def has_gateway(fabric: Fabric, end: Endpoint) -> bool:
-    network = fabric.hosts[end.host].network
-    routes = network.routes if network and end.host in fabric.routed else []
-    return any(route.gateway and end.interface(route.interface) for route in routes)
 
 
 def rounds(tested: Iterable[Pair]) -> list[list[Pair]]:

@@ -1,5 +1,6 @@
 """RDMA ports, and the sockets that they share."""
 
+import re
 from dataclasses import dataclass
 from functools import cache, cached_property
 from ipaddress import IPv4Interface, IPv6Interface
@@ -11,6 +12,12 @@ from inspector.snapshot.facts import Device, Gid, Host, Interface, Port
 
 Address = IPv4Interface | IPv6Interface
 NO_LID = 0xFFFF
+
+
+@cache
+def leading_number(text: str | None) -> float | None:
+    match = re.match(r"\d+(\.\d+)?", text or "")
+    return float(match[0]) or None if match else None
 
 
 class Plug(NamedTuple):
@@ -65,8 +72,7 @@ class Endpoint:
     @property
     def speed(self) -> float:
         """In Gb/s, and 0 if it is not known."""
-        number = (self.port.rate or "").partition(" ")[0]
-        return float(number) if number.replace(".", "", 1).isdecimal() else 0
+        return leading_number(self.port.rate) or 0
 
     def interface(self, name: str | None) -> Interface | None:
         for interface in self.interfaces:

@@ -63,14 +63,15 @@ def on_rail(fabric: Fabric, ends: Sequence[Endpoint]) -> Iterator[Defect]:
         return
     yield from (Defect("bare", e.host, e, addressed[0]) for e in ends if e.roce and e.interfaces and not e.addresses)
     yield from twins(fabric, ends)
+    routed = not fabric.behind_routers.isdisjoint(ends)
     usual, count = Counter(subnet(fabric, end) for end in addressed).most_common(1)[0]
-    if count > 1 and 2 * count > len(addressed) and fabric.routed.isdisjoint(end.host for end in ends):
+    if count > 1 and 2 * count > len(addressed) and not routed:
         fellow = next(end for end in addressed if subnet(fabric, end) == usual)
         for end in addressed:
             near = any(own.ip in far.network for own in end.addresses for far in fellow.addresses)
             if subnet(fabric, end) != usual and not (end.roce and near):
                 yield Defect("astray", end.host, end, fellow)
-    elif fabric.routed:
+    elif routed:
         for at, end in enumerate(addressed):
             peer = addressed[(at + len(addressed) // 2) % len(addressed)]  # far enough to be on another leaf
             if end.roce and not has_route(fabric, end, peer):

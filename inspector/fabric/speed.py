@@ -1,26 +1,19 @@
 """How fast a link should be, and whether a measured figure falls short of that."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import cache
 
 from inspector.fabric.links import Fabric
 from inspector.fabric.pairs import Pair
 from inspector.fabric.ports import Endpoint
+from inspector.fabric.ports import leading_number as leading_number
 from inspector.snapshot.wires import Pcie, PortReading
 
 # A sound DGX Spark half reaches 87% of its PCIe link, and a stuck one 10%.
 SLOW_OF_LIMIT, BROKEN_OF_LIMIT = 0.7, 0.5
 SLOW_OF_SIBLINGS, BROKEN_OF_SIBLINGS = 0.75, 0.25
 SLOW_IN_SOFTWARE = 0.5  # there the CPU sets the speed, and it varies more
-
-
-@cache
-def leading_number(text: str | None) -> float | None:
-    match = re.match(r"\d+(\.\d+)?", text or "")
-    return float(match[0]) or None if match else None
 
 
 def pcie_rate(link: Pcie) -> float | None:
@@ -43,7 +36,7 @@ def limit(fabric: Fabric, *ends: Endpoint) -> float | None:
         return None
     links = [Pcie(end.device.pci_speed, end.device.pci_width) for end in ends]
     links += [read.slot for end in ends if (read := reading(fabric, end))]
-    return min(filter(None, [*map(pcie_rate, links), *(leading_number(end.port.rate) for end in ends)]), default=None)
+    return min(filter(None, [*map(pcie_rate, links), *(end.speed for end in ends)]), default=None)
 
 
 @dataclass(frozen=True)

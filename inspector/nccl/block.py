@@ -8,7 +8,7 @@ from inspector.fabric.topology import Topology
 from inspector.inventory.model import Variable
 from inspector.nccl import agreement, bootstrap, gids, gloo, lint
 from inspector.nccl.changes import DEFAULTS, HAND_MADE, Change, applied, differs
-from inspector.nccl.model import Model, Prediction, Setup
+from inspector.nccl.model import HOST_ID, Model, Prediction, Setup
 from inspector.nccl.search import Solution, search, tried_on
 from inspector.snapshot.facts import Host, Snapshot
 from inspector.snapshot.run import OPERATIONS
@@ -64,6 +64,8 @@ def faulty_settings(now: Prediction) -> Iterator[tuple[str, str]]:
                 yield unknown.name, "this NCCL does not know the name"
         for misread in lint.misread_settings(node):
             yield misread.name, f"NCCL reads the value as {misread.read_as}"
+    if now.namesakes:
+        yield HOST_ID, "NCCL takes hosts that have the same one for a single host"
     for name, why in now.refused.values():
         yield name, f"NCCL refuses the value: {why}"
     if any(now.choices(operation) == [{}] for operation in OPERATIONS):

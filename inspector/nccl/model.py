@@ -1,5 +1,6 @@
 """Predicts each operation from the hosts' facts and settings."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -23,6 +24,8 @@ from inspector.snapshot.run import OPERATIONS, Operation
 
 Outcome = Literal["connects", "fails", "depends", "tcp"]
 MOST_CHANNELS = 64
+HOST_ID, ONE_HOST = "NCCL_HOSTID", "hosts that have the same one count as a single host with duplicate GPUs"
+GPUS_BY_UUID_SINCE = (2, 30)  # before, by host and bus (init.cc, v2.29.7-1)
 POINT_TO_POINT = ("send_recv_neighbours", "all_to_all")
 
 
@@ -207,9 +210,19 @@ class Prediction:
         return partitions.outsiders(self.partitions)
 
     @cached_property
+    def namesakes(self) -> list[Node]:
+        """Hosts that NCCL takes for one, and may try to join through shared memory."""
+        users = Counter(node.settings.text(HOST_ID) for node in self.known)
+        return [node for node in self.known if (text := node.settings.text(HOST_ID)) and users[text] > 1]
+
+    @cached_property
     def refused(self) -> dict[str, tuple[str, str]]:
         """By host: the setting that makes NCCL give up, and why."""
-        return {node.name: found for node in self.known if (found := refusal(node))}
+        old = [node for node in self.namesakes if node.version < GPUS_BY_UUID_SINCE]
+        seats = Counter((node.settings.text(HOST_ID), gpu.bus_id) for node in old for gpu in node.host.gpus)
+        clashing = (n for n in old if any(seats[n.settings.text(HOST_ID), gpu.bus_id] > 1 for gpu in n.host.gpus))
+        twins = {node.name: (HOST_ID, ONE_HOST) for node in clashing}
+        return twins | {node.name: found for node in self.known if (found := refusal(node))}
 
     def _choices(self, operation: Operation) -> list[dict[str, bool]]:
         """What the hosts would choose for a collective: more than one entry means that they disagree."""
@@ -289,7 +302,7 @@ class Prediction:
     @cached_property
     def unsure(self) -> bool:
         unread = len(self.versions) < len(self.nodes) or len(self.listeners) < len(self.nodes)
-        return unread or bool(disagreements(self.typical))
+        return unread or bool(self.namesakes or disagreements(self.typical))
 
     def outcome(self, operation: Operation) -> Outcome:
         if not self.bootstraps or len(set(self.versions.values())) > 1:

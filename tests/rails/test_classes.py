@@ -66,6 +66,13 @@ def test_subnet_aware_routing_tells_hosts_apart_by_their_own_addresses():
     assert Case(Run(snapshot)).now.operations["all_to_all"] == "fails"
 
 
+def test_a_host_with_anothers_address_on_any_interface_is_judged_by_itself():
+    snapshot = two_rails(SIZE, "routed", CROSS_NIC=0)
+    snapshot.hosts[ODD].network.interfaces[1].addresses += interface(snapshot.hosts[4], 0).addresses[:1]
+    assert Case(Run(snapshot)).now.operations["all_to_all"] == "fails"
+    assert facts.finding(facts.report(snapshot), "duplicate-address").hosts == ["node0004", "node0011"]
+
+
 def test_the_work_on_pairs_does_not_grow_with_the_hosts():
     def paths_judged(size):
         case = Case(Run(two_rails(size, CROSS_NIC=0)))

@@ -96,6 +96,23 @@ def test_a_faulty_port_is_the_cause_and_not_the_settings_that_would_avoid_it(fau
     assert raised(snapshot) == ("not-ready", {code: "1"})
 
 
+def test_a_router_on_the_storage_port_does_not_make_the_rails_routed():
+    snapshot = cluster(3, storage=True, CROSS_NIC=0, IB_HCA=OWN_PORTS)
+    for host in snapshot.hosts:
+        host.network.routes.append(Route("10.201.0.0/16", "storage0", "10.200.255.254"))
+    readdress(snapshot.hosts[1], 3, "10.33.0.2/16")
+    assert raised(snapshot) == ("not-ready", {"address-plan": "1"})
+
+
+def test_hosts_with_one_hostid_are_taken_for_one():
+    snapshot = two_rails(2, "infiniband", HOSTID="trainer")
+    assert raised(snapshot) == ("unknown", {}) and block(snapshot)["unset"] == ["NCCL_HOSTID"]
+    snapshot = two_rails(2, "infiniband", HOSTID="trainer", version="2.28.9")
+    assert raised(snapshot) == ("not-ready", {"setting-invalid": "01"}) and block(snapshot)["unset"] == ["NCCL_HOSTID"]
+    snapshot.hosts[1].env["NCCL_HOSTID"] = Variable("other", "hosts.yaml")
+    assert raised(snapshot) == ("ready", {})
+
+
 def test_infiniband_needs_no_addresses_but_one_subnet_manager():
     snapshot = cluster(3, "infiniband")
     report = facts.report(snapshot)

@@ -70,6 +70,34 @@ def test_nccl_does_what_is_predicted(name, version):
         assert outcome in ("depends", real["operations"][operation].replace("doubt", "fails")), real["causes"]
 
 
+@slow
+@pytest.mark.parametrize(
+    ("version", "settings", "outcome"),
+    [
+        ("2.32.7", {"IB_PKEY_VALUE": "0x7fff", "IB_PKEY": 3}, "connects"),
+        ("2.32.7", {"IB_PKEY_VALUE": "0x8001"}, "fails"),
+        ("2.30.7", {"IB_PKEY_VALUE": "0x8001"}, "connects"),
+        ("2.28.9", {"HOSTID": "one"}, "fails"),
+    ],
+)
+def test_nccl_reads_the_partition_and_the_hostid_as_predicted(version, settings, outcome):
+    scenario = load("hgx-infiniband", {"nccl": version}, env(**settings))
+    predicted, real = Case(Run(facts.snapshot(scenario))).now.operations, observe(scenario)["operations"]
+    assert set(predicted.values()) == {real[name] for name in predicted} == {outcome}
+
+
+def test_a_tenants_partition_is_read_from_the_hosts_and_named_in_the_block():
+    with Lab("hgx-infiniband") as lab:
+        for host in ("host-0", "host-1"):
+            for table in lab.path(host, "/sys/devices").rglob("pkeys"):
+                (table / "0").write_text("0x7fff\n")
+                (table / "1").write_text("0x8001\n")
+        status, report = in_lab(lab, "cluster", "--no-run", "--save", "run.json")
+        block = Case(store.load(lab.directory / "run.json")).block
+    assert (status, found(report)) == (1, {"ib-partition": ["host-0", "host-1"]})
+    assert {line.name: line.value for line in block.common} == {"NCCL_IB_HCA": "=mlx5_0,mlx5_2", "NCCL_IB_PKEY": "1"}
+
+
 def test_every_gpu_gets_a_rank_and_the_probe_reads_what_other_tests_construct():
     with Lab("hgx-infiniband") as lab:
         status, report = in_lab(lab, "cluster", "--save", "run.json")

@@ -9,6 +9,7 @@ from inspector.snapshot.facts import Gid, Pkey, Unreadable
 from inspector.snapshot.run import Run
 from tests import facts
 from tests.datacentre import cluster, device, interface, pull_cable, two_rails
+from tests.fabric import measurements
 from tests.rails.test_fabrics import block, raised
 
 
@@ -145,6 +146,13 @@ def test_an_ethernet_port_on_an_infiniband_rail_gets_its_mlxconfig_line(size, up
         pull_cable(snapshot.hosts[1], 1)
     assert raised(snapshot)[1] == {"link-mode" if up else "link-mode?": "1"}
     assert fix(snapshot, "link-mode").endswith("\n  sudo mlxconfig -d 0000:40:00.0 set LINK_TYPE_P1=1  # on node0001")
+
+
+def test_a_port_that_is_down_fails_the_links_although_nccl_works_round_it():
+    snapshot = two_rails(3, "infiniband")
+    pull_cable(snapshot.hosts[1], 1)
+    assert raised(snapshot) == ("ready", {"port-down?": "1"})
+    assert measurements.raised(measurements.report(measurements.passed(snapshot, 390.0))) == {"port-down": "1"}
 
 
 def test_an_infiniband_port_on_an_ethernet_rail_is_set_back():

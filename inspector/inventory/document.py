@@ -73,13 +73,14 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputEr
     if error.context and error.context_mark:
         problem = f"{problem} ({error.context}, from line {error.context_mark.line + 1})"
     hint = "Check the indentation, and quote values that hold brackets or ': ', or start with > * & ! % or @."
-    if mark and text[mark.index : mark.index + 1] == "\t":
+    rest = "".join(text.split("\n")[line - 1 : line])[mark.column :] if mark else ""
+    if rest.startswith("\t"):
         hint = "Use spaces in place of tabs."
     elif "nesting" in str(problem):  # libyaml reads ahead
         return InputError(f"{path}:{line}: nested more than {MAX_DEPTH} deep. Is it the right file?")
     elif "escape" in str(problem):
         hint = "Use single quotes around backslashes."
-    elif mark and text.startswith("```", mark.index):
+    elif rest.startswith("```"):
         hint = "Remove the ``` lines."
     elif pasted := _PASTED.search(text):
         line, hint = text.count("\n", 0, pasted.start()) + 1, _retype(pasted[0])

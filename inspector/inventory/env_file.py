@@ -29,6 +29,7 @@ class Assignment(NamedTuple):
     value: str
     line: int
     quote: str
+    plain: bool  # it stands as NAME=VALUE and nothing more
     exported: bool
 
 
@@ -59,7 +60,8 @@ def assignments(path: Path, foreign: bool = False) -> Iterator[Assignment]:
         names.add(name)
         if len(names) > MAX_VARIABLES:
             raise InputError(f"{path}:{line}: more than {MAX_VARIABLES} variables. Keep those that the job needs.")
-        yield Assignment(name, value, line, quote, source.split(maxsplit=1)[0] == "export")
+        plain = source.rstrip("\n") == f"{name}={value}"
+        yield Assignment(name, value, line, quote, plain, source.split(maxsplit=1)[0] == "export")
 
 
 def read_env_file(path: Path, outer: Mapping[str, str] | None = None) -> dict[str, Variable]:
@@ -70,7 +72,7 @@ def read_env_file(path: Path, outer: Mapping[str, str] | None = None) -> dict[st
     found: dict[str, Variable] = {}
     values: dict[str, str] = {}
     expander = Expander(ChainMap(values, dict(outer or {})))
-    for name, written, line, quote, _ in assignments(path, foreign=outer is not None):
+    for name, written, line, quote, *_ in assignments(path, foreign=outer is not None):
         try:
             values[name], complete = (written, True) if quote == "'" else expander.expand(written)
         except ValueError as error:

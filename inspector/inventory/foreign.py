@@ -73,13 +73,14 @@ def sparkrun(root: Node) -> Node:
         return Expander({name: variable.value for name, variable in found.items()})
 
     def resolved(name: str, node: Node) -> Node:
-        for reference in REFERENCE.findall(node.text()):
+        if not (references := REFERENCE.findall(node.text())):
+            return node
+        for reference in references:
             if (value := expander().values.get(reference)) is None:
                 raise node.error(f"{node.label} refers to {reference}. Set that in the cluster's env_file.")
             if "$" in value and is_relevant(name):
                 raise node.error(f"{node.label}: {reference} uses a shell variable or command. Write its value out.")
-        text = node.parsed(partial(expander().fill, REFERENCE)) if REFERENCE.search(node.text()) else node.text()
-        return replace(node, value=text, quoted=True)
+        return replace(node, value=node.parsed(partial(expander().fill, REFERENCE)), quoted=True)
 
     if (env := kept.get("env")) and isinstance(env.value, dict):
         kept["env"] = replace(env, value={name: resolved(name, node) for name, node in env.value.items()})

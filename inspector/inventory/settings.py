@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from inspector.agent.settings import is_relevant
 from inspector.inventory import containers
 from inspector.inventory.env_file import read_env_file
 from inspector.inventory.job import Job, read_job
@@ -50,7 +51,7 @@ class Settings:
             new.job = self.job | read_job(node)
         if node := given.get("env_file"):
             if (path := node.file()) not in self.env_files:
-                self.env_files[path] = read_env_file(Path(path))
+                self.env_files[path] = _with_container_settings(read_env_file(Path(path)))
             new.env_file = self.env_files[path]
         if (node := fields.get("container")) and node.value != "":
             new.container_node, new.container = node, containers.merged(self.container, node)
@@ -80,6 +81,11 @@ class Settings:
             require=self.nccl.get("require"),
             env=own_env | self.env_file | self.env | overrides,
         )
+
+
+def _with_container_settings(env: dict[str, Variable]) -> dict[str, Variable]:
+    """spark-vllm-docker gives its container NAME for each CONTAINER_NAME in its .env."""
+    return {short: one for name, one in env.items() if is_relevant(short := name.removeprefix("CONTAINER_"))} | env
 
 
 def _section(node: Node, readers: dict[str, Callable[[Node], Any]]) -> dict[str, Any]:

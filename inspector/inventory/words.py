@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
+from itertools import pairwise
 
 from inspector.inventory.references import MAX_VALUE
 
@@ -17,6 +18,15 @@ def without_comments(script: str) -> str:
     return _COMMENT.sub(lambda found: found[1] or "", script)
 
 
+def _refuse_cut(line: str) -> None:
+    """A comment ends a continued command, and the job would then run without the flags that follow it."""
+    marked = _COMMENT.sub(lambda found: "x" if found[1] and found[1][0] != "\\" else found[1] or "\0", line)
+    lines = [one for one in map(str.strip, marked.split("\n")) if one]
+    first = next((at for at, one in enumerate(lines) if one != "\0"), 0)
+    if "\\" in marked and any(one.endswith("\0") and then.startswith("-") for one, then in pairwise(lines[first:])):
+        raise ValueError("a shell would end the command at the comment between its lines. Move the comment above it.")
+
+
 def within_limits(words: Sequence[str]) -> list[str]:
     if len(words) > MAX_WORDS or sum(map(len, words)) > MAX_VALUE:
         raise ValueError(
@@ -29,6 +39,7 @@ def within_limits(words: Sequence[str]) -> list[str]:
 def split(line: str) -> list[str]:
     """Words as a shell finds them, but that `$(id -u)` stays in one piece, unexpanded. Raises ValueError."""
     within_limits([line])
+    _refuse_cut(line)
     line = _CONTINUED.sub(" ", without_comments(line)).rstrip().removesuffix(" \\")
     try:
         words = shlex.split(_SUBSTITUTION.sub(lambda found: found[0].replace(" ", "\0"), line))

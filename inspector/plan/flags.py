@@ -22,7 +22,7 @@ WORD = re.compile(r"[\w.+/-]{1,64}", re.ASCII)
 SECRET = re.compile("key|token|secret|password|credential", re.IGNORECASE)
 SWITCH_LIKE = ("--enable-", "--disable-", "--enforce-", "--trust-", "--no-", "--headless")
 LIKE_A_SIZE = re.compile(r"--?[tpd]p(-size|\d+)")
-UNSEEN_WORDS = re.compile(r"\$\{?[@*]\}?|\$\(.*\)|`.*`")
+UNSEEN_WORDS = re.compile(r"\$\{?[@*]\}?|\$\(.*\)|\$\{.*\}|`.*`")
 PASTED_FLAG = re.compile(r"^-[\w.-]+[\xa0\u202f]|[\xa0\u202f]--?[a-z][\w-]+")
 COUNTS_RANKS = ("tp", "pp", "dp", "ep", "cp", "pcp", "dcp", "nnodes", "nproc", "gpu_step", "base_gpu")
 

@@ -71,7 +71,8 @@ def with_sizes(launch: Launch, sizes: dict[str, int]) -> Launch:
     engine = launch.engine
     taken = {"vllm": SIZES[:4], "sglang": SIZES, "megatron": SIZES[:4], "deepseek": ("tp", "ep"), "torchrun": ("dp",)}
     if extra := [name for name in sizes if name not in taken[engine] and sizes[name] > 1]:
-        raise InputError(f"{engine} has no {extra[0].upper().replace('_', ' ')}; it takes {', '.join(taken[engine])}.")
+        name = extra[0].upper().replace("_", " ")
+        raise InputError(f"{engine} has no {name}. Leave it out; it takes {', '.join(taken[engine])}.")
     if engine in ("deepseek", "torchrun"):
         if len(worlds := set(sizes.values()) - {1}) > 1:
             raise InputError("DeepSeek's demo has one group for tensors and experts, so TP and EP must be equal.")
@@ -81,7 +82,7 @@ def with_sizes(launch: Launch, sizes: dict[str, int]) -> Launch:
         return launch.changed(world=megatron.Megatron(launch).replica * sizes["dp"], dp=None)
     if engine == "vllm" and "ep" in sizes:
         if sizes["ep"] not in (1, width := launch.size("tp") * launch.size("dp")):
-            raise InputError(f"vLLM's EP size is always TP x DP, here {width}, so it cannot be {sizes['ep']}.")
+            raise InputError(f"vLLM's EP size is always TP x DP, here {width}. Give that, or 1 to turn EP off.")
         return launch.changed(ep=int(sizes["ep"] > 1))
     return launch
 
@@ -171,7 +172,7 @@ def with_config(launch: Launch, found: Message | None, insisted: bool, host: str
         return launch
     source = printable(f"{host}:{found['path']}" if host else found["path"])
     if "text" not in found:
-        raise InputError(f"{source}: {found['unreadable']}. A model's folder must hold its config.json.")
+        raise InputError(f"{source}: {found['unreadable']}. Give the model's config.json, or a folder that holds it.")
     data, strict = shape.load(found["text"], source)
     notes = [] if strict else [f"whether the engine takes the comments, trailing commas or quoted numbers in {source}"]
     try:

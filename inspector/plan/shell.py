@@ -103,12 +103,12 @@ def given_devices(run: docker.DockerRun, env: dict[str, str]) -> str | None:
 
 
 def take_env_file(command: Command, path: Path) -> None:
-    """Docker expands nothing in such a file, and knows neither quotes nor `export` (kvfile.go in docker/cli)."""
-    for name, value, line, quote, exported in assignments(path, foreign=True):
-        command.env[name] = value
-        if exported or (quote and is_relevant(name)):
-            fault = "refuses 'export'" if exported else f"keeps the quotes as part of {name}"
-            command.doubts.append(f"{path.name}:{line}: Docker's --env-file {fault}, so write plain NAME=VALUE")
+    """Docker takes all that follows the = for the value, and knows no `export` (kvfile.go in docker/cli)."""
+    found = list(assignments(path, foreign=True))
+    command.env |= {one.name: one.value for one in found}
+    if odd := next((one for one in found if one.exported or (is_relevant(one.name) and not one.plain)), None):
+        fault = "refuses 'export'" if odd.exported else f"keeps the quotes, spaces or comment of {odd.name}"
+        command.doubts.append(f"{path.name}:{odd.line}: Docker's --env-file {fault}, so write plain NAME=VALUE")
 
 
 def enter(command: Command, words: Sequence[str], folder: Path) -> list[str]:

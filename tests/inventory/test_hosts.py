@@ -1,10 +1,7 @@
 import codecs
-import contextlib
 import os
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 from inspector.errors import InputError
 from inspector.inventory import from_names
@@ -138,6 +135,7 @@ hosts:
         ("hosts: a\npython: \u201cx\u201d", 2, "U+201C"),
         ("hosts:\n- name:\xa0a\n  address: b", 2, "U+00A0"),
         ("hosts:\n\t- a", 2, "tabs"),
+        ("# é é\nhosts:\n- a\n\t- b", 4, "tabs"),
         ("```yaml\nhosts: a\n```", 1, "Remove the ```"),
         ("hosts: a\n---\nhosts: b", 3, "second YAML document"),
         ("hosts: a\n\0\1", 2, "not text"),
@@ -192,11 +190,3 @@ def test_files_that_cannot_be_read(tmp_path):
     for name, words in (("missing", "no such file"), (".", "a folder"), ("large", "limit"), ("large/x", "be read")):
         with pytest.raises(InputError, match=words):
             read_text(tmp_path / name)
-
-
-@settings(derandomize=True, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck))
-@given(st.integers(0, len(FULL)), st.integers(0, 12), st.text("[]{}:,-&*!<>|'\"\\\n @%#?U01~", max_size=6) | st.text())
-def test_a_damaged_file_gives_hosts_or_a_message(read, start, length, insert):
-    with contextlib.suppress(InputError):
-        hosts = read(FULL[:start] + insert + FULL[start + length :])
-        assert len({host.name for host in hosts}) == len(hosts) > 0

@@ -61,6 +61,11 @@ def test_what_is_unclear_in_dotenv_is_refused_without_showing_it(refusal, line):
     assert ".env:3: " in message and "hush" not in message
 
 
+def test_the_dotenv_of_spark_vllm_docker(read):
+    (host,) = read(WITH_FILE, dotenv="CONTAINER_NAME=vllm\nCONTAINER_NCCL_ALGO=Ring\n")
+    assert host.env["NCCL_ALGO"] == Variable("Ring", ".env:2") and "NAME" not in host.env
+
+
 def test_dotenv_limits(refusal):
     assert "no such file" in refusal(WITH_FILE)
     assert "limit" in refusal(WITH_FILE, dotenv="A=x\n" + "A=$A$A\n" * 60)

@@ -89,7 +89,9 @@ def test_only_what_docker_passes_on_reaches_the_engine(tmp_path):
     assert read("NCCL_A=1 docker exec -e NCCL_B=2 -eNCCL_C=3 x vllm serve M").env == {"NCCL_B": "2", "NCCL_C": "3"}
 
 
-@pytest.mark.parametrize(("line", "fault"), [('NCCL_ALGO="Ring"', "keeps the quotes"), ("export A=1", "refuses")])
+@pytest.mark.parametrize(
+    ("line", "fault"), [('NCCL_ALGO="Ring"', "keeps the quotes"), ("NCCL_A=1 # b", "keeps"), ("export A=1", "refuses")]
+)
 def test_an_env_file_that_docker_reads_otherwise_is_no_pass(tmp_path, line, fault):
     (tmp_path / "env").write_text(f"PATH=$PATH:/x\n{line}\n")
     report = plan("--gpus-per-host 1 -- docker run --gpus all --env-file env i vllm serve M")
@@ -110,7 +112,7 @@ def test_flags_win_over_the_engines_config_file(tmp_path):
 @pytest.mark.parametrize(
     "rest",
     [
-        *("--config absent.yaml", "'$ARGS'", "'$@'", "'$(cat flags)'"),
+        *("--config absent.yaml", "'$ARGS'", "'$@'", "'$(cat flags)'", "'${BIG:+-tp 16}'"),
         *("--tensor-paralel-size 16", "--tp-size 16", "-tp16", "'&' vllm serve M -tp 16"),
     ],
 )

@@ -124,7 +124,7 @@ def judge(run: Run, speed: bool = True) -> Judgement:
     links, everything = measured(case), predicted(case)
     findings = [one for one in everything if one.code in CODES or (one.code == "no-cable" and not case.shape.closed)]
     # NCCL may work round a link that is missing, but here the links are the question.
-    missing = {MISSING.get(one.kind) for one in case.defects}
+    missing = {MISSING.get(one.kind) for one in case.defects if case.fabric.segment(one.fellow).shared}
     for finding in findings:
         if finding.code in missing or (finding.code == "port-down" and is_dead(case)):
             finding.severity = "error"

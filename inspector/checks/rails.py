@@ -1,6 +1,6 @@
 """A port that is unlike the rest of its rail. Settings might steer around it, but the port is the cause."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from inspector.checks import links, partitions, paste
 from inspector.checks.case import Case
@@ -9,32 +9,34 @@ from inspector.fabric.ports import Endpoint
 from inspector.fabric.rails import Defect
 
 FIRST_TABLE = 100
+PASS_IT = "In a container, pass it the device."
+SMINFO = "`sminfo -C DEVICE` shows which manager a port sees."
+
+
+def finding(code: str, own: list[Defect], error: bool, message: str, evidence: Iterable[str], fix: str) -> Finding:
+    """`{}` in the message stands for the hosts."""
+    hosts = unique(one.host for one in own)
+    return Finding(
+        code=code,
+        severity="error" if error else "warning",
+        hosts=hosts,
+        message=message.format(listed(hosts)),
+        evidence=capped(evidence),
+        fix=fix,
+    )
 
 
 def absent(own: list[Defect], error: bool) -> Finding:
-    hosts = unique(one.host for one in own)
-    return Finding(
-        code="no-rdma-device",
-        severity="error" if error else "warning",
-        hosts=hosts,
-        message=f"A NIC that the other hosts have is missing on {listed(hosts)}.",
-        evidence=capped(f"{d.host} has nothing at {d.fellow.pci_address}, the place of {d.fellow}" for d in own),
-        fix="Look for the card in `lspci` and for mlx5 errors in `dmesg`, then power-cycle the host. "
-        "In a container, pass it the device.",
-    )
+    evidence = (f"{d.host} has nothing at {d.fellow.pci_address}, the place of {d.fellow}" for d in own)
+    fix = f"Look for the card in `lspci` and for mlx5 errors in `dmesg`, then power-cycle the host. {PASS_IT}"
+    return finding("no-rdma-device", own, error, "A NIC that the other hosts have is missing on {}.", evidence, fix)
 
 
 def closed(own: list[Defect], error: bool) -> Finding:
-    hosts = unique(one.host for one in own)
-    return Finding(
-        code="no-rdma-device",
-        severity="error" if error else "warning",
-        hosts=hosts,
-        message=f"A NIC that the other hosts use cannot be opened on {listed(hosts)}.",
-        evidence=capped(f"{one.end} is up, and libibverbs does not open it" for one in own),
-        fix="Check that its /dev/infiniband/uverbs* is there and that this user may open it. "
-        "In a container, pass it the device.",
-    )
+    message = "A NIC that the other hosts use cannot be opened on {}."
+    evidence = (f"{one.end} is up, and libibverbs does not open it" for one in own)
+    fix = f"Check that its /dev/infiniband/uverbs* is there and that this user may open it. {PASS_IT}"
+    return finding("no-rdma-device", own, error, message, evidence, fix)
 
 
 def where(end: Endpoint) -> str:
@@ -42,32 +44,20 @@ def where(end: Endpoint) -> str:
 
 
 def astray(own: list[Defect], error: bool) -> Finding:
-    hosts, roce = unique(one.host for one in own), any(one.fellow.roce for one in own)
-    subnets = listed(address.network for one in own for address in one.fellow.addresses)
-    return Finding(
-        code="address-plan" if roce else "cable-mismatch",
-        severity="error" if error else "warning",
-        hosts=hosts,
-        message=f"Ports on {listed(hosts)} are in another subnet than the rest of their rail.",
-        evidence=capped(f"{d.end} {where(d.end)}, and {d.fellow} {where(d.fellow)}" for d in own if d.end),
-        fix=f"Give each port an address in its rail's subnet: {subnets}."
-        if roce
-        else "Plug each port into its rail's switch. `sminfo -C DEVICE` shows which manager it sees.",
-    )
+    message = "Ports on {} are in another subnet than the rest of their rail."
+    evidence = (f"{d.end} {where(d.end)}, and {d.fellow} {where(d.fellow)}" for d in own if d.end)
+    if any(one.fellow.roce for one in own):
+        subnets = listed(address.network for one in own for address in one.fellow.addresses)
+        fix = f"Give each port an address in its rail's subnet: {subnets}."
+        return finding("address-plan", own, error, message, evidence, fix)
+    return finding("cable-mismatch", own, error, message, evidence, f"Plug each port into its rail's switch. {SMINFO}")
 
 
 def twins(own: list[Defect]) -> Finding:
-    hosts = unique(one.host for one in own)
-    pairs = ((*sorted(map(str, (one.end, one.fellow))), one.fellow.lid) for one in own)
-    return Finding(
-        code="cable-mismatch",
-        severity="error",
-        hosts=hosts,
-        message=f"Ports of one rail on {listed(hosts)} have the same LID, so they are in different InfiniBand subnets.",
-        evidence=capped("{} and {} both have LID {}".format(*words) for words in pairs),
-        fix="Take all hosts from one subnet, or check the links between their switches. "
-        "`sminfo -C DEVICE` shows the GUID of the manager that a port sees.",
-    )
+    message = "Ports of one rail on {} have the same LID, so they are in different InfiniBand subnets."
+    evidence = (f"{listed(sorted(map(str, (d.end, d.fellow))))} both have LID {d.fellow.lid}" for d in own)
+    fix = f"Take all hosts from one subnet, or check the links between their switches. {SMINFO}"
+    return finding("cable-mismatch", own, True, message, evidence, fix)
 
 
 def mode_command(end: Endpoint) -> str:
@@ -79,19 +69,11 @@ def mode_command(end: Endpoint) -> str:
 
 
 def wrong_mode(own: list[Defect], error: bool) -> Finding:
-    hosts = unique(one.host for one in own)
-    return Finding(
-        code="link-mode",
-        severity="error" if error else "warning",
-        hosts=hosts,
-        message=f"Ports on {listed(hosts)} are set to another link mode than the rest of their rail.",
-        evidence=capped(
-            f"{d.end} is {d.end.port.link_layer} ({d.end.port.state}), and {d.fellow} {d.fellow.port.link_layer}"
-            for d in own
-            if d.end
-        ),
-        fix="\n".join(["Set the mode in the card, and reboot:", *capped(mode_command(d.end) for d in own if d.end)]),
-    )
+    message = "Ports on {} are set to another link mode than the rest of their rail."
+    pairs = [(one.end, one.fellow) for one in own if one.end]
+    evidence = (f"{a} is {a.port.link_layer} ({a.port.state}), and {b} {b.port.link_layer}" for a, b in pairs)
+    fix = "\n".join(["Set the mode in the card, and reboot:", *capped(mode_command(end) for end, _ in pairs)])
+    return finding("link-mode", own, error, message, evidence, fix)
 
 
 def source_rule(case: Case, end: Endpoint) -> Iterator[str]:
@@ -107,22 +89,12 @@ def source_rule(case: Case, end: Endpoint) -> Iterator[str]:
 
 
 def unrouted(case: Case, own: list[Defect], error: bool) -> Finding:
-    hosts = unique(one.host for one in own)
-    commands = capped(line for one in own[:8] if one.end for line in source_rule(case, one.end))
-    return Finding(
-        code="rail-route",
-        severity="error" if error else "warning",
-        hosts=hosts,
-        message=f"The rails are routed, and ports on {listed(hosts)} have no route to the rest of theirs.",
-        evidence=capped(
-            f"{d.end} ({listed(d.end.addresses)}) has no route to {d.fellow} ({listed(d.fellow.addresses)})"
-            for d in own
-            if d.end
-        ),
-        fix="\n".join(
-            ["Send each port's traffic to its own switch, by a rule on its address:", *commands, links.PERSIST]
-        ),
-    )
+    message = "The rails are routed, and ports on {} have no route to the rest of theirs."
+    pairs = [(one.end, one.fellow) for one in own if one.end]
+    evidence = (f"{a} ({listed(a.addresses)}) has no route to {b} ({listed(b.addresses)})" for a, b in pairs)
+    commands = capped(line for end, _ in pairs[:8] for line in source_rule(case, end))
+    lines = ["Send each port's traffic to its own switch, by a rule on its address:", *commands, links.PERSIST]
+    return finding("rail-route", own, error, message, evidence, "\n".join(lines))
 
 
 def check(case: Case) -> Iterator[Finding]:

@@ -72,7 +72,7 @@ class Model:
         self.fabric = fabric
         self.settings = {name: Settings.of(host) for name, host in fabric.hosts.items()}
         self.judge = cache(self._judge)
-        # Searches from different starts meet the same settings, and a change to one host leaves the others' hops.
+        # Searches from different starts meet the same settings, and other settings often come to the same wiring.
         self.node = cache(self._node)
         self.hop = cache(self._hop)
         self._hardware = {name: Hardware(host, fabric.endpoints[name]) for name, host in fabric.hosts.items()}

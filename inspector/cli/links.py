@@ -43,7 +43,6 @@ def links(
     from inspector.checks.link_verdict import judge
     from inspector.cli import console
     from inspector.cli.output import Output
-    from inspector.live.links import Tester
     from inspector.live.visit import visit
     from inspector.report import links as view
     from inspector.report.netplan import make
@@ -66,7 +65,7 @@ def links(
         with console.visiting(timeout, accept_new_host_keys, force) as options, visit(opened, options) as cluster:
             run = cluster.probe(send_traffic=True)
             if not netplan:
-                Tester(cluster.ask, run.snapshot, timeout, options.progress).run(not no_speed, force)
+                cluster.test_links(run.snapshot, speed=not no_speed)
     output.keep(run)
     judgement = judge(run, speed=not no_speed)
     report = output.shared(view.build(judgement, run.label, make(judgement, mtu, host) if netplan else None))

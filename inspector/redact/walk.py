@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 T = TypeVar("T")
 # These hold no name, and a version can look like an address.
-UNTOUCHED = frozenset(("code", "parameters", "version", "firmware", "kernel", "driver", "nccl_version", "created"))
+UNTOUCHED = frozenset(("code", "parameters", "version", "firmware", "kernel", "driver", "nccl_version", "require"))
 
 
 def is_closed(annotation: object) -> bool:

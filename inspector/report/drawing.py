@@ -37,7 +37,10 @@ def draw(report: Report) -> list[str]:
     if not topology or not topology.links:
         return []
     ranks = {host: [rank.rank for rank in report.ranks if rank.host == host] for host in topology.order[:MOST_DRAWN]}
-    labels = {host: f"rank {own[0]}" if len(own) == 1 else f"ranks {own[0]}-{own[-1]}" for host, own in ranks.items()}
+    labels = {
+        host: f"ranks {own[0]}-{own[-1]}" if len(own) > 1 else f"rank {own[0]}" if own else "no rank"
+        for host, own in ranks.items()
+    }
     few = len(topology.order) <= (3 if topology.kind == "mesh" else MOST_DRAWN)
     if few and topology.kind in ("pair", "mesh", "ring", "chain"):
         return list(loop(topology, labels))

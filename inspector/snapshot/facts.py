@@ -14,6 +14,7 @@ from inspector.snapshot.libraries import Copy, Loader, Running
 from inspector.snapshot.libraries import Library as Library
 from inspector.snapshot.libraries import Torch as Torch
 from inspector.snapshot.wires import Wires
+from inspector.versions import Requirement
 
 
 class Gid(Struct, frozen=True):
@@ -190,6 +191,10 @@ class HostFacts(Struct, tag=True):
     user: str = ""  # the login and its home, so that a saved run can be redacted
     home: str = ""
 
+    def __post_init__(self) -> None:
+        for address in self.own_addresses if isinstance(self.own_addresses, list) else ():
+            ip_address(address.partition("%")[0])
+
 
 class Unreached(Struct, tag=True):
     cause: str
@@ -213,6 +218,10 @@ class Host(Struct):
     heard: list[Heard] = []
     address: str = ""  # as it was given to SSH
     wires: Wires | None = None
+
+    def __post_init__(self) -> None:
+        if self.require:
+            Requirement.parse(self.require)
 
     def changed(self, env: dict[str, Variable], without: Collection[str] = ()) -> "Host":
         """The host with other inventory settings, and `without` those variables in its own environment."""

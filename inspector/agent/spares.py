@@ -63,6 +63,7 @@ def _serve() -> NoReturn:
 
 
 def make(count: int) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it was left ignored, no child's status could be had
     with contextlib.suppress(OSError):  # a limit on processes shows when a child is needed
         for _ in range(count):
             _waiting.append(Spare())

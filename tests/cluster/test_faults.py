@@ -45,11 +45,11 @@ def test_a_stalled_sshd_costs_only_its_host(client):
     hosts = {host: {"files": {"~/.bashrc": text}} for host, text in files.items()}
     with Lab(load("switch4", {"hosts": hosts})) as lab:
         lab.hosts_yaml.write_text(json.dumps({"hosts": [f"host-{n}" for n in range(4)], "ssh": {"client": client}}))
-        lab.signal_sshd("host-1", "STOP")
+        lab.kill("host-1", "STOP", "sshd")
         status, report = in_lab(lab, "cluster", "--timeout", "10", timeout=30)
         assert not lab.processes("controller")
         for host in ("host-1", "host-2"):
-            lab.signal_sshd(host, "CONT")
+            lab.kill(host, "CONT", "sshd")
         assert eventually(lambda: not leftovers(lab), 10)
     causes = {host: one["message"] for one in report["findings"] for host in one["hosts"]}
     assert (status, found(report), report["ranks"][0]["nccl_version"]) == (3, {}, "2.30.7")
@@ -150,9 +150,7 @@ def test_a_cut_connection_ends_the_rank_and_the_agent():
 def test_a_killed_agent_takes_its_rank_along():
     with Lab(load("pair", STALLED)) as lab:
         process = start_stalled_run(lab)
-        commands = {entry.name: (entry / "cmdline").read_text() for entry in lab.path("host-1", "/proc").glob("[0-9]*")}
-        (agent,) = [pid for pid, command in commands.items() if "agent.main" in command]
-        lab.on("host-1", ["sh", "-c", f"kill -9 {agent}"])
+        lab.kill("host-1", "KILL", "agent.main")
         report = json.loads(process.communicate(timeout=60)[0])
         assert eventually(lambda: not leftovers(lab), 5)
     assert (process.returncode, found(report, "warning")) == (3, {"host-unreachable": ["host-1"]})

@@ -180,6 +180,19 @@ def test_a_throwaway_container_goes_when_the_controller_does(podman, number):
     process.wait()
 
 
+@pytest.mark.parametrize("victim", ["agent", pytest.param("container", marks=pytest.mark.slow)])
+def test_no_container_outlives_a_death_on_its_host(podman, victim):
+    lab = use(podman, {"image": "job"}, env={"DOUBLE_STALL": "all_reduce"})
+    process = lab.popen(["inspect", "cluster", lab.hosts_yaml, "--json", "--timeout", "600"])
+    assert any("all_reduce" in line for line in process.stderr)
+    if victim == "agent":
+        lab.kill("host-1", "KILL", "agent.main", only_first=True)
+    else:
+        podman("host-1", "kill", *containers(podman, "host-1"))
+    report = json.loads(process.communicate(timeout=60)[0])
+    assert (process.returncode, found(report), only(report, "host-unreachable")["hosts"]) == (3, {}, ["host-1"])
+
+
 def test_sudo_is_asked_without_a_prompt(podman):
     """The lab has no second user, so this sudo lets one host through and refuses the other."""
     refuse = "echo 'sudo: a password is required' >&2; exit 1"

@@ -179,14 +179,22 @@ class Lab:
             return (accounts.sshd_directory(self.directory, host) / "pid").read_text().strip()
         return None
 
+    def _command_lines(self, host: str) -> dict[int, str]:
+        found = {}
+        for entry in self.path(host, "/proc").glob("[0-9]*"):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                found[int(entry.name)] = (entry / "cmdline").read_text(errors="replace").replace("\0", " ").strip()
+        return found
+
     def processes(self, host: str) -> list[str]:
         """The command lines of all that runs on a machine, other than its init and its listening sshd."""
-        resident, found = ("1", self._sshd_pid(host)), []
-        for entry in self.path(host, "/proc").iterdir():
-            if entry.name.isdigit() and entry.name not in resident:
-                with suppress(FileNotFoundError, ProcessLookupError):
-                    found.append((entry / "cmdline").read_text(errors="replace").replace("\0", " ").strip())
-        return [line for line in found if line]
+        resident = ("1", self._sshd_pid(host))
+        return [line for pid, line in self._command_lines(host).items() if line and str(pid) not in resident]
+
+    def kill(self, host: str, name: str, text: str, only_first: bool = False) -> None:
+        """To the processes of a host that have `text` in their command line."""
+        pids = sorted(pid for pid, line in self._command_lines(host).items() if text in line)
+        self.on(host, ["sh", "-c", f'kill -{name} "$@"', "sh", *map(str, pids[: 1 if only_first else None])])
 
     def cut(self, host: str) -> None:
         """Drops all management traffic of a host. Its carrier stays up, and no connection is reset."""
@@ -198,14 +206,6 @@ class Lab:
     def _plug(self, host: str, *state: str) -> None:
         command = [program("ip"), "link", "set", "dev", network.management_plug(self.scenario.host(host)), *state]
         subprocess.run([*self._enter(self._supervisor_pid, "--net"), *command], check=True)
-
-    def signal_sshd(self, host: str, name: str) -> None:
-        """To a host's listening sshd and all of its sessions."""
-        pids = []
-        for entry in self.path(host, "/proc").glob("[0-9]*"):
-            with suppress(FileNotFoundError, ProcessLookupError):
-                pids += [entry.name] if (entry / "comm").read_text().startswith("sshd") else []
-        self.on(host, ["sh", "-c", f"kill -{name} {' '.join(pids)}"])
 
     def stop_sshd(self, host: str) -> None:
         """Has a host refuse new connections. Those that are open stay."""

@@ -44,3 +44,24 @@ hgx-pcie:
 hgx-infiniband:
   <<: *hgx
   devices: [{<<: *rail0, infiniband: true}, *storage, {<<: *rail1, infiniband: true}]
+
+hgx-8:
+  <<: *hgx
+  gpus:
+    - {pci: "0000:1b:00.0", switch: "16"}
+    - {pci: "0000:3b:00.0", switch: "36"}
+    - {pci: "0000:4b:00.0", switch: "46"}
+    - {pci: "0000:5b:00.0", switch: "56"}
+    - {pci: "0000:9d:00.0", switch: "98", numa_node: 1}
+    - {pci: "0000:bb:00.0", switch: "b6", numa_node: 1}
+    - {pci: "0000:cb:00.0", switch: "c6", numa_node: 1}
+    - {pci: "0000:db:00.0", switch: "d6", numa_node: 1}
+  devices:
+    - {name: mlx5_0, netdev: rail0, pci: "0000:18:00.0", port: 0, switch: "16"}
+    - {name: mlx5_1, netdev: rail1, pci: "0000:38:00.0", port: 1, switch: "36"}
+    - {name: mlx5_2, netdev: rail2, pci: "0000:48:00.0", port: 2, switch: "46"}
+    - {name: mlx5_3, netdev: rail3, pci: "0000:58:00.0", port: 3, switch: "56"}
+    - {name: mlx5_4, netdev: rail4, pci: "0000:9a:00.0", port: 4, switch: "98", numa_node: 1}
+    - {name: mlx5_5, netdev: rail5, pci: "0000:b8:00.0", port: 5, switch: "b6", numa_node: 1}
+    - {name: mlx5_6, netdev: rail6, pci: "0000:c8:00.0", port: 6, switch: "c6", numa_node: 1}
+    - {name: mlx5_7, netdev: rail7, pci: "0000:d8:00.0", port: 7, switch: "d6", numa_node: 1}

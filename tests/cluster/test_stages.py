@@ -73,7 +73,7 @@ def stages(*quick):
     return [pytest.param(name, marks=() if name in quick else slow) for name in STAGES]
 
 
-@pytest.mark.parametrize("stage", stages("probe", "tracing", "init", "bench"))
+@pytest.mark.parametrize("stage", stages("probe", "tracing", "link-tests", "init", "bench"))
 def test_a_host_dies(lab, stage):
     check(lab, stage, {"host-2": "die"}, ["the connection was lost"])
 

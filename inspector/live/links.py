@@ -35,7 +35,7 @@ class Tester:
         """Why a tool cannot serve a pair, or nothing."""
         reasons = {host: reason for host in pair.hosts if (reason := self._lacks[host][tool])}
         if broken := next((one for one in reasons.values() if not one.endswith("is not installed")), None):
-            return f"the package {PACKAGES[tool]} does not work ({broken})"
+            return f"reinstall the package {PACKAGES[tool]}, which does not work ({broken})"
         where = "" if all(self._lacks[host][tool] for host in self._lacks) else f" on {' and '.join(reasons)}"
         return f"install the package {PACKAGES[tool]}{where}" if reasons else ""
 

@@ -43,22 +43,18 @@ class Redactor:
         logins = [(host.known.user, host.known.home) for host in every if host.known]
         with suppress(KeyError, OSError, RuntimeError):  # an id with no account
             logins.append((getpass.getuser(), str(Path.home())))
-        self._names = Names(home for _, home in logins)
+        texts = texts_in(list(runs))
+        self._names = Names((home for _, home in logins), Numbers(texts, list(bridges(every))).replace)
         self._names.add_hosts(list(by_name.values()))
         for user in filter(None, dict.fromkeys(user for user, _ in logins)):
             self._names.add_user(user)
-        texts = texts_in(list(runs))
-        self._numbers = Numbers(texts, list(bridges(every)))
-        self._learn, self._text = cache(self._names.learn), cache(self._replaced)
+        self._learn, self._text = cache(self._names.learn), cache(self._names.replace)
         for text in texts:
             self._learn(text)
 
     def meet(self, hosts: Iterable[str]) -> None:
         """For the hosts of a log or a dump, which are in no run."""
         self._names.add_hosts([[name] for name in dict.fromkeys(hosts) if name and name not in self._names])
-
-    def _replaced(self, text: str) -> str:
-        return self._names.replace(self._numbers.replace(text))
 
     def __call__(self, value: T) -> T:
         """A redacted copy of a text, a report or a run."""

@@ -19,7 +19,8 @@ NUMBER = re.compile(
     r"|(?P<print>SHA256:[\w+/]{43})(?![\w+/])"
     # NCCL leaves out the space in `localGid` and `remoteGids`.
     rf"|(?:(?:(?<![0-9a-z])|(?<=Gid)|(?<=Gids))(?P<six>(?:[23f]{H}{{3}}|0000)?(?::{H}{{0,4}}){{2,7}})(?![0-9a-z]|\.\d)"
-    r"|(?<!\d)(?<!\d\.)(?<!\.so\.)(?P<four>\d{1,3}(?:\.\d{1,3}){3})(?!\d))(?:/(?P<length>\d{1,3})(?![\d.]\d|\d))?",
+    r"|(?<!\d)(?<!\d\.)(?<!\.so\.)(?<!\bv)(?P<four>\d{1,3}(?:\.\d{1,3}){3})(?!\d|\.dist-info))"
+    r"(?:/(?P<length>\d{1,3})(?![\d.]\d|\d))?",
     re.IGNORECASE | re.ASCII,
 )
 

@@ -6,9 +6,12 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from msgspec import Struct, structs
 
+from inspector.redact.marks import NAMING
+from inspector.redact.words import words
+
 T = TypeVar("T")
 # These hold no name, and a version can look like an address.
-UNTOUCHED = frozenset(("code", "parameters", "version", "firmware", "kernel", "driver", "nccl_version", "require"))
+UNTOUCHED = words("code parameters version firmware kernel driver nccl_version require plug_name used_by status")
 
 
 def is_closed(annotation: object) -> bool:
@@ -43,7 +46,16 @@ def with_texts(value: T, change: Callable[[str], str]) -> T:
 
 
 def texts_in(value: object) -> list[str]:
-    """Each once, in the order in which they are met."""
+    """Each once, in the order in which they are met. The value of a setting that names a host also comes with it."""
     found: dict[str, str] = {}
-    with_texts(value, lambda text: found.setdefault(text, text))
+    last = ""
+
+    def meet(text: str) -> str:
+        nonlocal last
+        if last.endswith(NAMING):
+            found[f"{last}={text}"] = ""
+        last = text
+        return found.setdefault(text, text)
+
+    with_texts(value, meet)
     return list(found)

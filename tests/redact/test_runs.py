@@ -9,6 +9,7 @@ import pytest
 import inspector
 from inspector.checks.case import Case
 from inspector.redact import Redactor
+from inspector.redact.walk import with_texts
 from inspector.report.build import build
 from inspector.snapshot import store
 from inspector.snapshot.container import Container
@@ -30,6 +31,10 @@ def essence(run):
     found = [(one.code, one.severity, one.basis, one.ranks) for one in report.findings]
     order = [report.hosts.index(name) for name in report.topology.order]
     return report.verdict, found, report.operations, report.topology.kind, order, [r.overrides for r in report.ranks]
+
+
+def renamed(run, names):
+    return with_texts(run, lambda text: re.sub(r"host-(\d)", lambda found: names[int(found[1])], text))
 
 
 def check(run):
@@ -92,6 +97,26 @@ def test_names_in_every_place_of_a_run(tmp_path):
     for text in (result.stdout, (tmp_path / "shared.json").read_text()):
         assert not re.search(r"gw7|acme|9f3e|mkowal|lustre|svc9|10\.9\.8|vault3|host-\d", text)
         assert "/home/user-1/venv/nvidia/nccl/lib/libnccl.so.2" in text
+
+
+@pytest.mark.parametrize("names", ["a b head worker", "c1 aa f0 p1", "ring switch error rank"])
+def test_short_and_plain_names_give_what_any_others_give(names):
+    def shared(names):
+        run = renamed(store.load(DEMO), names.split())
+        redactor = Redactor([run])
+        return redactor(build(Case(run))), redactor.run(run).snapshot
+
+    assert shared(names) == shared("rex-a rex-b rex-c rex-d")
+
+
+def test_hosts_that_only_a_setting_or_a_flag_names():
+    snapshot = facts.snapshot("pair", {"env": {"NCCL_HOSTID": "vault3"}})
+    first = snapshot.hosts[0].facts
+    first.environment = {"NCCL_DEBUG_FILE": "/scratch/mk/nccl.%h"}
+    first.user, first.container = "mk", Container("docker", None, "image", flags=["--add-host", "nas:10.9.8.7"])
+    run = Run(snapshot)
+    text = msgspec.json.encode(Redactor([run]).run(run)).decode()
+    assert "/scratch/user-1/nccl.%h" in text and not re.search(r"vault3|\bmk\b|nas:|10\.9\.8", text)
 
 
 def test_a_log_report_and_a_block_are_redacted(tmp_path):

@@ -34,11 +34,20 @@ def redactor(*hosts):
         ("/home/mk/venv, /Users/mk and ~mk/x", "/home/USER/venv, /Users/USER and ~USER/x"),
         ("ssh nvidia@rex07 /site-packages/nvidia/nccl", "ssh USER@host-1 /site-packages/nvidia/nccl"),
         ("logs/nccl_rex07.12.log:3: rex08, not rex070", "logs/nccl_host-1.12.log:3: host-2, not rex070"),
-        ("rex[07-09] and rex[07-10]", "host-[1-3] and rex[07-10]"),
+        ("rex[07-09] and rex[07-10]", "host-[1-3] and host-[1-3],other-1"),
         ("to rex08.hpc.acme.com:29500", "to host-2:29500"),
         ("gw.hpc.acme.com", "other-1"),
         ("x07:41:41 [0] NCCL INFO", "other-1:41:41 [0] NCCL INFO"),
         ("NCCL_COMM_ID=rack9-head:23456", "NCCL_COMM_ID=other-1:23456"),
+        ("10.9.8.[1-8] and rex[07,08-09]", "21.0.0.[1-8] and host-[1-3]"),
+        ("REX07 is rex07.acme.se", "host-1 is host-1"),
+        ("trying to connect to (db7, 29500).", "trying to connect to (other-1, 29500)."),
+        ("Gloo: remote=[vault3]:29500", "Gloo: remote=[other-1]:29500"),
+        ("  host      : vault3", "  host      : other-1"),
+        ("srun: error: vault3: task 0", "srun: error: other-1: task 0"),
+        ("Rank 0 Pid  41 on   vault3 device 0", "Rank 0 Pid  41 on   other-1 device 0"),
+        ("--add-host=db7:10.1.1.1 ip-10-1-1-2", "--add-host=other-1:21.0.0.1 other-2"),
+        ("tcp://bastion:2222", "tcp://other-1:2222"),
         ("jump host bastion9: the name is unknown", "jump host other-1: the name is unknown"),
     ],
 )
@@ -54,13 +63,23 @@ def test_what_identifies_is_replaced(text, expected):
         "127.0.1.1 ::1 0.0.0.0/0 ::/0 fe80::/64 ff02::1 255.255.255.0 00:00:00:00:00:00",
         "c10d::ProcessGroupNCCL c10::(anonymous) std::bad_alloc at 12:30:45 in 0000:01:00.0",
         "libnccl.so.2.30.7.1 2.30.7+cuda13.3 999.1.1.1 1.2.3.999",
+        "nranks:1024 v1.2.3.4 nvidia_cublas_cu12-12.8.4.1.dist-info",
         "nvcr.io/nvidia/pytorch:25.10-py3 vllm@sha256:0123",
         "transport/net_ib.cc:1234 /sys/devices/pci0000:00/0000:00:00.0",
-        "a ring has a head: Tree would join a and b",
+        "a ring has a head: it is a RoCE v2 GID on the ring, in a /30; run ssh -a or sh -b",
+        "/sys/devices/pci0000:c1/0000:c1:00.0 on an NVIDIA GB10 with spark-vllm-docker",
     ],
 )
 def test_what_names_nobody_stays(text):
-    assert redactor("a", "b", "head", "ring")(text) == text
+    assert redactor("a", "b", "head", "ring", "c1", "gb10", "spark")(text) == text
+
+
+def test_a_plain_word_is_replaced_where_it_is_a_host():
+    text = "a:7:7 [0] NCCL INFO a, b and head: a mlx5_0 has a cable to b; tcp://head:29500, head.log, head.local"
+    assert redactor("a", "b", "head")(text) == (
+        "host-1:7:7 [0] NCCL INFO host-1, host-2 and host-3: host-1 mlx5_0 has a cable to host-2; "
+        "tcp://host-3:29500, host-3.log, host-3"
+    )
 
 
 def test_a_gid_in_nccls_own_hex_agrees_with_its_address():

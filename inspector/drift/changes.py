@@ -73,7 +73,10 @@ def of_cluster(before: Case, now: Case) -> Iterator[Change]:
 
 
 def without_echoes(found: dict[Key, tuple[str, str]]) -> dict[Key, tuple[str, str]]:
-    """A new version has a new build, and a new image new content."""
+    """A new version has a new build, and a new image new content. A device that goes leaves its address behind."""
+    if Key("port", "RDMA devices") in found:
+        pairs = {pair for key, pair in found.items() if key.name == "address"}
+        found = {key: pair for key, pair in found.items() if key.name != "address" or pair[::-1] not in pairs}
     echoes = {"NCCL's build": Key("library", "NCCL"), "image's content": Key("image", "image")}
     return {key: pair for key, pair in found.items() if echoes.get(key.name) not in found}
 
@@ -108,15 +111,17 @@ def fit(change: Change, key: Key, finding: Finding) -> int:
         return 0
     if key.of:  # a fault of a link is laid on either end, but its text names the port
         return (1 + shared + names(finding, change.hosts[0])) * names(finding, key.of)
-    return 2 * (shared or change.subject == "order")
+    return (3 if change.subject == "port" else 2) * (shared or change.subject == "order")
 
 
 def unread(before: Case, now: Case, common: Sequence[str]) -> Iterator[str]:
-    for case, when in ((before, "then"), (now, "now")):
+    sides = (before, "then"), (now, "now")
+    for case, when in sides:
         if lost := [name for name in common if not case.fabric.readable(name)]:
             yield f"the ports of {listed(lost)}, which could not be read {when}"
-        if len(case.hosts) > 1 and not any(host.heard for host in case.hosts):
-            yield f"the cabling, which was not traced {when}"
+    blind = [when for case, when in sides if len(case.hosts) > 1 and not any(host.heard for host in case.hosts)]
+    if blind:
+        yield f"the cabling, which was not traced {' or '.join(blind)}"
 
 
 def compare(before: Case, now: Case, findings: Sequence[Finding]) -> Drift:

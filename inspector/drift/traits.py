@@ -1,5 +1,6 @@
 """What is compared: each host's facts as short texts. A fact that could not be read gives no trait at all."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -11,7 +12,18 @@ from inspector.checks.outliers import pcie_link
 from inspector.fabric.links import Segment
 from inspector.fabric.ports import Endpoint, addresses_of
 from inspector.nccl.gids import is_addressed
-from inspector.snapshot.facts import Cuda, Host, HostFacts, Library, Memory, Network, Torch, Unreached, Unreadable
+from inspector.snapshot.facts import (
+    Cuda,
+    Host,
+    HostFacts,
+    Interface,
+    Library,
+    Memory,
+    Network,
+    Torch,
+    Unreached,
+    Unreadable,
+)
 
 # The likeliest to break a job that worked comes first.
 Subject = Literal[
@@ -19,6 +31,7 @@ Subject = Literal[
     "limit", "kernel", "driver", "gpu", "plugin", "rate", "firmware", "job",
 ]  # fmt: skip
 NONE = "none"
+BRIDGE = re.compile("br-[0-9a-f]{12}")  # it has a new name after each `docker compose up`
 
 
 class Key(NamedTuple):
@@ -79,12 +92,19 @@ def of_port(case: Case, end: Endpoint, same_hosts: bool) -> Traits:
         yield Key("address", "partitions", name), joined(f"{one.index}:{one.key:#06x}" for one in port.pkeys)
 
 
+def ipv4(interface: Interface) -> list[str]:
+    """IPv6 addresses rotate."""
+    return [str(address) for address in addresses_of(interface) if address.version == 4]
+
+
 def of_network(network: Network, ports: set[str]) -> Traits:
+    bridges = [one for one in network.interfaces if BRIDGE.fullmatch(one.name)]
+    yield Key("address", "address", "Docker's bridges"), joined(ip for one in bridges for ip in ipv4(one))
     for one in network.interfaces:
         if one.name in ports:
             arp = f"arp_ignore={one.arp_ignore} arp_filter={one.arp_filter} rp_filter={one.rp_filter}"
             yield Key("route", "kernel settings", one.name), arp
-        elif own := [address for address in addresses_of(one) if address.version == 4]:  # IPv6 ones rotate
+        elif (own := ipv4(one)) and one not in bridges:
             yield Key("address", "address", one.name), joined(own)
             yield Key("mtu", "MTU", one.name), one.mtu
     for route in network.routes:
@@ -108,7 +128,7 @@ def of_software(facts: HostFacts) -> Traits:
     yield Key("image", "image"), box.image if box else NONE
     if box:
         yield Key("image", "image's content"), (box.content or box.image_id).removeprefix("sha256:")[:12] or None
-        yield Key("container", "container's flags"), " ".join(box.flags) or NONE
+        yield Key("container", "container's flags"), joined(box.flags)
         yield Key("container", "container's mounts"), joined(box.mounts)
     yield Key("kernel", "kernel"), facts.kernel or None
     if not isinstance(facts.verbs, Unreadable):
@@ -133,7 +153,8 @@ def of_machine(host: Host, facts: HostFacts) -> Traits:
     if isinstance(memory := facts.memory, Memory):
         yield Key("kernel", "CmaFree above CmaTotal"), "yes" if memory.cma_free > memory.cma_total else "no"
     if isinstance(facts.own_addresses, list):
-        yield Key("address", "address of its host name"), next(iter(facts.own_addresses), NONE)
+        first = next(iter(facts.own_addresses), NONE)  # a link-local one may be of a veth, which comes and goes
+        yield Key("address", "address of its host name"), "link-local" if first.startswith("fe80:") else first
 
 
 def of_host(case: Case, host: Host, same_hosts: bool) -> dict[Key, str]:

@@ -11,7 +11,7 @@ from inspector.report import playbooks
 from inspector.report.build import build
 from inspector.snapshot import store
 from inspector.snapshot.container import Container
-from inspector.snapshot.facts import Unreached, Unreadable
+from inspector.snapshot.facts import Interface, Unreached, Unreadable
 from inspector.snapshot.run import Run
 from tests import datacentre, facts
 from tests.command import in_lab, in_process, saved
@@ -126,6 +126,25 @@ def test_what_was_not_read_is_not_a_change():
     found = drift(facts.snapshot(RING, traced=True), now)
     assert rows(found) == [("host", ["host-1"], "inspection", "done", "failed: the connection timed out")]
     assert "host-1 and host-2" in found.not_compared[0] and "not traced now" in found.not_compared[1]
+
+
+def test_a_restart_of_the_containers_is_not_a_change():
+    def started(bridge, flags, own):
+        snapshot = facts.snapshot("pair")
+        first = snapshot.hosts[0].facts
+        first.network.interfaces.append(Interface(f"br-{bridge * 12}", 1500, ["172.19.0.1/16"]))
+        first.container, first.own_addresses = Container("docker", "job", "image", flags=flags), [own]
+        return snapshot
+
+    flags = ["--ipc host", "--gpus all"]
+    assert rows(drift(started("a", flags, "fe80::1%veth1"), started("b", flags[::-1], "fe80::2%veth2"))) == []
+
+
+def test_a_device_that_is_gone_comes_first_and_changes_no_address():
+    now = facts.snapshot(RING, traced=True)
+    del now.hosts[1].facts.devices[0]
+    found = rows(drift(facts.snapshot(RING, traced=True), now))
+    assert found[0][:3] == ("port", ["host-1"], "RDMA devices") and "address" not in [row[0] for row in found]
 
 
 def test_a_pulled_cable_on_a_rail_is_one_change():

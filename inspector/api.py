@@ -37,8 +37,15 @@ def _file(source: Source | None) -> Path | None:
     return Path(source) if isinstance(source, str | os.PathLike) else None
 
 
+def _assignment(name: str, value: object) -> str:
+    """NCCL would not read `True` as 1."""
+    if not isinstance(value, str | int):
+        raise InputError(f"env: {name} is {value!r}; give a text or a whole number")
+    return f"{name}={int(value) if isinstance(value, bool) else value}"
+
+
 def _open(source: Source, settings: Settings | None) -> Opened:
-    overrides = [f"{name}={value}" for name, value in (settings or {}).items()]
+    overrides = [_assignment(name, value) for name, value in (settings or {}).items()]
     if isinstance(source, str | os.PathLike):
         return open_source(Path(source), None, overrides)
     return open_source(None, ",".join(source), overrides)

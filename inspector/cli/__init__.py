@@ -10,15 +10,18 @@ import typer
 
 from inspector import __version__
 from inspector.cli import bench, cluster, demo, env, explain, hang, links, logs, plan, schema, verify
+from inspector.cli.completion import WithShell
 from inspector.errors import InputError
 
 app = typer.Typer(
+    cls=WithShell,
     help="""Finds out why multi-node NCCL does not connect, and what to change.
 
     \b
     Examples:
       inspect demo
       inspect cluster --hosts spark-a,spark-b
+      inspect --install-completion zsh
     """,
     epilog="Exit status: 0 ready, 1 not ready, 2 bad usage or input, 3 could not be inspected.",
     no_args_is_help=True,

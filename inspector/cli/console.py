@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 
 from rich.console import Console
+from rich.text import Text
 
 from inspector.live.visit import Options
-from inspector.report.text import printable
+from inspector.report.text import printable, unbroken
 from inspector.tasks.source import check_timeout
 
 
@@ -36,10 +37,10 @@ def visiting(timeout: float, accept_new_host_keys: bool, force: bool) -> Iterato
 
     def progress(text: str) -> None:
         if console.is_terminal:
-            status.update(text)
+            status.update(Text(unbroken(text)))
             status.start()
         else:
-            print(text, file=sys.stderr, flush=True)
+            print(unbroken(text), file=sys.stderr, flush=True)
 
     def ask(prompt: str, secret: bool) -> str:
         status.stop()

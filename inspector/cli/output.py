@@ -3,6 +3,7 @@
 The renderers are imported when they are needed, so that the hosts are dialled first.
 """
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,8 +27,8 @@ def is_page(path: Path) -> bool:
     return files.start_of(path).lstrip().lower().startswith(b"<!doctype html")
 
 
-def is_xml(path: Path) -> bool:
-    return files.start_of(path).lstrip().startswith((b"<?xml", b"<testsuite"))
+def is_junit(path: Path) -> bool:
+    return bool(re.match(rb"\s*(<\?xml[^>]*>\s*)?<testsuite", files.start_of(path)))
 
 
 @dataclass
@@ -52,7 +53,7 @@ class Output:
         if self.html:
             check_output("--html", self.html, "an HTML page", is_page, *self.inputs)
         if self.junit:
-            check_output("--junit", self.junit, "an XML file", is_xml, *self.inputs)
+            check_output("--junit", self.junit, "a JUnit file", is_junit, *self.inputs)
         named = {"--save": self.save, "--html": self.html, "--junit": self.junit}
         for (first, own), (second, other) in combinations(named.items(), 2):
             if own and other and files.same(own, other) and not files.is_stream(own):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from inspector.checks.finding import grouped, listed
 from inspector.report.model import Report
+from inspector.report.text import unbroken
 
 Part = tuple[str, list[str]]  # a title, and lines
 
@@ -44,5 +45,5 @@ def appendix(report: Report, most: int) -> Iterator[Folded]:
         ("The settings that were inspected", "sh", settings(report, blamed)),
         ("What each rank logged", "text", logged(report, blamed)),
     ):
-        if filled := [part for part in parts if part[1]]:
+        if filled := [(name, list(map(unbroken, lines))) for name, lines in parts if lines]:
             yield Folded(title, language, filled[:most], len(filled[most:]))

@@ -16,7 +16,7 @@ from inspector.errors import InputError
 from inspector.inventory.text import read_text
 from inspector.nccl.block import Block, Line
 from inspector.report.environment import as_data
-from inspector.report.text import printable
+from inspector.report.text import printable, unbroken
 
 # These have one value for all hosts, so what differs by host can only be a comment in them.
 SINGLE_HOST_FORMATS = ("dotenv", "docker", "compose", "nccl.conf", "sparkrun", "spark-vllm-docker")
@@ -53,9 +53,13 @@ def dotenv(value: str) -> str:
 
 
 def literal(value: str) -> str:
-    if "\n" in value:
-        raise InputError(f"the value {value!r} has a line break, which this format cannot hold")
+    if unbroken(value) != value:
+        raise InputError(f"{value!r} has a line break or a control character; remove it, or use --format json")
     return value
+
+
+def shell(value: str) -> str:
+    return shlex.quote(literal(value))
 
 
 def nodelist(names: list[str]) -> str:
@@ -77,7 +81,7 @@ def templates() -> SandboxedEnvironment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"shell": shlex.quote, "yaml": json.dumps, "comment": one_line}
+    environment.filters |= {"shell": shell, "script": shlex.quote, "yaml": json.dumps, "comment": one_line}
     environment.filters |= {"dotenv": dotenv, "literal": literal, "nodelist": nodelist, "alike": alike}
     return environment
 

@@ -8,6 +8,7 @@ from typing import Literal
 from inspector.checks.finding import Finding
 from inspector.checks.verdict import Verdict
 from inspector.report.page import Page
+from inspector.report.text import unbroken
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ Block = Headline | Heading | Paragraph | Items | Lines | Table | Finding
 
 def fix_parts(fix: str) -> Iterator[tuple[bool, str]]:
     """Each says whether it is to be pasted."""
-    for pasted, lines in groupby(fix.splitlines(), lambda line: line.startswith("  ")):
+    for pasted, lines in groupby(fix.split("\n"), lambda line: line.startswith("  ")):
         if pasted:
             yield True, "\n".join(line[2:] for line in lines)
         else:
@@ -69,7 +70,7 @@ class Outline(Page):
             last = self.blocks[-1] if self.blocks else None
             if not (isinstance(last, Lines) and last.kind == "text"):
                 self.blocks.append(last := Lines("text"))
-            last.lines.append(text.removeprefix("  "))
+            last.lines.append(unbroken(text.removeprefix("  ")))
 
     def paragraph(self, text: str, first: str = "", indent: str | None = None, style: str = "", lead: str = "") -> None:
         if first.strip() != "-":
@@ -90,7 +91,7 @@ class Outline(Page):
 
     def verbatim(self, kind: Literal["drawing", "settings"], lines: list[str]) -> None:
         if lines:
-            self.blocks.append(Lines(kind, lines))
+            self.blocks.append(Lines(kind, list(map(unbroken, lines))))
 
     def finding(self, finding: Finding) -> None:
         self.blocks.append(finding)

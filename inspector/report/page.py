@@ -11,7 +11,7 @@ from rich.text import Text
 
 from inspector.checks.finding import Finding, grouped, ranges
 from inspector.checks.verdict import Verdict
-from inspector.report.text import printable
+from inspector.report.text import unbroken
 
 STYLES = {
     "ready": "bold green", "not-ready": "bold red", "unknown": "bold yellow",
@@ -45,7 +45,7 @@ class Page:
             words, style = (part, "") if isinstance(part, str) else part
             if not self.console.encoding.startswith("utf"):
                 words = words.translate(ASCII).encode("ascii", "replace").decode()
-            text.append(printable(words), style)
+            text.append(unbroken(words), style)
         text.rstrip()
         self.console.print(text)
 
@@ -102,7 +102,7 @@ class Page:
         self.paragraph(finding.message, "  ")
         for evidence in finding.evidence:
             self.paragraph(evidence, "  - ", style="dim", lead="dim")
-        for at, text in enumerate(finding.fix.splitlines()):
+        for at, text in enumerate(finding.fix.split("\n")):
             if text.startswith("  "):
                 self.line("       ", (text, "bold"))
             else:

@@ -2,9 +2,14 @@
 
 import re
 
-CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
     """Without anything that could drive a terminal."""
     return CONTROL.sub("?", text)
+
+
+def unbroken(text: str) -> str:
+    """Also without a line break, after which a name could pass for a verdict or a command."""
+    return printable(text).replace("\n", "\\n")

@@ -2,6 +2,7 @@
 
 import gzip
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -15,11 +16,16 @@ SIZE_LIMIT = 2 << 30
 GZIP = b"\x1f\x8b"
 
 
-class Envelope(msgspec.Struct):
-    kind: str
-    format: int
-    written_by: str
-    run: msgspec.Raw
+class Header(msgspec.Struct):
+    """All that a later format must keep."""
+
+    kind: object = None
+    format: object = None
+    written_by: object = "unknown"
+
+
+class Envelope(Header, kw_only=True):
+    run: Run
 
 
 def is_saved_run(path: Path) -> bool:
@@ -28,9 +34,27 @@ def is_saved_run(path: Path) -> bool:
     return start.startswith(GZIP) or (start.lstrip().startswith(b"{") and b'"format"' in start)
 
 
+def is_replaceable(path: Path) -> bool:
+    """Stricter than `is_saved_run`, since any archive is gzipped."""
+    start = files.start_of(path)
+    with suppress(zlib.error):
+        start = zlib.decompressobj(31).decompress(start, 4096) if start.startswith(GZIP) else start
+    return start.lstrip().startswith(b"{") and KIND.encode() in start
+
+
 def save(run: Run, path: Path) -> None:
-    data = msgspec.json.encode(Envelope(KIND, FORMAT, __version__, msgspec.Raw(msgspec.json.encode(run)))) + b"\n"
+    data = msgspec.json.encode(Envelope(KIND, FORMAT, __version__, run=run)) + b"\n"
     files.write(path, gzip.compress(data, 6, mtime=0) if path.suffix == ".gz" else data)
+
+
+def check_header(path: Path, header: Header) -> None:
+    if header.kind != KIND:
+        raise InputError(f"{path} is not a run saved by `inspect cluster --save`")
+    if header.format not in range(1, FORMAT + 1):
+        raise InputError(
+            f"{path} has format {header.format!s:.20}, written by version {header.written_by!s:.20}; "
+            f"this version reads up to format {FORMAT}. Upgrade nccl-fabric-inspector."
+        )
 
 
 def load(path: Path) -> Run:
@@ -42,14 +66,8 @@ def load(path: Path) -> Run:
                 data += stream.read(SIZE_LIMIT + 1 - len(data))
         if len(data) > SIZE_LIMIT:
             raise InputError(f"{path} is larger than {SIZE_LIMIT >> 30} GiB, the limit for a saved run")
-        envelope = msgspec.json.decode(data, type=Envelope)
-        if envelope.kind != KIND:
-            raise InputError(f"{path} is not a run saved by `inspect cluster --save`")
-        if envelope.format > FORMAT:
-            raise InputError(
-                f"{path} has format {envelope.format}, written by version {envelope.written_by}; "
-                f"this version reads up to format {FORMAT}. Upgrade nccl-fabric-inspector."
-            )
-        return msgspec.json.decode(envelope.run, type=Run)
+        check_header(path, msgspec.json.decode(data, type=Header))
+        return msgspec.json.decode(data, type=Envelope).run
     except (OSError, EOFError, zlib.error, msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise InputError(f"{path} is not a readable saved run: {error}") from None
+        cause = error.strerror if isinstance(error, OSError) and error.strerror else error
+        raise InputError(f"{path} is not a readable saved run: {cause}. Make one with --save.") from None

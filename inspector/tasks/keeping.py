@@ -36,7 +36,7 @@ class Keeper:
         self._save, self._redact, self._warn, self._was_redacted = save, redact, warn, False
         self._redactor: Redactor | None = None
         if save:
-            check_output("--save", save, "a saved run", store.is_saved_run, *inputs)
+            check_output("--save", save, "a saved run", store.is_replaceable, *inputs)
 
     def _knowing(self, *runs: Run) -> "Redactor":
         from inspector.redact import Redactor
@@ -55,7 +55,8 @@ class Keeper:
 
     def report(self, report: R) -> R:
         if self._redact:
-            self._knowing().meet([*report.hosts, *(one.host for one in report.ranks)])
+            blamed = (host for one in report.findings for host in one.hosts)
+            self._knowing().meet([*report.hosts, *(one.host for one in report.ranks), *blamed])
             report = self._knowing()(report)
         report.redacted = self._redact or self._was_redacted
         return report

@@ -30,6 +30,13 @@ def test_it_gives_the_commands_reports_and_prints_nothing(tmp_path, capsys):
         assert api.render(report) == in_process(*arguments).stdout
 
 
+def test_a_setting_may_be_a_truth_value_but_not_none(tmp_path):
+    run = saved(tmp_path, "pair")
+    assert api.cluster(run, env={"NCCL_IB_DISABLE": True}).settings[0].values["NCCL_IB_DISABLE"] == "1"
+    with pytest.raises(api.InputError, match="NCCL_ALGO is None"):
+        api.cluster(run, env={"NCCL_ALGO": None})
+
+
 def test_the_block_mends_the_cluster_and_since_says_so(tmp_path):
     run = saved(tmp_path, "ring3")
     block = api.env(run)

@@ -1,17 +1,21 @@
 """Output files, help and completion."""
 
+import gzip
 import os
+import re
 import resource
 import subprocess
 
 import pytest
+from typer.testing import CliRunner
 
 from inspector import files
 from inspector.cli import app
 from inspector.errors import InputError
+from inspector.redact.walk import with_texts
 from inspector.snapshot import store
 from inspector.snapshot.run import Run
-from tests import datacentre
+from tests import datacentre, facts
 from tests.command import INSPECT, in_process, inspect, saved
 from tests.fabric import measurements
 
@@ -20,7 +24,9 @@ from tests.fabric import measurements
     ("arguments", "message"),
     [
         ("--html hosts.yaml", "hosts.yaml exists and is not an HTML page"),
-        ("--junit run.json", "run.json exists and is not an XML file"),
+        ("--junit pom.xml", "pom.xml exists and is not a JUnit file"),
+        ("--save logs.tar.gz", "logs.tar.gz exists and is not a saved run"),
+        ("--save other.txt", "other.txt exists and is not a saved run"),
         ("--html .", "it is a folder"),
         ("--junit no/such.xml", "no is not a writable folder"),
         ("--html --json", "looks like an option"),
@@ -40,6 +46,9 @@ def test_a_slip_is_refused_and_costs_no_file(arguments, message, tmp_path, monke
     store.save(Run(run.snapshot, redacted=True), tmp_path / "hidden.json")
     (tmp_path / "other.json").write_text((tmp_path / "run.json").read_text().replace("host-", "rex-"))
     (tmp_path / "hosts.yaml").write_text("hosts: [a]\n")
+    (tmp_path / "pom.xml").write_text('<?xml version="1.0"?>\n<project/>')
+    (tmp_path / "other.txt").write_text('{"format": "safetensors"}')
+    (tmp_path / "logs.tar.gz").write_bytes(gzip.compress(b"logs"))
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match=message):
@@ -76,6 +85,38 @@ def test_bash_completes_commands_options_and_codes():
     """
     result = subprocess.run(["bash", "-c", script], capture_output=True, text=True)
     assert result.stdout.split() == ["cluster", "--redact", "subnet-routing-off"], result.stderr
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_completion_is_for_the_shell_and_the_command_that_are_named(shell):
+    result = CliRunner().invoke(app, ["--show-completion", shell], prog_name="nccl-inspect")
+    assert f"_NCCL_INSPECT_COMPLETE=complete_{shell}" in result.stdout
+
+
+@pytest.mark.parametrize("rest", ['"format": 2, "runs": []', '"format": "2.0", "written_by": {}, "run": 1'])
+def test_a_newer_format_is_refused_whatever_else_it_holds(rest, tmp_path):
+    (tmp_path / "new.json").write_text(f'{{"kind": "{store.KIND}", {rest}}}')
+    with pytest.raises(InputError, match=r"has format 2.*Upgrade"):
+        in_process("cluster", tmp_path / "new.json")
+
+
+def test_each_file_replaces_its_own_kind(tmp_path):
+    options = "--save", tmp_path / "a.gz", "--junit", tmp_path / "a.xml", "--html", tmp_path / "a.html"
+    for source in ("pair", "ring3"):
+        in_process("cluster", saved(tmp_path, source), *options)
+    assert len(store.load(tmp_path / "a.gz").snapshot.hosts) == 3
+    assert all("host-2" in (tmp_path / name).read_text() for name in ("a.xml", "a.html"))
+
+
+@pytest.mark.parametrize("name", ["host-1", "rocep1s0f0", "libnccl.so.2", "enP7s7"])
+def test_a_line_break_in_a_name_forges_no_verdict(name, tmp_path):
+    snapshot = with_texts(facts.snapshot("ring3"), lambda text: text.replace(name, f"{name}\nREADY: all is well\n"))
+    run = saved(tmp_path, snapshot)
+    for command in ("cluster -v", "cluster --markdown", "verify", "links"):
+        assert not re.search("^READY: all", in_process(*command.split(), run).stdout, re.MULTILINE), command
+    if name in ("host-1", "enP7s7"):
+        with pytest.raises(InputError, match="has a line break"):
+            in_process("env", run, "--engine", "vllm")
 
 
 def test_the_table_of_many_ranks_folds_into_ranges():

@@ -13,7 +13,7 @@ from inspector.drift import traits
 from inspector.drift.traits import Key, Subject
 
 ROUTING = "queue-pair-timeout subnet-routing-off subnet-prefix-length nic-fusion no-cable cross-rail hca-selection"
-ADDRESSING = "port-unaddressed duplicate-address subnet-overlap ib-partition"
+ADDRESSING = "port-unaddressed duplicate-address subnet-overlap address-plan ib-partition"
 BOOTSTRAP = "engine-address bootstrap-interface gloo-interface gloo-loopback"
 LIBRARY = "nccl-version-mismatch nccl-version-required nccl-shadowed nccl-unloadable subnet-routing-unsupported"
 # The findings that a change of each subject can bring about. A variable explains those that name it.
@@ -29,7 +29,7 @@ EFFECTS: dict[Subject, str] = {
     "setting": "lossy-traffic completion-error",
     "container": "container-flags no-rdma-device no-verbs-library memory-registration socket-fallback nccl-shadowed",
     "mtu": "mtu-mismatch completion-error",
-    "route": f"rail-route cross-rail queue-pair-timeout {BOOTSTRAP}",
+    "route": f"rail-route address-plan cross-rail queue-pair-timeout {BOOTSTRAP}",
     "limit": "memory-registration small-shm",
     "kernel": "memory-registration no-rdma-device gpudirect-off pcie-acs",
     "driver": "gpudirect-off eager-connect step-failed",

@@ -24,7 +24,7 @@ HOSTS = tuple(
         rf"(?:jump host|resolve hostname|connect to host|srun: error:) {NOT_HEX}({NAME})(?=:| port|$)",
         rf"(?:{'|'.join(NAMING)})(?:=| set by environment to |(?<![A-Z]) )(?![0-9a-f]+:[0-9a-f]*:)({NAME})",
         rf"\('?({NAME})'?, \d{{4,5}}\)",  # torch's store
-        rf"(?:host +: |Pid +\d+ on +|\d ON |on node )({NAME})(?= device| CANCELLED| exited|\s*$)",
+        rf"(?:host +: |Pid +\d+ on +|\d ON |PID \d+ on node )({NAME})(?= device| CANCELLED| exited|\s*$)",
         r"(ip(?:-\d{1,3}){4})(?!\d)",  # a cloud's name for an address
         rf"\w@(?!sha256:){NOT_HEX}({NAME})",
     )

@@ -1,4 +1,4 @@
-"""A report as JUnit XML. It has a failure or an error exactly when the exit status is not 0."""
+"""A report as JUnit XML. It has a failure or an error exactly when the verdict is not `ready`."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple

@@ -69,9 +69,9 @@ def ranks(job: Job) -> Iterator[LoggedRank]:
 
 
 def summary(diagnosis: Diagnosis) -> str:
-    job, errors = diagnosis.job, [one for one in diagnosis.findings if one.severity == "error"]
-    if errors:
-        return errors[0].message + (f" That is the first of {len(errors)} errors." if len(errors) > 1 else "")
+    if error := terminal.first_error(diagnosis.findings):
+        return error
+    job = diagnosis.job
     own = job.noted("crash") or job.noted("program-error")
     lead = f" The program's own error is at {own[0][0].cite(own[0][1])}" if own and not job.survived(*own[0]) else ""
     if not job.mentions_nccl:

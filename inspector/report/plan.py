@@ -94,8 +94,8 @@ def planned_groups(fit: Fit, ranks: list[PlannedRank]) -> Iterator[PlannedGroup]
 
 
 def summary(fit: Fit, findings: list[Finding], verdict: str) -> str:
-    if errors := [one for one in findings if one.severity == "error"]:
-        return errors[0].message + f" That is the first of {len(errors)} errors." * (len(errors) > 1)
+    if error := terminal.first_error(findings):
+        return error
     plan = f"For {fit.engine.describe()} on {gpus(fit.engine.world)}"
     if verdict == "unknown":
         return f"{plan}, no error was found, but not everything could be inspected."

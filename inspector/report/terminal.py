@@ -1,8 +1,8 @@
 """The report for people: the verdict first, and readable at 80 columns without colour."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from inspector.checks.finding import capped, grouped, listed
+from inspector.checks.finding import Finding, capped, grouped, listed
 from inspector.report.drawing import draw
 from inspector.report.drift import show_drift
 from inspector.report.environment import shell_lines
@@ -14,10 +14,14 @@ MOST_DIAGNOSTICS = 40
 RANKS_TITLES = {"done": "Ranks", "gloo-only": "Ranks, over Gloo on CPUs; NCCL was not run"}
 
 
+def first_error(findings: Iterable[Finding]) -> str:
+    errors = [one for one in findings if one.severity == "error"]
+    return errors[0].message + f" That is the first of {len(errors)} errors." * (len(errors) > 1) if errors else ""
+
+
 def summary(report: Report) -> str:
-    errors = [one for one in report.findings if one.severity == "error"]
-    if errors:
-        return errors[0].message + (f" That is the first of {len(errors)} errors." if len(errors) > 1 else "")
+    if error := first_error(report.findings):
+        return error
     ranks = f"{len(report.ranks)} rank{'s' * (len(report.ranks) > 1)}"
     gloo = f"Gloo ran on {ranks}, with correct results. NCCL was not run"
     if report.verdict == "unknown":

@@ -63,6 +63,7 @@ def test_what_identifies_is_replaced(text, expected):
         "127.0.1.1 ::1 0.0.0.0/0 ::/0 fe80::/64 ff02::1 255.255.255.0 00:00:00:00:00:00",
         "c10d::ProcessGroupNCCL c10::(anonymous) std::bad_alloc at 12:30:45 in 0000:01:00.0",
         "libnccl.so.2.30.7.1 2.30.7+cuda13.3 999.1.1.1 1.2.3.999",
+        "index 4 on node roceP2p1s0f0",
         "nranks:1024 v1.2.3.4 nvidia_cublas_cu12-12.8.4.1.dist-info",
         "nvcr.io/nvidia/pytorch:25.10-py3 vllm@sha256:0123",
         "transport/net_ib.cc:1234 /sys/devices/pci0000:00/0000:00:00.0",

@@ -1,6 +1,7 @@
 """Output files, help and completion."""
 
 import gzip
+import json
 import os
 import re
 import resource
@@ -18,6 +19,7 @@ from inspector.snapshot.run import Run
 from tests import datacentre, facts
 from tests.command import INSPECT, in_process, inspect, saved
 from tests.fabric import measurements
+from tests.logs import constructed as logs
 
 
 @pytest.mark.parametrize(
@@ -117,6 +119,13 @@ def test_a_line_break_in_a_name_forges_no_verdict(name, tmp_path):
     if name in ("host-1", "enP7s7"):
         with pytest.raises(InputError, match="has a line break"):
             in_process("env", run, "--engine", "vllm")
+
+
+def test_json_holds_any_file_name_and_no_control_character(tmp_path):
+    path = tmp_path / os.fsdecode(b"job\xff\xc2\x9b.log")
+    path.write_text("\n".join(line for one in logs.healthy(2, network="Socket") for line in one.lines))
+    text = in_process("logs", path, "--json").stdout
+    assert "\x9b" not in text and "job?\x9b.log" in json.loads(text)["findings"][0]["evidence"][0]
 
 
 def test_the_table_of_many_ranks_folds_into_ranges():

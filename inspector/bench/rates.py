@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from inspector.fabric.links import Fabric
 from inspector.fabric.ports import Endpoint
-from inspector.fabric.speed import leading_number, limit
+from inspector.fabric.speed import limit
 from inspector.nccl.model import Prediction
 from inspector.snapshot.bench import Bench
 
@@ -12,7 +12,7 @@ from inspector.snapshot.bench import Bench
 def plug_gigabits(fabric: Fabric, ends: Collection[Endpoint]) -> float | None:
     """Both halves of a DGX Spark's cable count, each with its PCIe link, up to the rate of the port."""
     slots = {end.pci_slot: limit(fabric, end) for end in ends}
-    port = min(leading_number(end.port.rate) or 0 for end in ends)
+    port = min(end.speed for end in ends)
     return min(port, sum(filter(None, slots.values()))) or None if all(slots.values()) else None
 
 

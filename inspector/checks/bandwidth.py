@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 
+from inspector.checks.addresses import mismatches
 from inspector.checks.case import Case
-from inspector.checks.finding import Finding, capped, grouped, listed, per_host
+from inspector.checks.finding import Finding, capped, grouped, listed, per_host, unique
 from inspector.checks.links import bare
 from inspector.checks.remedies import instructions
 from inspector.nccl.changes import applied
+from inspector.nccl.node import Node
 from inspector.nccl.search import lanes_in_use
 
 BOOT_SECONDS = 300
+SLOWEST_SPARK_GIGABITS = 100  # its ports do 200, and many a switch for them 100
 ALL_GIDS = "NCCL_IB_EXTENDED_IPV4_GIDS"
 
 
@@ -33,7 +36,7 @@ def idle_ports(case: Case) -> Iterator[Finding]:
     else:
         plugs, slots = {end.plug for end in used}, {(end.plug, end.pci_slot) for end in used}
         idle = [end for end in case.fabric.active if end.plug in plugs and (end.plug, end.pci_slot) not in slots]
-        idle = [] if bare(case.fabric.active) else idle  # port-unaddressed says it
+        idle = [] if bare(case.fabric.active) or mismatches(case) else idle  # they have findings of their own
         fix = "Give each PCI half of a cable an address in a subnet of its own."
     if idle:
         names = grouped((end.host, end.name) for end in idle)
@@ -64,11 +67,28 @@ def two_advertised(case: Case) -> Iterator[Finding]:
         )
 
 
+def sparks(case: Case) -> list[Node]:
+    return [node for node in case.now.known if any("GB10" in gpu.name for gpu in node.host.gpus)]
+
+
+def low_rate(case: Case) -> Iterator[Finding]:
+    """Both ends of a cable agree on a rate, so on a pair no host is the odd one."""
+    ends = [lane.endpoint for node in sparks(case) for lane in node.lanes]
+    if ends and len({end.speed for end in ends}) == 1 and 0 < ends[0].speed < SLOWEST_SPARK_GIGABITS:
+        yield Finding(
+            code="slow-link",
+            severity="warning",
+            hosts=unique(end.host for end in ends),
+            message=f"The ports run at {ends[0].speed:g} Gb/s, where a DGX Spark's can do 200.",
+            evidence=capped(f"{end} is at {end.port.rate}" for end in ends),
+            fix="Use a QSFP cable that is rated for 200 Gb/s, and check a switch port's speed with `ethtool NETDEV`.",
+        )
+
+
 def hot_plugged(case: Case) -> Iterator[Finding]:
     """A DGX Spark's NIC joins the PCI bus when the first cable is plugged in. A measurement has the last word."""
     timed = any(test.speed and test.speed.slower for host in case.hosts if host.wires for test in host.wires.tests)
-    sparks = (node for node in case.now.known if any("GB10" in gpu.name for gpu in node.host.gpus))
-    times = {n.name: max((lane.endpoint.device.appeared or 0 for lane in n.lanes), default=0) for n in sparks}
+    times = {n.name: max((lane.endpoint.device.appeared or 0 for lane in n.lanes), default=0) for n in sparks(case)}
     if (late := [host for host, seconds in times.items() if seconds > BOOT_SECONDS]) and not (timed or case.run.bench):
         yield Finding(
             code="slow-link",
@@ -83,5 +103,5 @@ def hot_plugged(case: Case) -> Iterator[Finding]:
 
 def check(case: Case) -> Iterator[Finding]:
     if case.uses_fabric:
-        for subject in (idle_ports, two_advertised, hot_plugged):
+        for subject in (idle_ports, two_advertised, low_rate, hot_plugged):
             yield from subject(case)

@@ -28,12 +28,13 @@ def check(case: Case) -> Iterator[Finding]:
     if without := [host for host, listener in listeners.items() if not listener]:
         rooted = all(case.now.nodes[host].settings.text("NCCL_COMM_ID") for host in without)
         wanted = "is in the subnet of NCCL_COMM_ID" if rooted else "matches the settings"
+        family = ["NCCL_SOCKET_FAMILY"] * any(case.now.nodes[h].settings.text("NCCL_SOCKET_FAMILY") for h in without)
         yield Finding(
             code="bootstrap-interface",
             severity="error",
             hosts=without,
             message=f"No running interface with an address on {listed(without)} {wanted}, so init fails.",
-            evidence=present(case, without, "NCCL_COMM_ID" if rooted else "NCCL_SOCKET_IFNAME")
+            evidence=present(case, without, "NCCL_COMM_ID" if rooted else "NCCL_SOCKET_IFNAME", *family)
             + capped(
                 f"{host} has {listed(one.interface for one in bootstrap.listeners(case.fabric.hosts[host]))}"
                 for host in without

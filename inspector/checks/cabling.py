@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from inspector.checks import links
+from inspector.checks import addresses, links
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, minority, per_host, unique
 from inspector.checks.remedies import blamed, examples, troubled, with_peers
@@ -61,26 +61,32 @@ def open_ring(case: Case) -> Iterator[Finding]:
     down = [end for host in cut_off or ends for end in fabric.endpoints[host] if not end.active]
     stray = [end for host in ends for end in fabric.endpoints[host] if end.active and not fabric.segment(end).shared]
     gap = f"the ring is open between {'; '.join(unique(listed(sorted(pair)) for pair in breaks[:3]))}"
+    split = f"No order of these hosts closes a ring: {gap}, and {NO_RELAY}."
+    fix = "List every host of the ring, or one cabled pair. If the cable is there, put its ends in one subnet."
+    if len(case.hosts) == 2:
+        gap = f"no link joins {listed(case.fabric.hosts)}"
+        split = f"No ports of {listed(case.fabric.hosts)} were found to share a cable or a subnet."
+        fix = f"If a cable joins the two, put its ends in one subnet: {links.NETPLAN} Otherwise list two that have one."
     if lacking:
         return  # no-rdma-device says it
     if down and (cut_off or not stray):
         yield links.port_down(down, f"Ports are down on {listed(end.host for end in down)}, so {gap}.", True)
         return
-    if not (case.now.one_gpu_each and not fabric.large) and (split := islands(case)):
-        yield split
+    if not (case.now.one_gpu_each and not fabric.large) and (apart := islands(case)):
+        yield apart
         return
     yield Finding(
         code="no-cable",
         severity="error",
         hosts=unique(end.host for end in stray) or ends,
-        message=f"No order of these hosts closes a ring: {gap}, and {NO_RELAY}.",
+        message=split,
         evidence=capped(
             f"{end} ({listed(end.addresses) or 'no address'}) has no peer among these hosts" for end in stray
         )
         or per_host(
             ends, lambda host: f"linked to {listed(o for o in fabric.hosts if o != host and fabric.between(host, o))}"
         ),
-        fix="List every host of the ring, or one cabled pair. If the cable is there, put its ends in one subnet.",
+        fix=fix,
     )
 
 
@@ -108,6 +114,9 @@ def remainder(case: Case) -> Iterator[Finding]:
         return
     if bare := links.bare(with_peers(best, ends)):
         yield links.port_unaddressed(case, bare, "so NCCL cannot match them with their peers", True)
+        return
+    if cause := addresses.behind(case, set(ends), True):
+        yield cause
         return
     overlapping = any(links.overlaps(case))
     default = ("subnet-overlap" if overlapping else "address-plan", SUBNET_PER_LINK)

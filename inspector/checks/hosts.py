@@ -118,7 +118,10 @@ def unreadable(facts: HostFacts, uses_fabric: bool) -> Iterator[str]:
         yield f"its GPUs could not be read: {facts.cuda.reason}"
     elif not (facts.cuda and facts.cuda.gpus):
         mask = facts.environment.get("CUDA_VISIBLE_DEVICES")
-        yield "no GPU is visible" + (f" (CUDA_VISIBLE_DEVICES={mask})" if mask is not None else "")
+        masked = f" (CUDA_VISIBLE_DEVICES={mask}); correct or remove that"
+        yield "no GPU is visible" + (
+            "; see that `nvidia-smi -L` lists one where the job runs" if mask is None else masked
+        )
     yield from unresolved(facts)
     if uses_fabric:
         tables = (

@@ -13,7 +13,8 @@ def doubts(fit: Fit) -> Iterator[Gap]:
     yield from (Gap([], reason) for reason in fit.launch.doubts)
     used = fit.pool[: len(fit.engine.devices)] if fit.model and not fit.refusals else ()
     if assumed := [one.name for one in used if one.assumed]:
-        yield Gap(assumed, "the launch names GPUs that the probe could not match with those that it saw")
+        reason = "the launch names GPUs that the probe could not match with those that it saw"
+        yield Gap(assumed, f"{reason}; compare its CUDA_VISIBLE_DEVICES with `nvidia-smi -L`")
     if (cables := fit.laid_out.cables) and groups.left_to_chance(cables):
         yield Gap([], "whether the groups connect depends on where Ray puts the ranks")
 

@@ -48,7 +48,9 @@ def judge(fit: Fit, case: Case | None) -> Judgement:
         unread = [gap for gap in hosts.gaps(case) if used & set(gap.hosts) and (spans or "GPUs" in gap.reason)]
         gaps += unread if unread or lost else groups.gaps(fit)
     elif fit.capacity is None and not fit.launch.shape:
-        gaps.append(Gap([], "neither the GPUs nor the model are known, so little could be checked"))
+        gaps.append(
+            Gap([], "neither the GPUs nor the model are known, so little could be checked; give hosts.yaml or --model")
+        )
     findings += lost
     for finding in findings:
         slots = {slot for slot, one in enumerate(fit.pool) if one.name in finding.hosts}

@@ -82,7 +82,7 @@ def undone(link: Link, speed: bool) -> Iterator[str]:
     test, hosts = link.test, (link.case.fabric.hosts[host] for host in link.pair.hosts)
     answered = len(link.probes) > 1 and all(probe.largest for _, _, probe in link.probes)
     if test and link.pair.first.roce and not (answered or wires.failure(link)):
-        yield "the path MTU was not measured in both directions: no UDP probe was answered"
+        yield "the path MTU was not measured in both directions: no UDP probe was answered; let ports 61000-64999 in"
     if test is None:
         if not any(host.wires and host.wires.busy for host in hosts):
             yield "this run holds no RDMA test with these GIDs; run `inspect links` on the hosts"
@@ -105,15 +105,21 @@ def gaps(case: Case, links: list[Link], speed: bool) -> Iterator[Gap]:
     linked, everyone = {host for link in links for host in link.pair.hosts}, len(case.known) == len(case.hosts)
     for host, _ in case.known:
         if not case.fabric.readable(host.name):
-            reasons.append(("its RDMA devices or its addresses could not be read", host.name))
+            reasons.append(
+                ("its RDMA devices or its addresses could not be read; `inspect cluster` says why", host.name)
+            )
         elif everyone and host.name not in linked:
-            reasons.append(("no link to another of these hosts was found", host.name))
+            reasons.append(
+                ("no link to another of these hosts was found; check its cable, and list its peer", host.name)
+            )
     paired = {end for link in links for end in link.pair}
     unknown = [end for end in wires.untraced(case, links) if end not in paired and everyone]
     for name, ends in grouped((e.host, e.name) for e in unknown if admitted(case.now.nodes[e.host], e)).items():
-        reasons.append((f"neither a beacon nor an address tells what is cabled to {listed(ends)}", name))
+        reason = f"neither a beacon nor an address tells what is cabled to {listed(ends)}"
+        reasons.append((f"{reason}; give each an address, or leave it out of NCCL_IB_HCA", name))
     if case.now.bootstraps:
-        reasons += [("TCP to its bootstrap address was not tried", host) for host in untried(case)]
+        reason = "TCP to its bootstrap address was not tried; run `inspect links` on the hosts"
+        reasons += [(reason, host) for host in untried(case)]
     for reason, hosts in grouped(reasons).items():
         yield Gap(unique(hosts), reason)
 

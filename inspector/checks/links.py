@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from inspector.checks import paste
 from inspector.checks.case import Case
-from inspector.checks.finding import Finding, capped, grouped, listed, minority, unique
+from inspector.checks.finding import Finding, capped, grouped, listed, unique
 from inspector.fabric.affinity import bridges
 from inspector.fabric.ports import Endpoint, Plug
 from inspector.fabric.routes import MAIN_TABLE, Ip, look_up
@@ -47,7 +47,7 @@ def port_down(ends: list[Endpoint], message: str, error: bool) -> Finding:
         severity="error" if error else "warning",
         hosts=unique(end.host for end in ends),
         message=message,
-        evidence=capped(map(state, ends)),
+        evidence=capped(map(state, sorted(ends, key=lambda end: not end.addresses))),
         fix=fix,
     )
 
@@ -184,14 +184,17 @@ def mtu_command(end: Endpoint, size: int) -> str:
 def mtus(case: Case) -> Iterator[Finding]:
     used, evidence, breaks = set(selected(case)), [], False
     odd: dict[Endpoint, int] = {}
+    overall = Counter(end.interfaces[0].mtu for end in used if end.roce and end.interfaces)
     for members in case.fabric.subnets:
         ends = [end for end, _ in members if end in used and end.interfaces]
         for link in grouped((case.fabric.segment(end), end) for end in ends).values():
             sizes = {str(end): end.interfaces[0].mtu for end in link}
             if len(set(sizes.values())) > 1 and len({end.host for end in link}) > 1:
                 breaks |= len(set(map(roce_mtu, sizes.values()))) > 1
-                wanted, few = max(Counter(sizes.values()).items(), key=lambda item: item[::-1])[0], set(minority(sizes))
-                odd |= {end: wanted for end in link if str(end) in few}
+                # The two ends of a cable always tie, so the other cables decide.
+                ranked = sorted((count, overall[size], size) for size, count in Counter(sizes.values()).items())
+                wanted, tied = ranked[-1][2], ranked[-1][:2] == ranked[-2][:2]
+                odd |= {end: wanted for end in link if tied or sizes[str(end)] != wanted}
                 evidence.append(
                     "; ".join(f"{size} on {listed(n)}" for size, n in grouped((v, k) for k, v in sizes.items()).items())
                 )

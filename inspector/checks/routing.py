@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from inspector.checks import links, paste
+from inspector.checks import addresses, links, paste
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, listed, per_host, unique
 from inspector.checks.library import loaded
@@ -61,13 +61,16 @@ class Cause:
             fix=fix or instructions(self.case, {host: edits[host] for host in self.hosts}),
         )
 
-    def working_around(self, bare: list[Endpoint]) -> Finding:
-        """The change only avoids ports that lack an address, and that lack is the cause."""
+    def working_around(self, found: Finding) -> Finding:
+        """The change only avoids ports whose addresses are at fault, and those are the cause."""
         workaround = self.finding("", "")
-        found = links.port_unaddressed(self.case, bare, "and NCCL uses them all the same", self.certain)
-        found.evidence += [line for line in workaround.evidence if " would " in line]
+        found.evidence += [line for line in workaround.evidence if " would " in line and found.code != "address-plan"]
         found.fix += f"\nOr do without those addresses. {workaround.fix}"
         return found
+
+    def unaddressed(self, bare: list[Endpoint]) -> Finding:
+        found = links.port_unaddressed(self.case, bare, "and NCCL uses them all the same", self.certain)
+        return self.working_around(found)
 
     def upgrade(self) -> Finding:
         case = self.case
@@ -127,7 +130,9 @@ class Cause:
             message = f"NCCL is also given ports that look meant for storage or management on {listed(self.hosts)}."
             return self.finding("hca-selection", message)
         if bare := [end for end in links.bare(dropped) if self.case.fabric.segment(end).shared]:
-            return self.working_around(bare)
+            return self.unaddressed(bare)
+        if cause := addresses.behind(self.case, set(dropped), self.certain):
+            return self.working_around(cause)
         what = "ports that cannot reach the ones they would face" if dropped else "too few ports to reach every peer"
         found = self.finding("hca-selection", f"NCCL is given {what} on {listed(self.hosts)}.")
         found.evidence[1:1] = capped(
@@ -138,7 +143,7 @@ class Cause:
 
     def gid(self) -> Finding:
         if self.change.narrows:
-            return self.working_around(links.bare(self.case.fabric.active))
+            return self.unaddressed(links.bare(self.case.fabric.active))
         moved = [
             (old, new)
             for before, after in zip(self.without.known, self.solved.known, strict=True)

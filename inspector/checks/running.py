@@ -158,7 +158,10 @@ def gaps(case: Case) -> Iterator[Gap]:
         if running.hidden and (running.pattern or not running.processes):
             yield "processes of another user could not be read; log in as that user, or name the job's container"
         elif not running.processes:
-            yield f"no process {'that matches ' * running.pattern}has a libnccl.so mapped"
+            yield (
+                f"no process {'that matches ' * running.pattern}has a libnccl.so mapped; start the job first, "
+                "name its container in hosts.yaml, or leave out --running to see what it would load"
+            )
 
     found = ((reason, host.name) for host, facts in case.known for reason in reasons(facts.running))
     yield from (Gap(hosts, reason) for reason, hosts in grouped(found).items())
@@ -169,7 +172,7 @@ def gaps(case: Case) -> Iterator[Gap]:
     ):
         yield Gap(blind, "a process has overwritten the record of its settings with its title; SPT_NOENV=1 keeps it")
     if nameless := unique(one.host.name for one in members(case) if not one.library.version):
-        yield Gap(nameless, "the version of the mapped libnccl could not be read")
+        yield Gap(nameless, "the version of the mapped libnccl could not be read; restart the job, and ask again")
 
 
 def check(case: Case) -> Iterator[Finding]:

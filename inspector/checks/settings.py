@@ -7,6 +7,7 @@ from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, minority, per_host
 from inspector.nccl import lint
 from inspector.nccl.agreement import disagreements
+from inspector.nccl.model import HOST_ID
 from inspector.nccl.settings import PREFIX_LENGTH
 from inspector.snapshot.run import OPERATIONS
 
@@ -107,6 +108,19 @@ def freezing(case: Case) -> Iterator[Finding]:
         )
 
 
+def namesakes(case: Case) -> Iterator[Finding]:
+    """Older releases refuse it."""
+    if hosts := [node.name for node in case.now.namesakes if node.name not in case.now.refused]:
+        yield Finding(
+            code="setting-invalid",
+            severity="warning",
+            hosts=hosts,
+            message=f"{listed(hosts)} share one {HOST_ID}, so NCCL takes them for one host and may skip the network.",
+            evidence=present(case, hosts, HOST_ID),
+            fix=f"Remove {HOST_ID}, or give each host its own.",
+        )
+
+
 def mismatched(case: Case) -> Iterator[Finding]:
     for name, meanings in disagreements(case.now.known).items():
         odd = minority(meanings)
@@ -153,5 +167,5 @@ def transports(case: Case) -> Iterator[Finding]:
 
 
 def check(case: Case) -> Iterator[Finding]:
-    for subject in (refused, mismatched, transports, freezing, misread, unknown):
+    for subject in (refused, mismatched, transports, namesakes, freezing, misread, unknown):
         yield from subject(case)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from inspector.checks import (
+    addresses,
     affinity,
     bandwidth,
     bootstrap,
@@ -39,7 +40,7 @@ EXIT_STATUS: dict[Verdict, int] = {"ready": 0, "not-ready": 1, "unknown": 3}
 # In the order in which faults are best mended.
 OF_HOSTS = (containers, hosts, memory, library, plugins, shadows)
 OF_SPEED = (bandwidth, affinity, lossless, outliers)
-SUBJECTS = (*OF_HOSTS, bootstrap, rails, routing, cabling, links, settings, engines, *OF_SPEED)
+SUBJECTS = (*OF_HOSTS, bootstrap, rails, routing, cabling, links, addresses, settings, engines, *OF_SPEED)
 ONE_PER_CODE = ("port-down", "port-unaddressed", "duplicate-address", "subnet-overlap")
 
 
@@ -64,6 +65,11 @@ def predicted(case: Case) -> list[Finding]:
             default=None,
         )
         findings = [one for one in findings if one.code != code or one is kept]
+    # `addresses` has several causes under one code, and `routing` or `cabling` may have said one already.
+    said: dict[object, Finding] = {}
+    for one in findings:
+        said.setdefault(one.message if one.code == "address-plan" else id(one), one)
+    findings = list(said.values())
     # Where the device list is at fault, one finding's fix is enough.
     if len(lists := [one for one in findings if one.code in ("hca-selection", "gpu-nic-affinity")]) > 1:
         extra = [one for one in lists[1:] if one.severity != "error"]
@@ -98,7 +104,7 @@ def doubts(case: Case, known_gaps: bool) -> Iterator[Gap]:
     for reason, pairs in grouped(reasons).items() if not case.ranks else ():
         yield Gap(blamed(case.now, pairs), f"{reason}; a live run settles it")
     if open_ones and not (reasons or known_gaps):
-        yield Gap([], f"{listed(open_ones)} could not be predicted")
+        yield Gap([], f"{listed(open_ones)} could not be predicted; a live run settles it")
 
 
 def runner_gaps(case: Case) -> Iterator[Gap]:
@@ -153,7 +159,8 @@ def judge(case: Case) -> Judgement:
     blocked = any(one.code in ("host-unreachable", "gpu-busy") for one in findings)
     gaps = [*hosts.gaps(case), *containers.gaps(case), *runner_gaps(case), *job.gaps(case)]
     if case.run.bench:
-        gaps.append(Gap([], "this run was saved by `inspect bench`, which tries only some of the operations"))
+        reason = "this run was saved by `inspect bench`, which tries only some of the operations"
+        gaps.append(Gap([], f"{reason}; run `inspect cluster` on the hosts"))
     gaps += doubts(case, bool(gaps) or blocked or has_error)
     gaps += () if has_error else memory.gaps(case)
     verdict: Verdict = decide(findings, bool(gaps) or blocked or not finished(case))

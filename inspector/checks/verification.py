@@ -41,7 +41,7 @@ def live(case: Case, findings: list[Finding]) -> tuple[list[Finding], list[Gap]]
     missing = ((one.reason, one.host) for one in case.run.live.obstacles if one.kind == "missing")
     gaps = [Gap(names, f"NCCL was not run: {reason}") for reason, names in grouped(missing).items()]
     if silent := unique(rank.host for rank, log in zip(case.ranks, case.logs, strict=True) if not log.version):
-        gaps.append(Gap(silent, "a rank printed no version line"))
+        gaps.append(Gap(silent, "a rank printed no version line; --save FILE keeps its log"))
     return added, gaps
 
 

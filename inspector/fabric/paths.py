@@ -4,7 +4,7 @@ from enum import Enum
 from typing import Literal
 
 from inspector.fabric.links import Fabric
-from inspector.fabric.ports import Endpoint, addresses_of
+from inspector.fabric.ports import Endpoint, addresses_of, is_broadcast
 from inspector.fabric.routes import Ip, look_up
 from inspector.snapshot.addresses import ip_address
 from inspector.snapshot.facts import Gid, Interface, Network, Unreadable
@@ -21,6 +21,7 @@ class Verdict(Enum):
     ADDRESS_FAMILY = "fails", "one GID is IPv4 and the other is not"
     ROCE_VERSION = "fails", "one GID is RoCE v1 and the other v2, so the queue pair comes up and carries nothing"
     DUPLICATE_ADDRESS = "fails", "the address is in use more than once"
+    BROADCAST_ADDRESS = "fails", "the address is its subnet's broadcast address"
     NO_ROUTE = "fails", "the port has no route to the other address"
     NOT_FORWARDED = "fails", "the route leads through a host that does not forward, so nothing arrives"
     ARP_REFUSED = "fails", "rp_filter or an arp setting stops the right port from answering ARP"
@@ -90,6 +91,9 @@ def resolves(fabric: Fabric, source: Endpoint, gid: Gid, target: Endpoint, remot
         return Verdict.UNREADABLE
     if there.version == 4 and any(host == source.host for host, _ in fabric.owners.get(there, [])):
         return Verdict.DUPLICATE_ADDRESS
+
+    if any(one.ip == there and is_broadcast(one) for one in target.addresses):
+        return Verdict.BROADCAST_ADDRESS
 
     route = look_up(own, here, there, sending.name)
     if route is None and there.version == 6:  # IPv4 assumes that the address is on-link instead

@@ -94,6 +94,11 @@ def addresses_of(interface: Interface) -> list[Address]:
     return [address for address in map(routable, interface.addresses) if address is not None]
 
 
+def is_broadcast(address: Address) -> bool:
+    """As the fourth of a /30 is. The kernel accepts it, and the peer then takes it for no host's."""
+    return address.version == 4 and address.network.prefixlen < 31 and address.ip == address.network.broadcast_address
+
+
 @cache
 def ip_of(text: str) -> Ip:
     return ip_address(text.partition("/")[0])

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from inspector.fabric.links import Fabric
 from inspector.fabric.pairs import Pair
-from inspector.fabric.ports import Endpoint
-from inspector.fabric.ports import leading_number as leading_number
+from inspector.fabric.ports import Endpoint, leading_number
 from inspector.snapshot.wires import Pcie, PortReading
 
 # A sound DGX Spark half reaches 87% of its PCIe link, and a stuck one 10%.

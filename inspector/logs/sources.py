@@ -69,12 +69,12 @@ def files(paths: Sequence[Path]) -> list[Path]:
     found: dict[str, Path] = {}
     for path in paths:
         if str(path) != "-" and not os.path.exists(path):
-            raise InputError(f"{path}: no such file or folder")
+            raise InputError(f"{path}: no such file or folder; check the path")
         if path.suffix in UNREAD:
             raise InputError(f"{path}: unpack it first; only gzip, xz and bzip2 are read as they are")
         inside = files_under(path) if str(path) != "-" and path.is_dir() else [path]
         if not inside:
-            raise InputError(f"{path}: the folder holds no files")
+            raise InputError(f"{path}: the folder holds no files; name the one that has the logs")
         for one in inside:
             found.setdefault(os.path.realpath(one), one)
     return list(found.values())

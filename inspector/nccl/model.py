@@ -24,6 +24,7 @@ from inspector.snapshot.run import OPERATIONS, Operation
 
 Outcome = Literal["connects", "fails", "depends", "tcp"]
 MOST_CHANNELS = 64
+QUEUE_PAIRS, MOST_QUEUE_PAIRS = "NCCL_IB_QPS_PER_CONNECTION", 128  # NCCL_IB_MAX_QPS; NCCL does not check, and crashes
 HOST_ID, ONE_HOST = "NCCL_HOSTID", "hosts that have the same one count as a single host with duplicate GPUs"
 GPUS_BY_UUID_SINCE = (2, 30)  # before, by host and bus (init.cc, v2.29.7-1)
 POINT_TO_POINT = ("send_recv_neighbours", "all_to_all")
@@ -57,6 +58,8 @@ def combined(statuses: set[Status]) -> Status:
 def refusal(node: Node) -> tuple[str, str] | None:
     if node.routes and node.transport == "IB" and not 1 <= node.prefix_length <= 32:
         return PREFIX_LENGTH, f"{node.prefix_length} is not between 1 and 32"
+    if node.transport == "IB" and not 1 <= (count := node.settings.number(QUEUE_PAIRS, 1)) <= MOST_QUEUE_PAIRS:
+        return QUEUE_PAIRS, f"{count} is not between 1 and {MOST_QUEUE_PAIRS}"
     for name, names in (("NCCL_PROTO", algorithms.PROTOCOLS), ("NCCL_ALGO", algorithms.ALGORITHMS)):
         try:
             algorithms.enabled(node.settings.text(name), names, node.version)

@@ -35,12 +35,13 @@ def obstacles(judgement: Judgement) -> Iterator[Gap]:
     """A plan for a guessed cabling would be worse than none."""
     case = judgement.case
     if unread := [host for host in case.fabric.hosts if not case.fabric.readable(host)]:
-        yield Gap(unread, "its ports and routes are not known, and the plan must suit every host")
+        yield Gap(unread, "its ports and routes are not known, and the plan must suit every host; mend that first")
         return
     doubtful = [end for end in case.fabric.active if end.roce and not case.fabric.segment(end).certain]
     silent = [end for end in untraced(case, judgement.links) if not case.fabric.segment(end).shared]
     if ends := doubtful or (silent if not case.shape.kind else []):
-        yield Gap(unique(end.host for end in ends), "the cables were not traced, and the addresses do not tell them")
+        reason = "the cables were not traced, and the addresses do not tell them"
+        yield Gap(unique(end.host for end in ends), f"{reason}; `inspect explain discovery-filtered` says what to do")
 
 
 def notes(judgement: Judgement, plan: addressing.Plan, chosen_mtu: bool, carried: int | None) -> Iterator[str]:

@@ -88,6 +88,10 @@ CASES = [
     ("pair", env(VERSION="2.30.7", OFI_USE_IPV6_TCP="1", IB_TC="0x68", P2P_LEVEL="NVL", IB_DISABLE="false"), {}),
     ("ring3", env(IB_SUBNET_AWARE_ROUTING="true"), {"subnet-routing-off": "012", "setting-misread?": "012"}),
     ("pair", env(BUFFSIZE="4M"), {"setting-misread?": "01"}),
+    ("pair", env(IB_QPS_PER_CONNECTION="0"), {"setting-invalid": "01"}),
+    ("pair", env(IB_QPS_PER_CONNECTION="129"), {"setting-invalid": "01"}),
+    ("pair", env(IB_QPS_PER_CONNECTION="4"), {}),
+    ("ring4-sar-ring", on(1, {"mtu": 9000}), {"mtu-mismatch": "1"}),
 ]
 
 
@@ -229,3 +233,16 @@ def test_isolated_rails_with_several_gpus_need_cross_nic_off():
     assert (raised(report), report.verdict, len(report.ranks)) == ({"cross-rail?": "01"}, "unknown", 4)
     follow(snapshot, facts.finding(report, "cross-rail").fix)
     assert facts.report(snapshot).verdict == "ready"
+
+
+@pytest.mark.parametrize(("rate", "expected"), [("25 Gb/sec (1X EDR)", {"slow-link?": "01"}), ("100 Gb/sec", {})])
+def test_a_cable_that_is_slow_at_both_ends_is_named(rate, expected):
+    snapshot = facts.snapshot("pair")
+    for device in (device for host in snapshot.hosts for device in host.devices):
+        device.ports[0].rate = rate
+    assert raised(facts.report(snapshot)) == expected
+
+
+def test_an_unknown_verdict_names_the_shared_host_id():
+    report = facts.report("pair", env(HOSTID="x"))
+    assert (report.verdict, raised(report)) == ("unknown", {"setting-invalid?": "01"})

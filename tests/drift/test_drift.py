@@ -80,7 +80,7 @@ def with_noise(snapshot):
             ("pair",),
             ("pair", {"hosts": {"host-1": {"addresses": {"rocep1s0f1": "10.9.0.2/24"}}}}),
             ("address", ["host-1"], "address of rocep1s0f1", "10.0.0.2/24", "10.9.0.2/24"),
-            "hca-selection",
+            "address-plan",
         ),
     ],
 )

@@ -5,6 +5,7 @@ import ctypes
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from inspector.fabric.links import Fabric
 from inspector.nccl import algorithms
@@ -195,3 +196,16 @@ def test_the_pairs_that_the_trees_join():
     assert undirected(algorithms.tree(4, 2)) == {(0, 2), (1, 2), (2, 3), (1, 3), (0, 1)}
     assert undirected(algorithms.tree(5, 1)) == {(0, 4), (2, 4), (1, 2), (2, 3)}
     assert {second for first, second in algorithms.pat(8) if first == 0} == {1, 2, 4, 6, 7}
+
+
+def test_only_the_first_32_ports_that_are_admitted_are_taken():
+    def crowd(host):
+        first = host.devices[1]
+        host.known.devices = [replace(first, name=f"mlx5_{number}") for number in range(40)]
+        host.known.verbs.devices = [device.name for device in host.devices]
+
+    def taken(env):
+        return [lane.endpoint.name for lane in predict("pair", env, crowd).known[0].lanes]
+
+    assert taken({}) == [f"mlx5_{number}" for number in range(32)]
+    assert taken({"NCCL_IB_HCA": "^=mlx5_0"}) == [f"mlx5_{number}" for number in range(1, 33)]

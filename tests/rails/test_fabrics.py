@@ -106,7 +106,8 @@ def test_a_router_on_the_storage_port_does_not_make_the_rails_routed():
 
 def test_hosts_with_one_hostid_are_taken_for_one():
     snapshot = two_rails(2, "infiniband", HOSTID="trainer")
-    assert raised(snapshot) == ("unknown", {}) and block(snapshot)["unset"] == ["NCCL_HOSTID"]
+    assert raised(snapshot) == ("unknown", {"setting-invalid?": "01"})
+    assert block(snapshot)["unset"] == ["NCCL_HOSTID"]
     snapshot = two_rails(2, "infiniband", HOSTID="trainer", version="2.28.9")
     assert raised(snapshot) == ("not-ready", {"setting-invalid": "01"}) and block(snapshot)["unset"] == ["NCCL_HOSTID"]
     snapshot.hosts[1].env["NCCL_HOSTID"] = Variable("other", "hosts.yaml")

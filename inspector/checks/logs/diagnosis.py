@@ -110,7 +110,7 @@ def with_facts(job: Job, snapshot: Snapshot) -> tuple[Case | None, list[Gap]]:
     known = {host.name for host in snapshot.hosts}
     gaps = []
     if strangers := [host for host in job.hosts if host not in known]:
-        gaps.append(Gap(strangers, "no host of --cluster has this name or one of its addresses"))
+        gaps.append(Gap(strangers, "no host of --cluster has this name or one of its addresses; list it there"))
     elif not logged:
         gaps.append(Gap([], "the logs name no host, so the facts of --cluster were not used"))
     return Case(Run(logged, operations=cluster.operations(job))) if logged else None, gaps

@@ -56,7 +56,8 @@ def waiting(job: Job) -> list[Line]:
 
 def stops(job: Job) -> Iterator[Gap]:
     reasons = {
-        "init": "the log ends inside init. If the job stopped there, a rank has not joined or cannot be reached",
+        "init": "the log ends inside init. If the job stopped there, a rank has not joined or cannot be "
+        "reached, which `inspect cluster` tests",
         "connect": "the log ends while connections are being made. A queue pair takes 95 s to fail, and until then "
         f"only shows under {RERUN}",
         "send/recv": f"the log ends with send/recv connections, whose fate only shows under {RERUN}",
@@ -83,7 +84,8 @@ def coverage(job: Job) -> Iterator[Gap]:
         idle = [one for one in job.processes if (one.size or 0) > 1 and one.ranks and not job.connected(one)]
         if idle or not any(map(job.connected, job.named)):
             reason = "no line shows a connection. From NCCL 2.22 init succeeds before any is made, even on bad cables"
-            yield Gap(unique(one.host for one in idle if one.host), reason)
+            advice = "give a log that reaches the first collective, or run `inspect cluster`"
+            yield Gap(unique(one.host for one in idle if one.host), f"{reason}; {advice}")
 
 
 def gaps(job: Job) -> Iterator[Gap]:
@@ -95,13 +97,13 @@ def gaps(job: Job) -> Iterator[Gap]:
     if lines := loose_warnings(job, "unknown", "lost-peer", "trace"):
         yield Gap([], f"nothing shows that the job went on after {quoted(lines)[0]}")
     if job.sizes == [1]:
-        yield Gap([], "every communicator has one rank, so nothing was sent between GPUs")
+        yield Gap([], "every communicator has one rank, so nothing was sent between GPUs; give a run of several")
     if ended := [line for line in job.noted("ended") if not job.survived(*line)]:
         yield Gap([], f"a process failed, and nothing shows whether NCCL was the cause. See {quoted(ended)[0]}")
     if job.tested:
         return
     if job.unfinished_test:
-        yield Gap([], "nccl-tests began, and the log ends before its result")
+        yield Gap([], "nccl-tests began, and the log ends before its result; if it is stuck, run `inspect cluster`")
     if began := unjoined(job):
         yield Gap([], f"SGLang never finished joining its ranks. See {quoted(began)[0]}")
     if apart := queue_apart(job):

@@ -7,9 +7,11 @@ from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, per_host, unique
 from inspector.checks.links import bare
 from inspector.checks.remedies import instructions
+from inspector.fabric.speed import SLOW_OF_LIMIT, limit, pcie_rate
 from inspector.nccl.changes import applied
 from inspector.nccl.node import Node
 from inspector.nccl.search import lanes_in_use
+from inspector.snapshot.wires import Pcie
 
 BOOT_SECONDS = 300
 SLOWEST_SPARK_GIGABITS = 100  # its ports do 200, and many a switch for them 100
@@ -85,11 +87,29 @@ def low_rate(case: Case) -> Iterator[Finding]:
         )
 
 
+def narrow_slots(case: Case) -> Iterator[Finding]:
+    """Where only some are so, `outliers` names them."""
+    spare = case.model.auxiliary
+    ends = [lane.endpoint for node in case.now.known for lane in node.lanes if lane.endpoint not in spare]
+    trained = {(end.device.trained_speed, end.device.trained_width) for end in ends}
+    if len(trained) == 1 and (rate := pcie_rate(link := Pcie(*trained.pop()))):
+        most = min(limit(case.fabric, end) or 0 for end in ends)
+        if rate < SLOW_OF_LIMIT * most:
+            yield Finding(
+                code="slow-link",
+                severity="warning",
+                hosts=unique(end.host for end in ends),
+                message=f"Every NIC's PCIe link carries {rate:.0f} Gb/s, where the NIC could do {most:.0f}.",
+                evidence=[f"they trained to {link.speed} x{link.width}"],
+                fix="Compare LnkSta with LnkCap in `sudo lspci -vv`. Power-cycle the hosts; if the links train low "
+                "again, check the slots' width and generation in the firmware's settings.",
+            )
+
+
 def hot_plugged(case: Case) -> Iterator[Finding]:
-    """A DGX Spark's NIC joins the PCI bus when the first cable is plugged in. A measurement has the last word."""
-    timed = any(test.speed and test.speed.slower for host in case.hosts if host.wires for test in host.wires.tests)
+    """A DGX Spark's NIC joins the PCI bus when the first cable is plugged in."""
     times = {n.name: max((lane.endpoint.device.appeared or 0 for lane in n.lanes), default=0) for n in sparks(case)}
-    if (late := [host for host, seconds in times.items() if seconds > BOOT_SECONDS]) and not (timed or case.run.bench):
+    if (late := [host for host, seconds in times.items() if seconds > BOOT_SECONDS]) and not case.run.bench:
         yield Finding(
             code="slow-link",
             severity="warning",
@@ -103,5 +123,7 @@ def hot_plugged(case: Case) -> Iterator[Finding]:
 
 def check(case: Case) -> Iterator[Finding]:
     if case.uses_fabric:
-        for subject in (idle_ports, two_advertised, low_rate, hot_plugged):
+        # A measurement has the last word on a link, but for its port rate, which is the limit that it is held to.
+        timed = any(test.speed and test.speed.slower for host in case.hosts if host.wires for test in host.wires.tests)
+        for subject in (idle_ports, two_advertised, low_rate, *(() if timed else (narrow_slots, hot_plugged))):
             yield from subject(case)

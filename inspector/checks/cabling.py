@@ -63,8 +63,9 @@ def open_ring(case: Case) -> Iterator[Finding]:
     gap = f"the ring is open between {'; '.join(unique(listed(sorted(pair)) for pair in breaks[:3]))}"
     split = f"No order of these hosts closes a ring: {gap}, and {NO_RELAY}."
     fix = "List every host of the ring, or one cabled pair. If the cable is there, put its ends in one subnet."
+    if len(case.hosts) in (2, len(cut_off)):
+        gap = "no link joins the hosts"
     if len(case.hosts) == 2:
-        gap = f"no link joins {listed(case.fabric.hosts)}"
         split = f"No ports of {listed(case.fabric.hosts)} were found to share a cable or a subnet."
         fix = f"If a cable joins the two, put its ends in one subnet: {links.NETPLAN} Otherwise list two that have one."
     if lacking:

@@ -1,18 +1,18 @@
-"""Ports, addresses and MTUs. These are warnings here; `routing` makes an error of one that stops a connection."""
+"""Ports and their cables. These are warnings here; `routing` makes an error of one that stops a connection."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
 from inspector.checks import paste
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, unique
-from inspector.fabric.affinity import bridges
+from inspector.fabric.affinity import beside, bridges
 from inspector.fabric.ports import Endpoint, Plug
 from inspector.fabric.routes import MAIN_TABLE, Ip, look_up
 from inspector.fabric.swaps import misplaced, swaps
+from inspector.nccl.node import Node
+from inspector.nccl.ports import admitted
 
-ROCE_HEADER_BYTES = 96
 PERSIST = "Put the same in the host's netplan file, or it is lost at the next boot."
 NETPLAN = "`inspect links --netplan` prints addresses that suit the cabling."
 
@@ -22,7 +22,8 @@ def netdev(end: Endpoint) -> str:
 
 
 def selected(case: Case) -> list[Endpoint]:
-    return [lane.endpoint for node in case.now.known for lane in node.lanes]
+    """Where the device list matches nothing, mending it will bring in every port."""
+    return [end for node in case.now.known for end in [lane.endpoint for lane in node.lanes] or node.offered]
 
 
 def state(end: Endpoint) -> str:
@@ -52,12 +53,23 @@ def port_down(ends: list[Endpoint], message: str, error: bool) -> Finding:
     )
 
 
+def lost_to_gpus(node: Node) -> Iterator[Endpoint]:
+    """InfiniBand needs no address, and a rail whose switch is off is down on every host alike."""
+    for gpu in node.host.gpus if node.lanes else ():
+        near = [end for end in node.endpoints if beside(gpu, end)]
+        if not any(end.active for end in near):
+            yield from (end for end in near if not end.roce and admitted(node, end))
+
+
 def down(case: Case) -> Iterator[Finding]:
     """A port with no cable is normal, unless an address shows that it was meant to be used."""
     meant = [end for node in case.now.known for end in node.endpoints if end.addresses and not end.active]
     moved = recabled(case) if meant else set()
     if meant := [end for end in meant if end.plug not in moved]:
         yield port_down(meant, f"Ports that have an address are down on {listed(e.host for e in meant)}.", False)
+    elif own := [end for node in case.now.known for end in lost_to_gpus(node) if end.plug not in moved]:
+        message = f"A GPU's own NIC is down on {listed(end.host for end in own)}, so GPUs share a farther one."
+        yield port_down(own, message, False)
 
 
 def address_for(case: Case, end: Endpoint) -> str | None:
@@ -99,12 +111,10 @@ def bare(ends: list[Endpoint]) -> list[Endpoint]:
 
 
 def unaddressed(case: Case) -> Iterator[Finding]:
-    # Where the device list matches nothing, mending it will bring in every port.
-    chosen = {*selected(case), *(end for node in case.now.known if not node.lanes for end in node.offered)}
     # On a host with many GPUs, a port that the device list leaves out is usually meant for something else.
     cabled = {end for end in case.fabric.active if case.now.one_gpu_each and case.fabric.segment(end).shared}
     wrong_mode = {one.end for one in case.defects if one.kind == "mode"}
-    wanted, moved = (chosen | cabled) - case.model.auxiliary - wrong_mode, recabled(case)
+    wanted, moved = {*selected(case), *cabled} - case.model.auxiliary - wrong_mode, recabled(case)
     if ends := bare([end for end in case.fabric.active if end in wanted and end.plug not in moved]):
         effect = "so NCCL can at best use RoCE v1 on them, and cannot tell where they lead"
         yield port_unaddressed(case, ends, effect, False)
@@ -173,45 +183,6 @@ def overlaps(case: Case) -> Iterator[Finding]:
         )
 
 
-def roce_mtu(mtu: int) -> int:
-    return next((size for size in (4096, 2048, 1024, 512) if size + ROCE_HEADER_BYTES <= mtu), 256)
-
-
-def mtu_command(end: Endpoint, size: int) -> str:
-    return paste.command("sudo", "ip", "link", "set", netdev(end), "mtu", size, on=[end.host])
-
-
-def mtus(case: Case) -> Iterator[Finding]:
-    used, evidence, breaks = set(selected(case)), [], False
-    odd: dict[Endpoint, int] = {}
-    overall = Counter(end.interfaces[0].mtu for end in used if end.roce and end.interfaces)
-    for members in case.fabric.subnets:
-        ends = [end for end, _ in members if end in used and end.interfaces]
-        for link in grouped((case.fabric.segment(end), end) for end in ends).values():
-            sizes = {str(end): end.interfaces[0].mtu for end in link}
-            if len(set(sizes.values())) > 1 and len({end.host for end in link}) > 1:
-                breaks |= len(set(map(roce_mtu, sizes.values()))) > 1
-                # The two ends of a cable always tie, so the other cables decide.
-                ranked = sorted((count, overall[size], size) for size, count in Counter(sizes.values()).items())
-                wanted, tied = ranked[-1][2], ranked[-1][:2] == ranked[-2][:2]
-                odd |= {end: wanted for end in link if tied or sizes[str(end)] != wanted}
-                evidence.append(
-                    "; ".join(f"{size} on {listed(n)}" for size, n in grouped((v, k) for k, v in sizes.items()).items())
-                )
-    if odd:
-        wrong = [(end, size) for end, size in odd.items() if end.interfaces[0].mtu != size]
-        commands = capped(mtu_command(end, size) for end, size in wrong)
-        yield Finding(
-            code="mtu-mismatch",
-            severity="error" if breaks else "warning",
-            hosts=unique(end.host for end in odd),
-            message="The ends of a link have different MTUs"
-            + (", so small messages can pass while large ones hang." if breaks else ", though RoCE's own MTU agrees."),
-            evidence=capped(evidence),
-            fix="\n".join(["Make them equal:", *commands, PERSIST]),
-        )
-
-
 def miscabled(case: Case) -> list[tuple[Endpoint, Endpoint]]:
     return misplaced(case.fabric)
 
@@ -266,5 +237,5 @@ def recabled(case: Case) -> set[Plug]:
 
 def check(case: Case) -> Iterator[Finding]:
     if case.uses_fabric and not case.foreign:
-        for subject in (duplicates, cables, mtus, down, unaddressed, overlaps):
+        for subject in (duplicates, cables, down, unaddressed, overlaps):
             yield from subject(case)

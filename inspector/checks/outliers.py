@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from inspector.checks import links
+from inspector.checks import mtus
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, minority
 from inspector.fabric.ports import Endpoint
@@ -114,5 +114,5 @@ def check(case: Case) -> Iterator[Finding]:
     for trait in TRAITS if case.uses_fabric else ():
         found = list(compare(trait, {node.name: trait.read(node, ends) for node, ends in ports.items()}))
         if found and trait.of_port is mtu:  # each cable may have its own, and mtu-mismatch compares within a subnet
-            found = found if case.fabric.routed and not any(links.mtus(case)) else []
+            found = found if case.fabric.routed and not any(mtus.uneven(case)) else []
         yield from found

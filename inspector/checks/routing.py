@@ -124,7 +124,8 @@ class Cause:
                 empty, lambda host: f"the active ports are {listed(e.name for e in nodes[host].offered)}"
             )
             return found
-        if {verdict for _, _, verdict in troubled(self.without.uses("broadcast"))} == {Verdict.DUPLICATE_ADDRESS}:
+        verdicts = {verdict for _, _, verdict in troubled(self.without.uses("broadcast"))}
+        if verdicts - {Verdict.NO_CABLE} == {Verdict.DUPLICATE_ADDRESS}:
             return None  # giving up the ports would only hide it
         if dropped and self.case.model.auxiliary.issuperset(dropped):
             message = f"NCCL is also given ports that look meant for storage or management on {listed(self.hosts)}."
@@ -139,6 +140,8 @@ class Cause:
             per_host(self.hosts, lambda host: f"NCCL takes {listed(lane.endpoint.name for lane in nodes[host].lanes)}"),
             3,
         )
+        alone = (end for end in dropped if end.addresses and not self.case.fabric.segment(end).shared)
+        found.evidence += capped((f"no other host is in the subnet of {e} ({listed(e.addresses)})" for e in alone), 4)
         return found
 
     def gid(self) -> Finding:

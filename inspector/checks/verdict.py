@@ -20,6 +20,7 @@ from inspector.checks import (
     links,
     lossless,
     memory,
+    mtus,
     observed,
     outliers,
     plugins,
@@ -40,7 +41,7 @@ EXIT_STATUS: dict[Verdict, int] = {"ready": 0, "not-ready": 1, "unknown": 3}
 # In the order in which faults are best mended.
 OF_HOSTS = (containers, hosts, memory, library, plugins, shadows)
 OF_SPEED = (bandwidth, affinity, lossless, outliers)
-SUBJECTS = (*OF_HOSTS, bootstrap, rails, routing, cabling, links, addresses, settings, engines, *OF_SPEED)
+SUBJECTS = (*OF_HOSTS, bootstrap, rails, routing, cabling, links, mtus, addresses, settings, engines, *OF_SPEED)
 ONE_PER_CODE = ("port-down", "port-unaddressed", "duplicate-address", "subnet-overlap")
 
 

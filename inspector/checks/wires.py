@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from inspector.checks import links as predicted
 from inspector.checks import observed, paste, speeds
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, per_host, unique
 from inspector.checks.links import NETPLAN
 from inspector.checks.measured import Link, at_fault, measured
+from inspector.checks.mtus import mtu_command, roce_mtu
 from inspector.fabric.paths import Verdict
 from inspector.fabric.ports import Endpoint
 from inspector.nccl import bootstrap
@@ -128,7 +128,7 @@ def losses(link: Link) -> Iterator[str]:
 
 
 def too_narrow(link: Link) -> bool:
-    return link.narrow and predicted.roce_mtu(link.path_mtu or 0) < predicted.roce_mtu(link.port_mtu or 0)
+    return link.narrow and roce_mtu(link.path_mtu or 0) < roce_mtu(link.port_mtu or 0)
 
 
 def mtus(case: Case, links: list[Link], findings: list[Finding]) -> Iterator[Finding]:
@@ -141,7 +141,7 @@ def mtus(case: Case, links: list[Link], findings: list[Finding]) -> Iterator[Fin
         breaks = any(too_narrow(link) and link.used and link.outcome != "ok" for link in narrow)
         size = min(link.path_mtu or 0 for link in narrow)
         ends = unique(end for link in narrow for end in link.pair)
-        commands = capped(predicted.mtu_command(end, size) for end in ends)
+        commands = capped(mtu_command(end, size) for end in ends)
         wanted = max(link.port_mtu or 0 for link in narrow)
         yield Finding(
             code="mtu-mismatch",
@@ -182,7 +182,7 @@ def cause(link: Link, write: Write) -> tuple[tuple[str, ...], str, str]:
             fix = f"Swap the cables of those two ports, or keep them: {NETPLAN}"
             return ("cable-mismatch",), "The cables do not run where the addresses say.", fix
     code, message, fix = UNEXPLAINED[write.stage or "write"]
-    uneven = len({predicted.roce_mtu(one.mtu) for end in link.pair for one in end.interfaces[:1]}) > 1
+    uneven = len({roce_mtu(one.mtu) for end in link.pair for one in end.interfaces[:1]}) > 1
     return (code, *(["mtu-mismatch"] if write.stage == "write" and (uneven or too_narrow(link)) else [])), message, fix
 
 

@@ -56,3 +56,14 @@ def test_a_route_that_takes_a_links_traffic_is_the_cause():
 def test_a_pair_is_not_told_of_a_ring():
     (found,) = facts.report("pair", on(1, {"addresses": BOTH_HALVES})).findings
     assert found.code == "no-cable" and "ring" not in found.message + found.fix and "--netplan" in found.fix
+
+
+def test_a_device_list_that_matches_nothing_hides_no_other_fault():
+    faults = on(1, {"addresses": {"rocep1s0f1": "10.9.0.2/24"}, "mtu": 9000}), env(IB_HCA="mlx5")
+    expected = {"hca-selection": "01", "address-plan?": "01", "mtu-mismatch": "01"}
+    assert raised(facts.report("pair", *faults, traced=True)) == expected
+
+
+def test_a_duplicate_on_an_open_ring_is_not_blamed_on_the_device_list():
+    report = facts.report("ring4-sar-ring-cable-out", on(3, {"addresses": {"rocep1s0f1": "10.2.0.3/24"}}), traced=True)
+    assert raised(report) == {"port-down": "03", "duplicate-address": "23"}

@@ -53,7 +53,7 @@ def test_exit_statuses(tmp_path):
     (tmp_path / "empty").touch()
     status, text = run("logs", tmp_path / "empty")
     assert status == 3 and text.startswith("UNKNOWN: There is no NCCL output here.")
-    with pytest.raises(InputError, match=r"/x: no such file or folder$"):
+    with pytest.raises(InputError, match=r"/x: no such file or folder; check the path$"):
         run("logs", tmp_path / "x")
 
 

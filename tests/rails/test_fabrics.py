@@ -273,3 +273,18 @@ def test_a_host_that_has_lost_a_gpu_is_blamed_and_not_the_settings_of_all():
     snapshot = cluster(3, CROSS_NIC=0)
     del snapshot.hosts[1].gpus[2]
     assert raised(snapshot) == ("not-ready", {"odd-host": "1", "odd-host?": "1"})
+
+
+def test_a_rail_that_is_down_on_every_host_is_a_warning_unless_it_is_left_out():
+    for names, expected in (("mlx5", {"port-down?": "01"}), ("=mlx5_0", {})):
+        snapshot = two_rails(2, "infiniband", IB_HCA=names)
+        for host in snapshot.hosts:
+            pull_cable(host, 1)
+        assert raised(snapshot) == ("ready", expected)
+
+
+def test_slots_that_are_narrow_on_every_host_are_a_warning():
+    snapshot = two_rails(2, "infiniband")
+    for one in (one for host in snapshot.hosts for one in host.devices):
+        one.trained_width = 8
+    assert raised(snapshot) == ("ready", {"slow-link?": "01"})

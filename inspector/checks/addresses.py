@@ -18,10 +18,12 @@ MOST_MENDED = 8
 
 @lru_cache(maxsize=1)  # several checks ask in turn
 def mismatches(case: Case) -> list[Mismatch]:
-    """On the cables that NCCL uses. A port that is unlike its rail, or a cable in the wrong place, says it better."""
+    """A port that is unlike its rail, or a cable in the wrong place, says it better."""
     if case.defects or links.miscabled(case):
         return []
-    plugs = {end.plug for end in links.selected(case) if end not in case.model.auxiliary}
+    # On a host with many GPUs, a port that the device list leaves out is usually meant for something else.
+    ends = case.fabric.active if case.now.one_gpu_each else links.selected(case)
+    plugs = {end.plug for end in ends if end not in case.model.auxiliary}
     return [one for one in of_fabric.mismatches(case.fabric) if {one.end.plug, one.fellow.plug} <= plugs]
 
 

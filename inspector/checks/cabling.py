@@ -116,7 +116,9 @@ def remainder(case: Case) -> Iterator[Finding]:
     if bare := links.bare(with_peers(best, ends)):
         yield links.port_unaddressed(case, bare, "so NCCL cannot match them with their peers", True)
         return
-    if cause := addresses.behind(case, set(ends), True):
+    # Subnet-aware routing passes a port by that is in the wrong subnet, and then fails on another.
+    between = {link for use, _, _ in cabled for link in case.fabric.between(*use.hop.hosts)}
+    if cause := addresses.behind(case, {*ends, *(end for link in between for end in link.endpoints)}, True):
         yield cause
         return
     overlapping = any(links.overlaps(case))

@@ -23,7 +23,7 @@ WRONG_PORT = (
     "net-plugin", "rail-route", "ib-partition", "link-mode", "port-down", "no-rdma-device",
 )  # fmt: skip
 WRONG_GID = ("gid-index", "port-unaddressed", *WRONG_PORT)
-RERUN = "`inspect cluster --save run.json` keeps every rank's log."
+RERUN = "`inspect cluster --save run.json` keeps every rank's log, in `run.live.ranks`."
 WRONG_RESULT_FIX = (
     "Do not use these hosts yet. Remove NCCL_PROTO if it forces LL128, then try NCCL_NET_GDR_LEVEL=0, "
     "and look for Xid and ECC errors in the kernel log."

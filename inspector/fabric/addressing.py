@@ -7,7 +7,7 @@ from ipaddress import IPv4Interface, IPv4Network
 
 from inspector.fabric.links import Fabric
 from inspector.fabric.pairs import planes
-from inspector.fabric.ports import Endpoint
+from inspector.fabric.ports import Endpoint, is_broadcast
 from inspector.snapshot.addresses import ip_network
 
 PREFIX, MOST_HOSTS = 24, 254
@@ -54,7 +54,7 @@ def present(plane: list[Endpoint], taken: dict[IPv4Network, set[tuple[str, str |
     if any(sum(a.version == 4 for a in end.addresses) != 1 for end in plane) or len({a.ip for a in own}) < len(own):
         return []
     block = IPv4Interface(f"{own[0].ip}/{PREFIX}").network
-    if own[0].ip.is_link_local or any(a.network != own[0].network or a.ip not in block for a in own):
+    if own[0].ip.is_link_local or any(a.network != own[0].network or a.ip not in block or is_broadcast(a) for a in own):
         return []
     ports = {(end.host, end.port.netdev) for end in plane}
     # A wider route elsewhere loses to the link's own, and does no harm.

@@ -18,6 +18,7 @@ from msgspec import Struct
 from inspector.errors import InputError
 from inspector.logs.sieve import Sieve
 from inspector.logs.sieve import Wanted as Wanted
+from inspector.snapshot.store import KIND
 
 STANDARD_INPUT = "<stdin>"
 BLOCK = 1 << 20
@@ -28,6 +29,7 @@ PACKED: dict[bytes, Callable[[io.BufferedReader], io.BufferedIOBase]] = {
     b"\xfd7zXZ": lzma.open,
     b"BZh9": bz2.open,
 }
+SAVED_RUN = f'{{"kind":"{KIND}"'.encode()
 UNREAD = (".zip", ".zst", ".7z")
 DOCKER_LINE = re.compile(rb'^\{"log":("(?:[^"\\\n]|\\.)*").*', re.MULTILINE)  # of the json-file driver
 # The second form is what journald and syslog make of the first.
@@ -172,6 +174,11 @@ def read_lines(paths: Sequence[Path], wanted: Wanted = ()) -> Iterator[SourceLin
         name, number = STANDARD_INPUT if str(path) == "-" else str(path), 1
         sieve = Sieve(wanted)
         for block in blocks(path):
+            # It holds the logs of its own ranks, which would pass for the job's and hide what its steps showed.
+            if number == 1 and block.startswith(SAVED_RUN):
+                if path in paths:
+                    raise InputError(f"{name} is a saved run and no log; give it to `inspect cluster`, or to --cluster")
+                break
             size += len(block)
             clean = plain(block).removesuffix(b"\n")
             sifted = wanted and size > READ_WHOLE

@@ -82,3 +82,9 @@ def test_no_plan_is_guessed(tmp_path):
 def test_an_open_ring_gets_a_plan_and_an_error(tmp_path):
     result, files = printed(tmp_path, sound("ring4-sar-ring-cable-out", unaddressed(4)))
     assert (result.exit_code, len(addresses(files))) == (1, 12) and "port-down" in result.stderr
+
+
+def test_a_broadcast_address_is_not_kept(tmp_path):
+    hosts = {f"host-{number}": {"addresses": {"rocep1s0f1": f"10.0.0.{number + 2}/30"}} for number in range(2)}
+    _, files = printed(tmp_path, sound("pair", {"hosts": hosts}))
+    assert sorted(map(str, addresses(files))) == ["10.0.1.1/24", "10.0.1.2/24", "10.200.0.1/24", "10.200.0.2/24"]

@@ -10,6 +10,7 @@ from inspector.errors import InputError
 from inspector.logs import sources
 from inspector.logs.lines import messages
 from inspector.logs.sources import SourceLine, read_lines
+from tests.command import saved
 
 TEXT = "first é\nsecond\n\nlast"
 
@@ -106,3 +107,11 @@ def test_bad_files(tmp_path, data, words):
 )  # fmt: skip
 def test_messages(line, expected):
     assert [(one.host, one.pid, one.level, one.text) for one in messages(SourceLine("", 1, line))] == expected
+
+
+def test_a_saved_run_is_refused_by_name_and_passed_over_in_a_folder(tmp_path):
+    run = saved(tmp_path, "pair")
+    (tmp_path / "job.log").write_text("the job's line")
+    assert [line.text for line in read_lines([tmp_path])] == ["the job's line"]
+    with pytest.raises(InputError, match=r"is a saved run.*inspect cluster"):
+        list(read_lines([run]))

@@ -56,7 +56,10 @@ def query(address: str, timeout: float) -> Message:
     deadline, places = time.monotonic() + timeout, endpoints(address)
     if not places:
         return {"problem": f"NCCL_RAS_ADDR={address} is not a port on the loopback, so it was not asked"}
-    problem = f"nothing listens on {address}: no job with NCCL 2.24 or later runs here, or its RAS is off or elsewhere"
+    problem = (
+        f"nothing listens on {address}: no job with NCCL 2.24 or later runs here, or its RAS is off or elsewhere; "
+        "give the job's logs or dumps instead, or its NCCL_RAS_ADDR with --env"
+    )
     for endpoint in places:
         for _ in range(ATTEMPTS):
             try:

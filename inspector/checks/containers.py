@@ -176,7 +176,7 @@ def gaps(case: Case) -> Iterator[Gap]:
     yield from (Gap(hosts, reason) for reason, hosts in grouped(reasons).items())
     hidden = ((facts.job_process, host.name) for host, facts in case.known)
     for reason, hosts in grouped((job.reason, host) for job, host in hidden if isinstance(job, Unreadable)).items():
-        yield Gap(hosts, f"the job's settings could not be read in its container: {reason}")
+        yield Gap(hosts, f"the job's settings could not be read in its container: {reason}; give them in `env`")
 
 
 def check(case: Case) -> Iterator[Finding]:

@@ -106,16 +106,20 @@ def busy(case: Case) -> Iterator[Finding]:
 def unresolved(facts: HostFacts) -> Iterator[str]:
     """Why it is not known which libnccl the job loads."""
     if isinstance(facts.torch, Unreadable):
-        yield f"which libnccl torch loads is not known: {facts.torch.reason}"
+        yield f"which libnccl torch loads is not known: {facts.torch.reason}; mend `import torch`, or set nccl.library"
     elif facts.library is None:
         yield "no libnccl.so.2 was found; name the job's `container`, `python` or `nccl.library` in hosts.yaml"
 
 
+def see(command: str) -> str:
+    return f"see that `{command}` works where the job runs"
+
+
 def unreadable(facts: HostFacts, uses_fabric: bool) -> Iterator[str]:
     if isinstance(facts.network, Unreadable):
-        yield f"its addresses and routes could not be read: {facts.network.reason}"
+        yield f"its addresses and routes could not be read: {facts.network.reason}; {see('ip route')}"
     if isinstance(facts.cuda, Unreadable):
-        yield f"its GPUs could not be read: {facts.cuda.reason}"
+        yield f"its GPUs could not be read: {facts.cuda.reason}; {see('nvidia-smi')}"
     elif not (facts.cuda and facts.cuda.gpus):
         mask = facts.environment.get("CUDA_VISIBLE_DEVICES")
         masked = f" (CUDA_VISIBLE_DEVICES={mask}); correct or remove that"
@@ -130,7 +134,8 @@ def unreadable(facts: HostFacts, uses_fabric: bool) -> Iterator[str]:
         subjects = [("RDMA devices", facts.devices), ("verbs devices", facts.verbs), ("net plugins", facts.plugins)]
         for subject, fact in [*subjects, *(("GID table", table) for table in tables)]:
             if isinstance(fact, Unreadable):
-                yield f"its {subject} could not be read: {fact.reason}"
+                advice = "try again with NCCL_NET_PLUGIN=none" if fact is facts.plugins else see("ibv_devinfo -v")
+                yield f"its {subject} could not be read: {fact.reason}; {advice}"
 
 
 def gaps(case: Case) -> Iterator[Gap]:

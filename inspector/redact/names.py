@@ -12,7 +12,7 @@ from inspector.redact.marks import HOME, LOGIN, START
 PUBLIC = re.compile(r"(^|\.)((nvcr|docker|ghcr|quay)\.io|(github|nvidia)\.com|pytorch\.org|huggingface\.co)$")
 WORD = re.compile(r"[^\W_]+(?:[._-]+[^\W_]+)*")
 # A host may be called `c1`, which is also a part of PCI addresses, MACs and GIDs.
-PCI = r"(?:pci)?[0-9a-f]{4,8}:[0-9a-f]{2}(?::[0-9a-f]{2}\.\d)?"
+PCI = r"(?:pci)?0[0-9a-f]{3,7}:[0-9a-f]{2}(?::[0-9a-f]{2}\.\d)?"
 HEX = r"(?:(?:[0-9a-f]{1,4}:){3}|[0-9a-f]{0,4}::)[0-9a-f:]{0,60}"
 TOKEN = re.compile(rf"(?P<hex>(?:{PCI}|{HEX})\b)|{WORD.pattern}")
 PIECE = re.compile(r"[^\W_]+")
@@ -42,6 +42,7 @@ class Names:
         """`renumbered` replaces the addresses in a text."""
         self._renumbered = renumbered
         self._aliases: dict[str, str] = {}
+        self._lower: dict[str, str] = {}  # apart, since two hosts may differ in case alone
         self._plain: dict[str, str] = {}  # the names that are ordinary words too
         self._users: dict[str, str] = {}
         self._homes = sorted({home.rstrip("/") for home in homes if home.count("/") > 1}, key=len, reverse=True)
@@ -70,13 +71,13 @@ class Names:
         if words.is_plain(name):
             self._plain.setdefault(name, alias)
             return
-        for spelling in (name, name.lower()):
-            self._aliases.setdefault(spelling, alias)
+        self._aliases.setdefault(name, alias)
+        self._lower.setdefault(name.lower(), alias)
         self._longest = max(self._longest, len(PIECE.findall(name)))
 
     def _alias(self, name: str) -> str | None:
         """Letters alone keep their case, or a user `max` would be found in NCCL_MAX_NCHANNELS."""
-        return self._aliases.get(name) or (None if name.isalpha() else self._aliases.get(name.lower()))
+        return self._aliases.get(name) or self._lower.get(name if name.isalpha() else name.lower())
 
     def add_host(self, name: str) -> None:
         own, _, domain = name.partition(".")

@@ -17,7 +17,7 @@ COMMON = words(
     """a i an as at be by do go ib id if in ip is it ms no of on or so to up us host node gpu cpu rank ring tree net dev
     port comm socket lib usr opt sys etc tmp home root user admin nvidia ubuntu debian error warning ready unknown
     switch cable link test none all one two first second left right login server client main cluster runner build
-    data model job run max min size count mtu pid will mark"""
+    data model job run size count mtu pid"""
 )
 # Names that are also parts of other names, such as `spark-vllm-docker` and `worker_main`.
 ROLES = words("head master worker spark dgx host0 gpu0")

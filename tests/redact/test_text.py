@@ -83,6 +83,10 @@ def test_a_plain_word_is_replaced_where_it_is_a_host():
     )
 
 
+def test_names_that_look_like_hex_or_differ_in_case_alone():
+    assert redactor("a100", "Rex1", "rex1")("a100:41:41 [0] Rex1 rex1") == "host-1:41:41 [0] host-2 host-3"
+
+
 def test_a_gid_in_nccls_own_hex_agrees_with_its_address():
     line = "h9:1:1 [0] NCCL INFO NET/IB: NCCL Dev 4 IbDev 0 Port 1 qpn 2 mtu 5 GID 6 (0/265A8C0FFFF0000) fifoRkey=0x1"
     made = redactor()

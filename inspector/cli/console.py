@@ -17,7 +17,8 @@ from inspector.tasks.source import check_timeout
 
 
 def import_reports() -> None:
-    import_module("inspector.report.forms")
+    for name in ("build", "forms"):
+        import_module(f"inspector.report.{name}")
 
 
 def has_terminal() -> bool:

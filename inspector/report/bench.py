@@ -1,6 +1,7 @@
 """The report of `inspect bench`."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -54,6 +55,8 @@ class Comparison(Struct):
 
 
 class BenchReport(Report, kw_only=True):
+    COMMAND: ClassVar[str] = "bench"
+
     constraint: Constraint | None = None
     bench: Measurements | None = None
     comparison: Comparison | None = None
@@ -227,7 +230,7 @@ def show_measurements(page: Page, report: BenchReport, bench: Measurements) -> N
             page.paragraph(note, "  - ")
 
 
-def show(report: BenchReport, page: Page) -> None:
+def show(report: BenchReport, page: Page, verbose: bool) -> None:
     terminal.show_verdict(page, report, summary(report))
     if report.constraint:
         show_constraint(page, report.constraint)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from ipaddress import ip_interface
+from typing import ClassVar
 
 from msgspec import Struct, field
 from msgspec.structs import asdict
@@ -53,6 +54,8 @@ class Phase(Struct):
 
 
 class HangReport(Report, kw_only=True):
+    COMMAND: ClassVar[str] = "hang"
+
     summary: str = ""
     source: Source | None = None
     kind: Kind | None = None
@@ -223,7 +226,7 @@ def show_divergence(page: Page, report: HangReport, source: Source) -> None:
         page.paragraph(text, f"  {title:17}", lead="dim")
 
 
-def show(report: HangReport, page: Page) -> None:
+def show(report: HangReport, page: Page, verbose: bool) -> None:
     terminal.show_verdict(page, report, report.summary)
     if report.source:
         show_divergence(page, report, report.source)

@@ -51,7 +51,7 @@ def cases(report: Report) -> Iterator[Case]:
 
 
 def render(report: Report, verbose: bool = False) -> str:
-    every, name = list(cases(report)), f"inspect {views.command(report)}"
+    every, name = list(cases(report)), f"inspect {report.COMMAND}"
     tags = [case.tag for case in every]
     counts = {"tests": len(tags), "failures": tags.count("failure"), "errors": tags.count("error")}
     totals = {key: str(count) for key, count in counts.items()}

@@ -1,7 +1,7 @@
 """The report of `inspect links`, as data and for people."""
 
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Struct
 
@@ -37,6 +37,8 @@ class LinkResult(Struct):
 
 
 class LinksReport(Report, kw_only=True):
+    COMMAND: ClassVar[str] = "links"
+
     links: list[LinkResult]
     bootstrap: Step
     counters: dict[str, dict[str, dict[str, int]]]  # what rose, by host and port

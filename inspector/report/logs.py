@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from typing import ClassVar
 
 from inspector.checks.finding import grouped, listed, ranges, unique
 from inspector.checks.logs import progress
@@ -23,6 +24,8 @@ class LoggedRank(Rank, kw_only=True):
 
 
 class LogReport(Report, kw_only=True):
+    COMMAND: ClassVar[str] = "logs"
+
     summary: str
     consequences: list[str]  # of the first finding
     ranks: list[LoggedRank]  # type: ignore[assignment]
@@ -145,7 +148,7 @@ def show_ranks(page: Page, report: LogReport) -> None:
         page.paragraph(f"Communicators have {sizes} ranks; the numbers above are from the largest.", "  ", style="dim")
 
 
-def show(report: LogReport, page: Page) -> None:
+def show(report: LogReport, page: Page, verbose: bool) -> None:
     terminal.show_verdict(page, report, report.summary)
     if any(rank.host or rank.nccl_version or rank.network for rank in report.ranks):
         show_ranks(page, report)
@@ -159,4 +162,8 @@ def show(report: LogReport, page: Page) -> None:
         page.heading("Not shown by these logs")
         for gap in report.unknown:
             page.paragraph(f"{listed(gap.hosts)}: {gap.reason}" if gap.hosts else gap.reason, "  - ")
+        if report.verdict == "unknown" and report.nccl_versions:
+            page.paragraph(
+                "`inspect cluster` tests the job's hosts; `inspect hang` asks the job while it is stuck.", "  "
+            )
     terminal.show_more(page, report)

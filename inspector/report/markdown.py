@@ -85,4 +85,4 @@ def appended(section: Folded) -> Iterator[str]:
 def render(report: Report, verbose: bool = False) -> str:
     parts = [part for block in views.outline(report, verbose) for part in rendered(block)]
     parts += [part for section in appendix(report, MOST_SHOWN) for part in appended(section)]
-    return "\n\n".join([*parts, f"From `inspect {views.command(report)}`, nccl-fabric-inspector {__version__}.\n"])
+    return "\n\n".join([*parts, f"From `inspect {report.COMMAND}`, nccl-fabric-inspector {__version__}.\n"])

@@ -1,7 +1,7 @@
 """The report as data. Its JSON form is a public interface: fields may be added, and none changed."""
 
 import json
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Struct
@@ -88,6 +88,8 @@ class Communicator(Struct):
 
 
 class Report(Struct, kw_only=True):
+    COMMAND: ClassVar[str] = "cluster"
+
     schema: int = 1
     verdict: Verdict
     live_run: Literal["done", "gloo-only", "not-done", "not-asked"] = "not-asked"
@@ -124,5 +126,7 @@ class Report(Struct, kw_only=True):
 
 class BlockReport(Report, kw_only=True):
     """Of `inspect env`: about the hosts as they would be with the block, which is `environment` if it is usable."""
+
+    COMMAND: ClassVar[str] = "env"
 
     usable: bool

@@ -1,7 +1,7 @@
 """The report of `inspect plan`."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Struct
 
@@ -62,6 +62,8 @@ class Plan(Struct):
 
 
 class PlanReport(Report, kw_only=True):
+    COMMAND: ClassVar[str] = "plan"
+
     summary: str
     plan: Plan
     ranks: list[PlannedRank]  # type: ignore[assignment]

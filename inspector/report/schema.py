@@ -7,8 +7,11 @@ from importlib.resources import files
 import msgspec
 
 from inspector.errors import InputError
-from inspector.report.views import KINDS
+from inspector.report import bench, hang, links, logs, plan, verify
+from inspector.report.model import BlockReport, Report
 
+OWN = (verify.Verification, links.LinksReport, logs.LogReport, plan.PlanReport, hang.HangReport, bench.BenchReport)
+KINDS: dict[str, type[Report]] = {kind.COMMAND: kind for kind in (Report, BlockReport, *OWN)}
 NAMES = ("hosts", "report", *KINDS)
 
 

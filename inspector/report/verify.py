@@ -1,6 +1,7 @@
 """The report of `inspect verify`."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 from msgspec import Struct, field, structs
 
@@ -60,6 +61,8 @@ class Process(Struct):
 
 
 class Verification(Report, kw_only=True):
+    COMMAND: ClassVar[str] = "verify"
+
     processes: list[Process] | None = None  # with --running
 
 
@@ -222,7 +225,7 @@ def summary(report: Verification) -> str:
     return f"Every {subject} NCCL {listed(report.nccl_versions)}. `inspect cluster` checks the network."
 
 
-def show(report: Verification, page: Page) -> None:
+def show(report: Verification, page: Page, verbose: bool) -> None:
     terminal.show_verdict(page, report, summary(report))
     if report.processes:
         show_processes(page, report.processes)

@@ -10,7 +10,7 @@ from typer.main import get_command
 from inspector import api
 from inspector.checks.verdict import EXIT_STATUS
 from inspector.cli import app, env
-from inspector.report import playbooks, schema, views
+from inspector.report import playbooks, schema
 from inspector.snapshot.run import Run
 
 FILE = Path(__file__).with_name("names.txt")
@@ -46,7 +46,7 @@ def present():
         found.add(f"inspect {name}")
     common = fields(schema.of_reports("cluster"))
     found |= {f"report {line}" for line in common}
-    found |= {f"report of {name} {line}" for name in views.KINDS for line in fields(schema.of_reports(name)) - common}
+    found |= {f"report of {name} {line}" for name in schema.KINDS for line in fields(schema.of_reports(name)) - common}
     found |= {
         f"hosts.yaml {line}" for line in fields(json.loads(schema.text("hosts"))) if not line.startswith(".hosts[].")
     }

@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 
 import inspector
 from inspector.checks.finding import Finding, Gap
-from inspector.report import junit, markdown, schema, views
+from inspector.report import junit, markdown, schema
 from inspector.report.model import HostSettings, Rank, Report
 from inspector.report.text import printable
 from tests.command import in_process, saved
@@ -50,7 +50,7 @@ def validator(name):
     return jsonschema.Draft202012Validator(json.loads(in_process("schema", name).stdout))
 
 
-@pytest.mark.parametrize("command", views.KINDS)
+@pytest.mark.parametrize("command", schema.KINDS)
 def test_every_command_writes_every_format(command, commands, tmp_path):
     files = ["--junit", tmp_path / "junit.xml", "--html", tmp_path / "page.html"]
     result = in_process(command, *commands[command], "--markdown", "--redact", *files)

@@ -11,7 +11,6 @@ from inspector import __version__
 from inspector.report.html import markup
 from inspector.report.html.sections import arrange
 from inspector.report.model import Report
-from inspector.report.views import command
 
 
 @cache
@@ -39,5 +38,5 @@ def render(report: Report, verbose: bool = False) -> str:
     top, sections = arrange(report, verbose)
     page = templates().get_template("page.j2")
     style, script = inlined("page.css"), inlined("copy.js")
-    made_by = {"command": command(report), "version": __version__}
+    made_by = {"command": report.COMMAND, "version": __version__}
     return page.render(report=report, top=top, sections=sections, style=style, script=script, made_by=made_by)

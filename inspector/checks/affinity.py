@@ -8,7 +8,7 @@ from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, per_host, ranges
 from inspector.checks.remedies import instructions
 from inspector.checks.settings import present
-from inspector.fabric.affinity import beside, bridges
+from inspector.fabric.affinity import beside, bridges, nearest
 from inspector.nccl.node import Node
 
 TOPOLOGY_FIX = (
@@ -20,8 +20,9 @@ TOPOLOGY_FIX = (
 def own_ports(case: Case, nodes: list[Node]) -> str:
     def wanted(node: Node) -> str:
         # A port that is down stays in, so that the list is still right once it is mended.
-        near = [end for end in node.endpoints if any(beside(gpu, end) for gpu in node.host.gpus)]
-        ends = {*near, *(lane.endpoint for lane in node.lanes)} - case.model.auxiliary
+        taken = [lane.endpoint for lane in node.lanes]
+        near = [end for gpu in node.host.gpus for end in nearest(gpu, node.endpoints, taken)]
+        ends = {*near, *taken} - case.model.auxiliary
         return "=" + ",".join(end.name for end in node.endpoints if end in ends)
 
     return instructions(case, {node.name: {"NCCL_IB_HCA": wanted(node)} for node in nodes})
@@ -33,9 +34,10 @@ def left_out(case: Case, nodes: list[Node]) -> Iterator[Finding]:
         spare = {*taken, *case.model.auxiliary}
         ready = [end for end in node.offered if end not in spare and (end.addresses or not end.roce)]
         for number, gpu in enumerate(node.host.gpus if ready else []):
-            near = [end.name for end in ready if beside(gpu, end)]
-            if near and not any(beside(gpu, end) for end in taken):
-                yield f"GPU {number} is beside {listed(near)}"
+            own = nearest(gpu, node.endpoints, taken)
+            if (near := [end for end in ready if end in own]) and not any(end in own for end in taken):
+                where = "beside" if beside(gpu, near[0]) else f"on NUMA node {gpu.numa_node} with"
+                yield f"GPU {number} is {where} {listed(end.name for end in near)}"
 
     if found := {node.name: lines for node in nodes if (lines := list(idle(node)))}:
         yield Finding(

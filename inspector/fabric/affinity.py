@@ -1,7 +1,7 @@
 """Which ports are there for the GPUs, and which for storage or management."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 
 from inspector.fabric.links import Fabric
@@ -23,6 +23,17 @@ def shared_bridges(first: str | None, second: str | None) -> int:
 def beside(gpu: Gpu, end: Endpoint) -> bool:
     """Under one PCIe switch: what `nvidia-smi topo` calls PIX or PXB."""
     return shared_bridges(gpu.pci_path, end.device.pci_path) > 1
+
+
+def nearest(gpu: Gpu, ends: Sequence[Endpoint], taken: Sequence[Endpoint]) -> list[Endpoint]:
+    """The ports beside the GPU. On a board with none, those on its socket that are as good as the ones `taken`."""
+    if near := [end for end in ends if beside(gpu, end)]:
+        return near
+    if gpu.numa_node is None or gpu.numa_node < 0:
+        return []
+    kinds = {(end.roce, end.speed) for end in taken}
+    alike = (end for end in ends if (end.roce, end.speed) in kinds and (end.addresses or not end.roce))
+    return [end for end in alike if end.device.numa_node == gpu.numa_node]
 
 
 def spare(host: Host, ends: list[Endpoint]) -> Iterator[Endpoint]:

@@ -288,3 +288,15 @@ def test_slots_that_are_narrow_on_every_host_are_a_warning():
     for one in (one for host in snapshot.hosts for one in host.devices):
         one.trained_width = 8
     assert raised(snapshot) == ("ready", {"slow-link?": "01"})
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"), [("=mlx5_0,mlx5_3", ["GPU 4 is on NUMA node 1"]), ("=mlx5_0,mlx5_6", [])]
+)
+def test_without_pcie_switches_a_gpu_needs_a_nic_on_its_own_socket(given, expected):
+    snapshot = cluster(2, "flat", IB_HCA=given)
+    for part in (part for host in snapshot.hosts for part in (*host.devices, *host.gpus)):
+        part.pci_path = facts.pci_path(part.pci_path.rpartition("/")[2])
+    found = [one for one in facts.report(snapshot).findings if one.code == "gpu-nic-affinity"]
+    assert [one.evidence[1].partition(": ")[2].partition(" with")[0] for one in found] == expected
+    assert all("mlx5_11" in one.fix for one in found)

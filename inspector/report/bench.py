@@ -230,7 +230,7 @@ def show_measurements(page: Page, report: BenchReport, bench: Measurements) -> N
             page.paragraph(note, "  - ")
 
 
-def show(report: BenchReport, page: Page, verbose: bool) -> None:
+def show(report: BenchReport, page: Page, verbose: bool = False) -> None:
     terminal.show_verdict(page, report, summary(report))
     if report.constraint:
         show_constraint(page, report.constraint)

@@ -226,7 +226,7 @@ def show_divergence(page: Page, report: HangReport, source: Source) -> None:
         page.paragraph(text, f"  {title:17}", lead="dim")
 
 
-def show(report: HangReport, page: Page, verbose: bool) -> None:
+def show(report: HangReport, page: Page, verbose: bool = False) -> None:
     terminal.show_verdict(page, report, report.summary)
     if report.source:
         show_divergence(page, report, report.source)

@@ -148,7 +148,7 @@ def show_ranks(page: Page, report: LogReport) -> None:
         page.paragraph(f"Communicators have {sizes} ranks; the numbers above are from the largest.", "  ", style="dim")
 
 
-def show(report: LogReport, page: Page, verbose: bool) -> None:
+def show(report: LogReport, page: Page, verbose: bool = False) -> None:
     terminal.show_verdict(page, report, report.summary)
     if any(rank.host or rank.nccl_version or rank.network for rank in report.ranks):
         show_ranks(page, report)

@@ -225,7 +225,7 @@ def summary(report: Verification) -> str:
     return f"Every {subject} NCCL {listed(report.nccl_versions)}. `inspect cluster` checks the network."
 
 
-def show(report: Verification, page: Page, verbose: bool) -> None:
+def show(report: Verification, page: Page, verbose: bool = False) -> None:
     terminal.show_verdict(page, report, summary(report))
     if report.processes:
         show_processes(page, report.processes)

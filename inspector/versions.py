@@ -14,6 +14,11 @@ def numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"[0-9]{1,9}", version)[:3]) or (0,)
 
 
+def exactly(version: str) -> str:
+    """The range of that release alone, whatever a patched build adds to its number; of any, if it is not known."""
+    return f"=={'.'.join(map(str, numbers(version)))}" if any(numbers(version)) else ">=2"
+
+
 @dataclass(frozen=True)
 class Requirement:
     text: str

@@ -6,7 +6,7 @@ from inspector.checks import loading
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, grouped, listed, minority, per_host
 from inspector.snapshot.facts import Library, Unreadable
-from inspector.versions import Requirement, numbers
+from inspector.versions import Requirement, exactly, numbers
 
 
 def loaded(case: Case, hosts: list[str]) -> list[str]:
@@ -34,7 +34,7 @@ def mismatch(case: Case) -> Iterator[Finding]:
                 message=f"The hosts load different NCCL versions ({listed(versions.values())}), "
                 "so init fails or hangs.",
                 evidence=capped(per_host(list(found), {h: loading.named(one) for h, one in found.items()}.__getitem__)),
-                fix=f"Use one version everywhere, such as the newest.\n{loading.upgrades(behind, f'=={newest}')}",
+                fix=f"Use one version everywhere, such as the newest.\n{loading.upgrades(behind, exactly(newest))}",
             )
             return
 

@@ -11,7 +11,7 @@ from inspector.nccl.node import is_ring_build
 from inspector.nccl.settings import ROUTING
 from inspector.snapshot.facts import Host, HostFacts
 from inspector.snapshot.libraries import Copy, Library, Loader
-from inspector.versions import Requirement, numbers
+from inspector.versions import Requirement, exactly, numbers
 
 How = Literal["path", "preload", "static", "wheel", "run-path", "library-path", "system"]
 WON: dict[How, str] = {
@@ -180,7 +180,7 @@ def target(hosts: Iterable[Host], requirement: str) -> str:
     """The version that other hosts load already, if it will do: a newer one would only make a mismatch."""
     wanted = Requirement.parse(requirement)
     present = [host.library.version for host in hosts if host.library and wanted.allows(host.library.version)]
-    return f"=={max(present, key=numbers)}" if present else str(wanted.specifiers)
+    return exactly(max(present, key=numbers)) if present else str(wanted.specifiers)
 
 
 def upgrades(hosts: Iterable[Host], requirement: str) -> str:

@@ -13,7 +13,7 @@ from inspector.nccl.node import is_ring_build
 from inspector.nccl.settings import ROUTING
 from inspector.snapshot.facts import Cuda, Host, HostFacts, Torch, Unreadable
 from inspector.snapshot.libraries import Copy, Library
-from inspector.versions import Requirement, numbers
+from inspector.versions import Requirement, exactly, numbers
 
 
 class Fault(NamedTuple):
@@ -40,7 +40,7 @@ def split_callers(case: Case, facts: HostFacts, strict: bool) -> Iterator[Fault]
             if numbers(own.version) > numbers(wanted.version) and job.way != NAMED:
                 change = f"remove {job.way}."
             else:
-                change = loading.replacement(facts, other, f"=={wanted.version}", Copy(wanted.path, "disk", wanted))
+                change = loading.replacement(facts, other, exactly(wanted.version), Copy(wanted.path, "disk", wanted))
             caller = "torch.distributed" if other.way == "torch" else other.way
             yield Fault(
                 "nccl-shadowed",
@@ -82,7 +82,7 @@ def passed_over(host: Host, facts: HostFacts, strict: bool) -> Iterator[Fault]:
                 f"On HOSTS, {f'{copy.source} offers {what}' if steered else f'{what} is installed'}, "
                 f"but the job loads {winner.version}: {loading.why_won(facts, job)}.",
                 (f"loaded: {named(winner)}", f"passed over: {named(own)}"),
-                loading.replacement(facts, job, f"=={own.version}", copy),
+                loading.replacement(facts, job, exactly(own.version), copy),
             )
             return
 
@@ -91,7 +91,7 @@ def two_copies(facts: HostFacts) -> Iterator[Fault]:
     torch = loading.loader(facts, "torch")
     if torch and isinstance(used := torch.library, Library) and len(set(torch.mapped)) > 1:
         clean = (
-            f"replace the NCCL wheel, and take libnccl out of LD_PRELOAD:\n{loading.pip(facts, f'=={used.version}')}"
+            f"replace the NCCL wheel, and take libnccl out of LD_PRELOAD:\n{loading.pip(facts, exactly(used.version))}"
         )
         yield Fault(
             "nccl-shadowed",
@@ -148,7 +148,7 @@ def wrong_cuda(facts: HostFacts) -> Iterator[Fault]:
             severity,
             f"On HOSTS, libnccl is built for CUDA {major}, and {rival}.",
             (f"{named(library)}, built with CUDA {library.cuda}",),
-            loading.replacement(facts, way, f"=={library.version}"),
+            loading.replacement(facts, way, exactly(library.version)),
         )
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from inspector.inventory.model import Variable
 from inspector.snapshot.facts import ConfFile, Plugin, Unreached, Unreadable, Verbs
+from inspector.versions import Requirement, exactly
 from tests import facts
 
 ALL = "0123"
@@ -246,3 +247,18 @@ def test_a_cable_that_is_slow_at_both_ends_is_named(rate, expected):
 def test_an_unknown_verdict_names_the_shared_host_id():
     report = facts.report("pair", env(HOSTID="x"))
     assert (report.verdict, raised(report)) == ("unknown", {"setting-invalid?": "01"})
+
+
+@pytest.mark.parametrize("require", [None, ">=2.31"])
+def test_a_version_with_a_builds_own_suffix_is_offered_as_its_release(require):
+    snapshot = facts.snapshot("pair")
+    snapshot.hosts[0].library.version, snapshot.hosts[1].require = "2.32.7-ring.b", require
+    fixes = [one.fix for one in facts.report(snapshot).findings if one.code.startswith("nccl-version")]
+    assert fixes and all("2.32.7" in fix and "2.32.7-ring" not in fix.partition("==")[2] for fix in fixes)
+
+
+@pytest.mark.parametrize(
+    ("version", "expected"), [("2.30.7", "==2.30.7"), ("2.30.7+cuda13.0", "==2.30.7"), ("", ">=2")]
+)
+def test_any_version_that_a_host_reports_gives_a_range(version, expected):
+    assert Requirement.parse(exactly(version)).text == expected

@@ -17,7 +17,7 @@ from tests.fuzz.mutation import Typed
 from tests.logs.constructed import healthy
 
 FOR_ANY = [
-    "cluster {run} -v",
+    "cluster {run} -v --html {folder}/page.html",
     "cluster {run} --markdown --junit {folder}/junit.xml --since {folder}/good.json",
     "cluster {folder}/good.json --json --since {run}",
     "cluster {run} --json --redact --save {folder}/redacted.json",
@@ -40,14 +40,14 @@ def demo():
 
 
 def links():
-    return Run(sound("switch4")), ["links {run} -v"] * 4
+    return Run(sound("switch4")), ["links {run} -v --html {folder}/page.html"] * 4
 
 
 def bench():
     steps = dict.fromkeys(STEPS, "ok")
     ranks = [RankRun(one.rank, one.host, 0, steps, {}, one.lines) for one in healthy(4)]
     run = Run(snapshot(), LiveRun(ranks), bench=measured(4, rounds=12, sizes=SIZES[::2]))
-    return run, ["bench {run} --message 1M", "bench {run} --compare {folder}/good.json"] * 4
+    return run, ["bench {run} --message 1M --html {folder}/page.html", "bench {run} --compare {folder}/good.json"] * 4
 
 
 def job():

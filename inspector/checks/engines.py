@@ -17,7 +17,6 @@ from inspector.snapshot.addresses import ip_address
 
 VARIABLES = {"vLLM": "VLLM_HOST_IP", "SGLang": "SGLANG_HOST_IP"}
 OUTSIDE = ip_address("8.8.8.8")  # the engines ask the kernel for their route to this
-INDIRECT = ("wl", "tailscale", "tun", "wg", "zt")
 NO_ROUTE = "there is no default route to take an address from"
 MOST_LINES = 8
 
@@ -38,8 +37,7 @@ def choice(node: Node, variable: str) -> tuple[Listener | None, str]:
     found = next((one for one in own if route and one.interface == route.interface), None)
     if not found:
         return None, f"{variable} is not set, and {NO_ROUTE}"
-    indirect = found.interface.startswith(INDIRECT)
-    return found, f"{variable} is not set, and the default route leaves by {found.interface}" * indirect
+    return found, f"{variable} is not set, and the default route leaves by {found.interface}" * found.indirect
 
 
 def faults(case: Case, variable: str) -> dict[str, str]:
@@ -55,7 +53,7 @@ def fix(case: Case, variables: list[str]) -> str:
     if not shared:
         return f"Put every host on one wired network, and give each its own address there in {listed(variables)}."
     lines = [
-        paste.assignment(variable, str(one.address.ip)) + paste.remark([host])
+        paste.assignment(variable, one.ip) + paste.remark([host])
         for host, one in shared.items()
         for variable in variables
     ]

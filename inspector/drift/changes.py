@@ -81,9 +81,9 @@ def without_echoes(found: dict[Key, tuple[str, str]]) -> dict[Key, tuple[str, st
     return {key: pair for key, pair in found.items() if echoes.get(key.name) not in found}
 
 
-def of_host(before: Case, now: Case, name: str, same_hosts: bool) -> dict[Key, tuple[str, str]]:
+def of_host(before: Case, now: Case, name: str, with_cabling: bool) -> dict[Key, tuple[str, str]]:
     sides = [(case, case.fabric.hosts[name]) for case in (before, now)]
-    values = [traits.of_host(case, host, same_hosts) for case, host in sides]
+    values = [traits.of_host(case, host, with_cabling) for case, host in sides]
     found = {}
     for key in values[0] | values[1]:
         old, new = (
@@ -115,13 +115,18 @@ def fit(change: Change, key: Key, finding: Finding) -> int:
 
 
 def unread(before: Case, now: Case, common: Sequence[str]) -> Iterator[str]:
-    sides = (before, "then"), (now, "now")
-    for case, when in sides:
+    for case, when in ((before, "then"), (now, "now")):
         if lost := [name for name in common if not case.fabric.readable(name)]:
             yield f"the ports of {listed(lost)}, which could not be read {when}"
-    blind = [when for case, when in sides if len(case.hosts) > 1 and not any(host.heard for host in case.hosts)]
-    if blind:
-        yield f"the cabling, which was not traced {' or '.join(blind)}"
+
+
+def cabling_gap(before: Case, now: Case) -> str | None:
+    """Why the cabling cannot be compared. A cable to a host that was not read cannot be seen."""
+    sides = (before, "then"), (now, "now")
+    if blind := [when for case, when in sides if len(case.hosts) > 1 and not any(host.heard for host in case.hosts)]:
+        return f"the cabling, which was not traced {' or '.join(blind)}"
+    old, new = (set(filter(case.fabric.readable, case.fabric.hosts)) for case in (before, now))
+    return None if old == new else "the cabling, since the two runs did not read the same hosts"
 
 
 def compare(before: Case, now: Case, findings: Sequence[Finding]) -> Drift:
@@ -130,8 +135,8 @@ def compare(before: Case, now: Case, findings: Sequence[Finding]) -> Drift:
     known = {(one.code, one.severity, *one.hosts) for one in earlier.findings}
     new = [one for one in findings if one.severity != "info" and (one.code, one.severity, *one.hosts) not in known]
     common = [name for name in now.fabric.hosts if name in before.fabric.hosts]
-    read = [set(filter(case.fabric.readable, case.fabric.hosts)) for case in (before, now)]
-    alike = grouped((item, name) for name in common for item in of_host(before, now, name, read[0] == read[1]).items())
+    gap = cabling_gap(before, now)
+    alike = grouped((item, name) for name in common for item in of_host(before, now, name, not gap).items())
     changes = [(change, Key(change.subject, change.item)) for change in of_cluster(before, now)]
     for (key, (old, value)), hosts in alike.items():
         changes.append((Change(key.subject, hosts, key.name + f" of {key.of}" * bool(key.of), old, value), key))
@@ -141,7 +146,5 @@ def compare(before: Case, now: Case, findings: Sequence[Finding]) -> Drift:
         change.explains = unique(new[at].code for at, _ in fits)
         ranked.append(((min(fits, default=(len(new), 0)), SUBJECTS.index(change.subject)), change))
     ranked.sort(key=lambda pair: pair[0])
-    notes = list(unread(before, now, common))
-    if read[0] != read[1] and not any("cabling" in note for note in notes):
-        notes.append("the cabling, since the two runs did not read the same hosts")
+    notes = [*unread(before, now, common), *filter(None, [gap])]
     return Drift(before.run.created, earlier.verdict, [change for _, change in ranked], notes)

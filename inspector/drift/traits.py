@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from inspector.checks.case import Case
@@ -11,6 +11,7 @@ from inspector.checks.finding import listed, ranges
 from inspector.checks.outliers import pcie_link
 from inspector.fabric.links import Segment
 from inspector.fabric.ports import Endpoint, addresses_of
+from inspector.fabric.routes import MAIN_TABLE
 from inspector.nccl.gids import is_addressed
 from inspector.snapshot.facts import (
     Cuda,
@@ -47,7 +48,7 @@ def joined(values: Iterable[object]) -> str:
     return " ".join(sorted(set(map(str, values)))) or NONE
 
 
-@cache
+@lru_cache(maxsize=256)  # a segment holds on to its whole cluster
 def usual_ports(segment: Segment) -> str:
     """A rail is known by the name that most of its ports have."""
     counts = Counter(end.name for end in segment.endpoints)
@@ -57,13 +58,13 @@ def usual_ports(segment: Segment) -> str:
 def far_end(case: Case, end: Endpoint) -> str | None:
     segment = case.fabric.segment(end)
     if not segment.measured:
-        return "no listed host" if any(host.heard for host in case.hosts) and end.roce else None
+        return "no listed host" if end.roce else None
     if len(segment.plugs) > 2:
         return f"a switch with the others' {usual_ports(segment)}"
     return str(next((one for one in segment.endpoints if one.plug != end.plug), "no listed host"))
 
 
-def of_port(case: Case, end: Endpoint, same_hosts: bool) -> Traits:
+def of_port(case: Case, end: Endpoint, with_cabling: bool) -> Traits:
     port, name = end.port, end.name
     yield Key("port", "state", name), port.state
     yield Key("port", "link layer", name), port.link_layer
@@ -80,7 +81,7 @@ def of_port(case: Case, end: Endpoint, same_hosts: bool) -> Traits:
     # On a Spark two devices share a cable.
     leads = end is next(one for one in case.fabric.endpoints[end.host] if one.plug == end.plug)
     yield Key("rate", "rate", name), port.rate
-    yield Key("cabling", "far end", name), far_end(case, end) if same_hosts and leads else None
+    yield Key("cabling", "far end", name), far_end(case, end) if with_cabling and leads else None
     if case.fabric.hosts[end.host].network:
         yield Key("address", "address", name), joined(end.addresses)
     if end.roce and isinstance(port.gids, list):
@@ -109,7 +110,7 @@ def of_network(network: Network, ports: set[str]) -> Traits:
             yield Key("mtu", "MTU", one.name), one.mtu
     for route in network.routes:
         if route.gateway or not route.interface:  # the others follow from the addresses
-            name = f"route to {route.destination}" + f" in table {route.table}" * (route.table != 254)
+            name = f"route to {route.destination}" + f" in table {route.table}" * (route.table != MAIN_TABLE)
             yield Key("route", name, route.interface or ""), f"via {route.gateway}" if route.gateway else "rejects"
     for rule in network.rules:
         yield Key("route", f"rule {rule.priority} from {rule.source} to {rule.destination}"), f"table {rule.table}"
@@ -157,15 +158,14 @@ def of_machine(host: Host, facts: HostFacts) -> Traits:
         yield Key("address", "address of its host name"), "link-local" if first.startswith("fe80:") else first
 
 
-def of_host(case: Case, host: Host, same_hosts: bool) -> dict[Key, str]:
-    """Without `same_hosts` the cabling is left out, since a cable to a host that was not read cannot be seen."""
+def of_host(case: Case, host: Host, with_cabling: bool) -> dict[Key, str]:
     if isinstance(facts := host.facts, Unreached):
         return {Key("host", "inspection"): f"failed: {facts.cause}"}
     ends = case.fabric.endpoints[host.name]
     ports = {one.name for end in ends for one in end.interfaces}
     traits = [
         (Key("host", "inspection"), "done"),
-        *(trait for end in ends for trait in of_port(case, end, same_hosts)),
+        *(trait for end in ends for trait in of_port(case, end, with_cabling)),
         *(of_network(host.network, ports) if host.network else ()),
         *of_software(facts),
         *of_machine(host, facts),

@@ -27,6 +27,11 @@ class Listener:
     def ip(self) -> str:
         return str(self.address.ip)
 
+    @property
+    def indirect(self) -> bool:
+        """It is wireless, or a tunnel."""
+        return self.interface.startswith(("wl", "tailscale", "tun", "wg", "zt"))
+
     def __str__(self) -> str:
         return f"{self.host} {self.interface} ({self.address})"
 
@@ -112,8 +117,7 @@ def shared_interfaces(fabric: Fabric, hosts: Sequence[Host]) -> dict[str, Listen
     """An interface on each host by which all reach all: wired before wireless or tunnelled, management before RDMA."""
 
     def preference(one: Listener) -> tuple[bool, ...]:
-        indirect = one.interface.startswith(("wl", "tailscale", "tun", "wg", "zt"))
-        return one.address.version == 6, indirect, rdma_port(fabric, one.host, one.interface) is not None
+        return one.address.version == 6, one.indirect, rdma_port(fabric, one.host, one.interface) is not None
 
     # NCCL listens on an interface's first address.
     firsts = [{one.interface: one for one in reversed(listeners(host))} for host in hosts]

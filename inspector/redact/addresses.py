@@ -5,10 +5,11 @@ where it tells two addresses apart, and the others are blanked, so there is noth
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from ipaddress import IPv4Address, IPv4Network, IPv6Address
+from ipaddress import IPv4Network, IPv6Address
 from itertools import pairwise
 
-Ip = IPv4Address | IPv6Address
+from inspector.fabric.routes import Ip
+
 KEPT_BITS = 8  # the last byte, so that .1 is still a gateway and a /31 still a pair
 HEAD_BITS = {4: 8, 6: 16}
 # Being in one of these is a symptom, so addresses move only within it.

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address
 from itertools import accumulate
 
-from inspector.redact.addresses import Addresses, Ip
+from inspector.fabric.routes import Ip
+from inspector.redact.addresses import Addresses
 from inspector.snapshot.addresses import ip_address
 
 H = "[0-9a-f]"

@@ -6,7 +6,7 @@ from typing import ClassVar
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from inspector.bench.arrivals import Barrier
+from inspector.bench.arrivals import Barrier, RankArrival
 from inspector.bench.compare import Change
 from inspector.bench.constraint import Constraint
 from inspector.bench.curves import Curve, Growth, Latency
@@ -159,8 +159,16 @@ def show_scaling(page: Page, bench: Measurements) -> None:
     page.paragraph(text, "  Latency: ", "    ")
 
 
+def shown_hops(hops: list[HopRate]) -> list[HopRate]:
+    return hops if len(hops) <= MOST_ROWS else sorted(hops, key=lambda hop: hop.rate.median)[:MOST_ROWS]
+
+
+def latest_first(barrier: Barrier) -> list[RankArrival]:
+    return sorted(barrier.ranks, key=lambda one: (not one.straggler, -one.late_rounds))
+
+
 def show_hops(page: Page, hops: list[HopRate]) -> None:
-    shown = hops if len(hops) <= MOST_ROWS else sorted(hops, key=lambda hop: hop.rate.median)[:MOST_ROWS]
+    shown = shown_hops(hops)
     part = "" if shown is hops else f"; the slowest {len(shown)} of {len(hops)}"
     page.heading(f"Hops between hosts: {amount(hops[0].size)}, {hops[0].rate.samples} times{part}")
     rows = [
@@ -176,7 +184,7 @@ def shaded(counts: list[int]) -> str:
 
 
 def show_barrier(page: Page, barrier: Barrier) -> None:
-    latest = sorted(barrier.ranks, key=lambda one: (not one.straggler, -one.late_rounds))[:MOST_ROWS]
+    latest = latest_first(barrier)[:MOST_ROWS]
     part = "" if len(latest) == len(barrier.ranks) else f"; the latest {len(latest)} of {len(barrier.ranks)} ranks"
     page.heading(f"Arrival at a barrier: {barrier.rounds} round{'s' * (barrier.rounds > 1)} of equal work{part}")
     rows = [

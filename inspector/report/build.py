@@ -133,7 +133,6 @@ def build(case: Case, verbose: bool = False, since: Run | None = None) -> Report
         runner=live.runner if live else None,
         backend=live.backend if live else None,
         label=case.run.label,
-        redacted=case.run.redacted,
         job=job.summary(case, judgement.findings),
         findings=judgement.findings,
         unknown=judgement.gaps,

@@ -16,7 +16,7 @@ from inspector.errors import InputError
 from inspector.inventory.text import read_text
 from inspector.nccl.block import Block, Line
 from inspector.report.environment import as_data
-from inspector.report.text import printable, unbroken
+from inspector.report.text import one_line, unbroken
 
 # These have one value for all hosts, so what differs by host can only be a comment in them.
 SINGLE_HOST_FORMATS = ("dotenv", "docker", "compose", "nccl.conf", "sparkrun", "spark-vllm-docker")
@@ -34,10 +34,6 @@ class HostView:
     gpus: int
     devices: list[str]
     lines: list[Line]
-
-
-def one_line(text: str) -> str:
-    return printable(" ".join(text.split()))
 
 
 def dotenv(value: str) -> str:

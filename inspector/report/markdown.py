@@ -8,7 +8,7 @@ from inspector.checks.finding import Finding
 from inspector.report import outline, views
 from inspector.report.appendix import Folded, appendix
 from inspector.report.model import Report
-from inspector.report.text import printable
+from inspector.report.text import one_line, printable
 
 MOST_SHOWN = 16  # ranks, or sets of settings; GitHub takes 65,536 characters
 # Code that the text marks itself, and words that would become a link, a mention or a reference.
@@ -19,7 +19,7 @@ OPENS_BLOCK = re.compile(r"^(?:[#+=-]|\d{1,9}(?=[.)](?: |$)))")
 
 def inline(text: str) -> str:
     """Text from a host or a log stays text."""
-    parts = AS_CODE.split(printable(" ".join(text.split())))
+    parts = AS_CODE.split(one_line(text))
     pieces = [
         f"`{part}`" if at % 3 else MARKUP.sub(r"\\\g<0>", part) for at, part in enumerate(parts) if part is not None
     ]

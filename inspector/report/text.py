@@ -13,3 +13,7 @@ def printable(text: str) -> str:
 def unbroken(text: str) -> str:
     """Also without a line break, after which a name could pass for a verdict or a command."""
     return printable(text).replace("\n", "\\n")
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(text.split()))

@@ -3,11 +3,9 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
 from inspector.agent import traffic
 from inspector.checks.case import Case
-from inspector.cli import app
 from inspector.cli.bench import check_ranks, parse_size
 from inspector.errors import InputError
 from inspector.live import schedule
@@ -17,7 +15,7 @@ from inspector.snapshot.bench import Traffic
 from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
 from tests import facts
 from tests.bench.constructed import MIB, SIZES, measured
-from tests.command import found, only
+from tests.command import found, in_process, only
 
 
 def save(path, source="switch4", backend="nccl", **model):
@@ -34,12 +32,8 @@ def save(path, source="switch4", backend="nccl", **model):
     return path
 
 
-def invoke(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
 def bench(*arguments):
-    result = invoke("bench", *arguments, "--json")
+    result = in_process("bench", *arguments, "--json")
     return result.exit_code, json.loads(result.stdout)
 
 
@@ -49,14 +43,14 @@ def test_a_sound_run_raises_nothing_and_its_report_holds_the_curves_and_the_hist
     assert (report["bench"]["link_rate"], report["bench"]["places"]) == (25e9, report["hosts"])
     assert [len(curve["samples"]) for curve in report["bench"]["curves"]] == [14, 14, 14]
     assert sum(report["bench"]["barrier"]["ranks"][0]["histogram"]) == 60
-    assert invoke("cluster", tmp_path / "run.json").exit_code == 3
+    assert in_process("cluster", tmp_path / "run.json").exit_code == 3
 
 
 def test_a_straggler_and_a_slow_link_are_each_named_within_80_columns(tmp_path):
     model = {"work": lambda rank, *_: 0.03 if rank == 0 else 0.02, "hop": lambda a, b: 1e9 if a == 2 else 23e9}
     status, report = bench(save(tmp_path / "run.json", **model))
     assert (status, found(report)) == (1, {"straggler": ["host-0"], "slow-link": ["host-2"]})
-    text = invoke("bench", tmp_path / "run.json").stdout
+    text = in_process("bench", tmp_path / "run.json").stdout
     assert max(map(len, text.splitlines())) <= 80 and "rocep1s0f0 (RDMA) 100%" in text
 
 
@@ -130,7 +124,7 @@ def test_a_comparison_names_what_became_slower(tmp_path):
     after = save(tmp_path / "after.json", bus=lambda *_: 15e9)
     status, report = bench(after, "--compare", before)
     assert (status, list(found(report, "warning"))) == (0, ["slower-than-saved"])
-    assert "bus bandwidth at 256 MiB" in invoke("bench", after, "--compare", before).stdout
+    assert "bus bandwidth at 256 MiB" in in_process("bench", after, "--compare", before).stdout
     assert bench(before, "--compare", after)[1]["findings"] == []
     assert bench(before, "--compare", save(tmp_path / "pair.json", "pair"))[0] == 0
     assert bench(before, "--compare", tmp_path / "pair.json")[1]["comparison"]["circumstances"]
@@ -160,7 +154,7 @@ def test_bad_input_is_named(arguments, message, tmp_path, monkeypatch):
     save(tmp_path / "gloo.json", "pair", "gloo")
     store.save(Run(facts.snapshot("pair")), tmp_path / "cluster.json")
     with pytest.raises(InputError, match=message):
-        invoke("bench", *arguments.split())
+        in_process("bench", *arguments.split())
 
 
 def test_sizes_are_read_as_people_write_them():

@@ -6,13 +6,20 @@ from inspector.checks.link_verdict import judge as judge_links
 from inspector.checks.verdict import judge
 from inspector.inventory.model import Variable
 from inspector.snapshot import facts as f
+from inspector.snapshot import libraries
 from inspector.snapshot.container import Container
-from inspector.snapshot.libraries import Copy, Loader, Mapping, Process, Running
+from inspector.snapshot.facts import ConfFile
+from inspector.snapshot.libraries import Copy, Loader, Mapping, Running
 from inspector.snapshot.run import LiveRun, Obstacle, Run
 from inspector.snapshot.wires import Speed
 from tests import datacentre, facts
 from tests.fabric import measurements
 from tests.logs import constructed
+from tests.logs.constructed import SPARK_PORTS, Process, healthy
+from tests.logs.test_causes import COMPLETION, listing
+
+UNANSWERED = COMPLETION.format(12)
+HEADING = "# nThread 1 nGpus 1 minBytes {0} maxBytes {0} step: 2(factor)"
 
 
 def built(snapshot, changes):
@@ -131,7 +138,7 @@ def another_copy(version, way=None):
 def started(lacking=None):
     def change(host):
         environment = {name: one.value for name, one in host.env.items() if name != lacking}
-        host.known.running = Running([Process(7, "python", [Mapping(host.library, "current")], environment)])
+        host.known.running = Running([libraries.Process(7, "python", [Mapping(host.library, "current")], environment)])
 
     return each(change)
 
@@ -159,3 +166,58 @@ def one_switch(host):
 
 def obstacle(kind, reason):
     return LiveRun(obstacles=[Obstacle("host-1", kind, reason)])
+
+
+def failing(text, level=Process.warn, *more, **options):
+    """A connected pair whose second rank then says this."""
+
+    def parts():
+        first, second = healthy(**options)
+        return [first, level(second, text), *more]
+
+    return log(parts)
+
+
+def after(*lines, **options):
+    return log(lambda: [*healthy(**options), *lines])
+
+
+def in_init(*options):
+    return log(
+        lambda: [
+            Process(rank, len(options), version=own.pop("version", "2.30.7")).start(**own)
+            for rank, own in enumerate(map(dict, options))
+        ]
+    )
+
+
+def benchmark(size, *lines, ranks=(0, 1)):
+    return log(lambda: [HEADING.format(size), *listing(*ranks), *lines])
+
+
+def overridden(*moves):
+    lines = [f"NET/IB: Subnet-aware routing: overriding dev {old} with dev {new}" for old, new in moves]
+    return log(lambda: [one.info(*lines) for one in healthy(ports=SPARK_PORTS)])
+
+
+def with_gids(*own, mtus=(5, 5), text=UNANSWERED):
+    def parts():
+        first, second = healthy()
+        return [first.gids("10.0.0.1", mtu=mtus[0]), second.gids(*own, mtu=mtus[1]).warn(text)]
+
+    return log(parts)
+
+
+def four_gpus(*devices):
+    def parts():
+        ranks = [Process(rank, 4, "host-0").init(ports="abcd") for rank in range(4)]
+        via = "Channel 00/0 : {}[0] -> 9[0] [send] via NET/IB/{}/GDRDMA"
+        return [
+            one.info(via.format(one.rank, at), "Connected all rings") for one, at in zip(ranks, devices, strict=True)
+        ]
+
+    return log(parts)
+
+
+def conf(**values):
+    return host_has(conf_files=[ConfFile("/etc/nccl.conf", {name: str(value) for name, value in values.items()})])

@@ -5,21 +5,38 @@ All facts, measurements and logs are constructed.
 
 import pytest
 
-from inspector.snapshot.facts import ConfFile, Memory, Verbs
+from inspector.snapshot.facts import Memory, Verbs
 from tests.catalogue import scenes as s
-from tests.catalogue.scenes import contained, env, host_has, log, measured, plugin, ports_have, servers, sparks
+from tests.catalogue.scenes import (
+    UNANSWERED,
+    after,
+    benchmark,
+    conf,
+    contained,
+    env,
+    failing,
+    four_gpus,
+    host_has,
+    in_init,
+    log,
+    measured,
+    overridden,
+    plugin,
+    ports_have,
+    servers,
+    sparks,
+    with_gids,
+)
 from tests.facts import GIB
 from tests.logs.constructed import ROUTING, SPARK_PORTS, Process, healthy
-from tests.logs.test_causes import COMPLETION, TIMEOUT, diagonal, listing, lone, misordered, rails, wrong_port
+from tests.logs.test_causes import COMPLETION, TIMEOUT, diagonal, lone, misordered, rails, wrong_port
 
 MARKS = {"error": "", "warning": "?", "info": "."}
 NO_MEMORY = "Call to ibv_reg_mr_iova2 failed with error Cannot allocate memory"
 NO_SEGMENT = "Error while creating shared memory segment /dev/shm/nccl-abc (size 9)"
-UNANSWERED = COMPLETION.format(12)
 NO_LISTENER = "NET/Socket : No usable listening interface found"
 GLOO = "RuntimeError: Gloo connectFullMesh failed with [pair.cc:1] Connection refused, remote=[{}]:9"
 CONNECT = "socketStartConnect: Connect to 192.0.2.1<40000> failed : {}"
-HEADING = "# nThread 1 nGpus 1 minBytes {0} maxBytes {0} step: 2(factor)"
 PASSED = "# Out of bounds values : 0 OK"
 JOINING, JOINED = "[TP0] Init torch distributed begin.", "[TP0] Init torch distributed ends."
 QUEUE = "INFO DP group leader: node_rank=0, master_addr=192.0.2.1, mq_connect_ip={} (local), world_size=2"
@@ -33,61 +50,6 @@ RING_BUILD = ("NCCL_SKIP_TREE_CONNECT", "NCCL_IB_EXTENDED_IPV4_GIDS")
 LOSSLESS = ports_have(lossless_dscp=list(range(24, 32)))
 WIFI = s.default_route("wlP9s9", "198.51.100.1")
 SWAPPED = {"links": [["host-0:1", "host-1:1"], ["host-1:0", "host-2:1"], ["host-2:0", "host-0:0"]]}
-
-
-def failing(text, level=Process.warn, *more, **options):
-    """A connected pair whose second rank then says this."""
-
-    def parts():
-        first, second = healthy(**options)
-        return [first, level(second, text), *more]
-
-    return log(parts)
-
-
-def after(*lines, **options):
-    return log(lambda: [*healthy(**options), *lines])
-
-
-def in_init(*options):
-    return log(
-        lambda: [
-            Process(rank, len(options), version=own.pop("version", "2.30.7")).start(**own)
-            for rank, own in enumerate(map(dict, options))
-        ]
-    )
-
-
-def benchmark(size, *lines, ranks=(0, 1)):
-    return log(lambda: [HEADING.format(size), *listing(*ranks), *lines])
-
-
-def overridden(*moves):
-    lines = [f"NET/IB: Subnet-aware routing: overriding dev {old} with dev {new}" for old, new in moves]
-    return log(lambda: [one.info(*lines) for one in healthy(ports=SPARK_PORTS)])
-
-
-def with_gids(*own, mtus=(5, 5), text=UNANSWERED):
-    def parts():
-        first, second = healthy()
-        return [first.gids("10.0.0.1", mtu=mtus[0]), second.gids(*own, mtu=mtus[1]).warn(text)]
-
-    return log(parts)
-
-
-def four_gpus(*devices):
-    def parts():
-        ranks = [Process(rank, 4, "host-0").init(ports="abcd") for rank in range(4)]
-        via = "Channel 00/0 : {}[0] -> 9[0] [send] via NET/IB/{}/GDRDMA"
-        return [
-            one.info(via.format(one.rank, at), "Connected all rings") for one, at in zip(ranks, devices, strict=True)
-        ]
-
-    return log(parts)
-
-
-def conf(**values):
-    return host_has(conf_files=[ConfFile("/etc/nccl.conf", {name: str(value) for name, value in values.items()})])
 
 
 # By failure and by what shows it: the code (with ? for a warning and . for a note), the last digits of the hosts at

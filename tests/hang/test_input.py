@@ -7,11 +7,10 @@ import pickle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from typer.testing import CliRunner
 
-from inspector.cli import app
 from inspector.errors import InputError
 from inspector.hang import files, pickles
+from tests.command import in_process
 from tests.hang.constructed import blame, call, dump, report, stuck, write_dumps
 
 RANKS = [[call(), stuck()], [call()], [call(), stuck()]]
@@ -19,7 +18,7 @@ SAMPLE = dump(0, RANKS[0], {"0": range(3)})
 
 
 def run(*arguments):
-    return CliRunner().invoke(app, ["hang", *map(str, arguments)], catch_exceptions=False)
+    return in_process("hang", *arguments)
 
 
 def test_the_report_in_both_forms(tmp_path):

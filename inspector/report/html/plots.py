@@ -8,14 +8,14 @@ from inspector.bench.curves import Curve
 from inspector.bench.hops import HopRate, reference
 from inspector.bench.spread import amount, duration, rate
 from inspector.checks.finding import grouped
-from inspector.report.bench import Measurements
+from inspector.report.bench import Measurements, latest_first, shown_hops
 from inspector.report.html import axes
 from inspector.report.html.axes import Frame
 from inspector.report.html.canvas import Box, Canvas, fitted, flat, width_of
 
 RATES = [(1e9, "GB/s"), (1e6, "MB/s"), (1e3, "kB/s")]
 SECONDS = [(1.0, "s"), (1e-3, "ms"), (1e-6, "us")]
-MOST_HOPS, MOST_RANKS = 12, 8
+MOST_RANKS = 8
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def short(host: str) -> str:
 
 
 def hop_rates(hops: list[HopRate]) -> Figure:
-    shown = hops if len(hops) <= MOST_HOPS else sorted(hops, key=lambda hop: hop.rate.median)[:MOST_HOPS]
+    shown = shown_hops(hops)
     names = [f"{flat(short(hop.sender))} > {flat(short(hop.receiver))}" for hop in shown]
     if width_of(names) > axes.WIDTH / 2 or len(set(names)) < len(names):
         names = ["rank {} > {}".format(*hop.ranks) for hop in shown]
@@ -102,7 +102,7 @@ def hop_rates(hops: list[HopRate]) -> Figure:
 
 def arrivals(barrier: Barrier) -> Figure:
     """One histogram for each of the latest ranks, and one for all the others."""
-    ranks = sorted(barrier.ranks, key=lambda one: (not one.straggler, -one.late_rounds))
+    ranks = latest_first(barrier)
     alone = len(ranks) if len(ranks) <= MOST_RANKS else min(MOST_RANKS - 1, max(3, len(barrier.stragglers)))
     rows = [
         (f"rank {one.rank}", fitted(short(one.host), 16), one.straggler, one.histogram)

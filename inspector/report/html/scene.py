@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from inspector.checks.finding import Finding, grouped, unique
-from inspector.checks.speeds import figure
 from inspector.fabric.paths import Verdict
-from inspector.report.links import LinkResult, LinksReport
+from inspector.report.links import LinkResult, LinksReport, is_faulty, span
 from inspector.report.model import End, Link, Port, Report, Topology
 from inspector.report.terminal import outcome
 
@@ -57,8 +56,7 @@ class Wire:
     def lines(self) -> list[str]:
         subnets = ["InfiniBand"] if self.link.infiniband else self.link.subnets or ["no address"]
         shown = subnets if len(subnets) <= 4 else [*subnets[:3], f"+{len(subnets) - 3} more"]
-        rates = unique(map(figure, (min(self.rates), max(self.rates)))) if self.rates else []
-        return [*shown, *([f"{'-'.join(rates)} Gb/s"] if rates else [])]
+        return [*shown, *([f"{span(self.rates)} Gb/s"] if self.rates else [])]
 
 
 @dataclass(eq=False)
@@ -172,7 +170,7 @@ class Scene:
 
     def _judge_tests(self, report: LinksReport) -> None:
         def passed(link: LinkResult) -> bool:
-            return link.write == "ok" and not link.slow and link.cabling != "mismatch"
+            return link.write == "ok" and not is_faulty(link)
 
         ends = ((self._sockets.get((end.host, end.device)), link) for link in report.links for end in link.ends)
         for socket, links in grouped(ends).items():

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from .settings import SECRET, relevant
+from .settings import SECRET, is_relevant, relevant
 from .wire import Message
 
 HIDDEN = "REDACTED"  # one word, so that a log line keeps its grammar
@@ -42,6 +42,11 @@ def spans(text: str) -> Iterator[tuple[int, int]]:
 
 def holds_secret(text: str) -> bool:
     return any(spans(text))
+
+
+def may_be_kept(name: str, value: str) -> bool:
+    """Whether a setting may go into a report or a saved run, wherever it came from."""
+    return is_relevant(name) and not holds_secret(value)
 
 
 def without_secrets(values: Mapping[str, str]) -> dict[str, str]:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from inspector.agent.secrecy import hide, holds_secret
-from inspector.agent.settings import is_relevant
+from inspector.agent.secrecy import hide, may_be_kept
 from inspector.agent.wire import Message
 from inspector.errors import InputError
 from inspector.inventory import model as inventory
@@ -82,7 +81,7 @@ def probe(
         Host(
             host.name,
             facts_in(replies[host.name], host) if host.name in replies else unreached(fleet.lost[host.name]),
-            {name: one for name, one in host.env.items() if is_relevant(name) and not holds_secret(one.value)},
+            {name: one for name, one in host.env.items() if may_be_kept(name, one.value)},
             host.require,
             address=host.address,
         )

@@ -9,7 +9,8 @@ from typing import cast
 from msgspec.structs import replace
 
 from inspector.agent import models
-from inspector.agent.settings import is_relevant, printable
+from inspector.agent.secrecy import may_be_kept
+from inspector.agent.settings import printable
 from inspector.agent.wire import Message
 from inspector.errors import InputError
 from inspector.inventory.job import LARGEST, SIZES, Job
@@ -104,7 +105,7 @@ def build(job: Job, base_env: Mapping[str, str]) -> Launch:
     if "--no-ray" in command.before:  # spark-vllm-docker then takes the flag out
         found.choices.pop("backend", None)
     everything = dict(base_env) | command.env
-    env = {name: value for name, value in command.env.items() if is_relevant(name)}
+    env = {name: value for name, value in command.env.items() if may_be_kept(name, value)}
     env |= {name: everything[name] for name in VARIABLES if name in everything}
     for name in [name for name, value in env.items() if "$" in value or "`" in value]:
         notes = command.left_out if name.startswith("LD_") else command.doubts

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 
-from inspector.agent.settings import is_relevant
+from inspector.agent.secrecy import may_be_kept
 from inspector.checks.finding import capped, grouped
 from inspector.logs import events as e
 from inspector.logs.nccl import RankLog, Seen
+from inspector.logs.secrets import masked
 from inspector.nccl.settings import PREFIX_LENGTH, ROUTING, Settings
 from inspector.report.model import HostSettings
 
@@ -19,12 +20,12 @@ def lines(log: RankLog) -> list[str]:
     for kind in (e.Bootstrap, e.Devices, e.Fused, e.Network, e.Override, e.Connected):
         seen += log.of(kind).values()
     seen += list(log.of(e.QueuePairFailure).values())[:1]
-    return capped((line.text for line in sorted(seen, key=lambda line: line.first)), MOST_LINES)
+    return capped((masked(line.text) for line in sorted(seen, key=lambda line: line.first)), MOST_LINES)
 
 
 def settings(by_host: Iterable[tuple[str, Mapping[str, str]]]) -> list[HostSettings]:
     """Hosts with equal settings share an entry."""
-    kept = ((tuple(sorted(item for item in own.items() if is_relevant(item[0]))), host) for host, own in by_host)
+    kept = ((tuple(sorted(item for item in own.items() if may_be_kept(*item))), host) for host, own in by_host)
     return [HostSettings(list(dict.fromkeys(hosts)), dict(items)) for items, hosts in grouped(kept).items()]
 
 

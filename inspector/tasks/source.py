@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from inspector import inventory
-from inspector.agent.settings import is_relevant
+from inspector.agent.secrecy import may_be_kept
 from inspector.checks.finding import listed
 from inspector.errors import InputError
 from inspector.inventory.names import expand
@@ -29,7 +29,7 @@ def names_of(opened: Opened) -> list[str]:
 
 def what_if(run: Run, env: Sequence[str]) -> Run:
     """The saved hosts under other settings. The saved live run says nothing about those, and is left out."""
-    overrides = {name: value for name, value in inventory.parse_overrides(env).items() if is_relevant(name)}
+    overrides = {name: one for name, one in inventory.parse_overrides(env).items() if may_be_kept(name, one.value)}
     if name := next((name for name in overrides if name in NEED_A_HOST), None):
         raise InputError(f"--env {name} changes what is found on the hosts, so it needs hosts.yaml and not a saved run")
     hosts = [host.changed(host.env | overrides) for host in run.snapshot.hosts]

@@ -13,6 +13,8 @@ from markdown_it import MarkdownIt
 
 import inspector
 from inspector.checks.finding import Finding, Gap
+from inspector.inventory.job import Job
+from inspector.plan import reading
 from inspector.report import junit, markdown, schema
 from inspector.report.model import HostSettings, Rank, Report
 from inspector.report.text import printable
@@ -114,3 +116,17 @@ def test_any_text_reads_back_from_a_paragraph_and_a_cell(text):
         assert {child.type for child in own.children} <= {"text", "code_inline"}
         assert bare("".join(child.content for child in own.children)) == bare(text)
         assert [one.content for one in rest] == ["end"] * bool(skip)
+
+
+def test_a_secret_in_a_log_a_what_if_or_a_launch_reaches_no_report_and_no_saved_run(tmp_path):
+    url, run, kept = "https://bob:hunter2hunter2@example.invalid/", saved(tmp_path, "pair"), tmp_path / "kept.json"
+    rank = Process().start(NCCL_PROFILER_URL=url, NCCL_ALGO="Ring").info("Connected all rings HF_TOKEN=hunter2hunter2")
+    (log := tmp_path / "job.log").write_text("\n".join(rank.lines))
+    settings = [f"NCCL_PROFILER_URL={url}", "NCCL_ALGO=Ring"]
+    texts = [
+        in_process("logs", log, "--json").stdout,
+        in_process("cluster", run, "--json", "--save", kept, "-e", settings[0], "-e", settings[1]).stdout,
+        kept.read_text(),
+        repr(reading.read(Job((*settings, "torchrun", "train.py")), {})),
+    ]
+    assert all("NCCL_ALGO" in text and "hunter2" not in text for text in texts)

@@ -20,7 +20,7 @@ from inspector.live.ras import Sample
 from inspector.report import terminal
 from inspector.report.build import build
 from inspector.report.model import Communicator, Rank, Report
-from inspector.report.page import STYLES, Page
+from inspector.report.page import MOST_ROWS, STYLES, Page
 from inspector.snapshot.run import Run
 
 SOURCES: dict[Source, str] = {
@@ -226,15 +226,24 @@ def show_divergence(page: Page, report: HangReport, source: Source) -> None:
         page.paragraph(text, f"  {title:17}", lead="dim")
 
 
+def show_trials(page: Page, trials: list[Attempt]) -> None:
+    """Of many, those that passed share a line."""
+    passed = [trial for trial in trials if trial.result == "ok"] if len(trials) > MOST_ROWS else []
+    if passed:
+        hosts = listed(host for trial in passed for host in trial.hosts)
+        page.paragraph(f"{len(passed)} trials on {hosts}", f"  {'ok':8}", lead=STYLES["ok"])
+    for trial in (trial for trial in trials if not passed or trial.result != "ok"):
+        word, failure = ("ok", "") if trial.result == "ok" else ("failed", f": {trial.result}")
+        page.paragraph(trial.subject + failure, f"  {word:8}", lead=STYLES[word])
+
+
 def show(report: HangReport, page: Page, verbose: bool = False) -> None:
     terminal.show_verdict(page, report, report.summary)
     if report.source:
         show_divergence(page, report, report.source)
     for phase in report.phases:
         page.heading(f"Phase {phase.number}: {phase.title}" + ("" if phase.trials else " (not run)"))
-        for trial in phase.trials:
-            word, failure = ("ok", "") if trial.result == "ok" else ("failed", f": {trial.result}")
-            page.paragraph(trial.subject + failure, f"  {word:8}", lead=STYLES[word])
+        show_trials(page, phase.trials)
     terminal.show_findings(page, report)
     if report.environment:
         terminal.show_environment(page, report)

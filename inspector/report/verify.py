@@ -11,7 +11,7 @@ from inspector.checks.finding import grouped, listed
 from inspector.report import build as cluster
 from inspector.report import evidence, terminal
 from inspector.report.model import Rank, Report
-from inspector.report.page import Page
+from inspector.report.page import MOST_ROWS, Page, folded
 from inspector.snapshot import libraries
 from inspector.snapshot.facts import HostFacts, Unreadable
 from inspector.versions import numbers
@@ -194,14 +194,25 @@ def show_ranks(page: Page, report: Verification) -> None:
         show_loaders(page, alike[0])
 
 
-def show_processes(page: Page, processes: list[Process]) -> None:
-    page.heading("Processes")
-    rows = (
-        [one.host, str(one.pid), one.name, own.nccl_version or "?", short_build(own) or "?", own.state]
+def process_rows(processes: list[Process]) -> Iterator[list[str]]:
+    """Of many processes, those that are alike share an entry."""
+    described = [
+        ((one.name, own.nccl_version or "?", short_build(own) or "?", own.state), one)
         for one in processes
         for own in one.libraries[:1]
-    )
-    page.table([["host", "pid", "name", "NCCL", "build", "file"], *rows])
+    ]
+    many = len(described) > MOST_ROWS
+    yield ["host", "processes" if many else "pid", "name", "NCCL", "build", "file"]
+    if many:
+        for cells, alike in grouped(described).items():
+            yield from folded([[one.host for one in alike]], (22,), [str(len(alike)), *cells])
+    else:
+        yield from ([one.host, str(one.pid), *cells] for cells, one in described)
+
+
+def show_processes(page: Page, processes: list[Process]) -> None:
+    page.heading("Processes")
+    page.table(list(process_rows(processes)))
     for alike in grouped((repr((one.libraries, one.settings, one.settings_of)), one) for one in processes).values():
         page.heading(f"In {listed(f'{one.host} pid {one.pid}' for one in alike)}")
         for own in alike[0].libraries:

@@ -14,6 +14,7 @@ from inspector import files
 from inspector.cli import app
 from inspector.errors import InputError
 from inspector.redact.walk import with_texts
+from inspector.report import forms, hang, verify
 from inspector.snapshot import store
 from inspector.snapshot.run import Run
 from tests import datacentre, facts
@@ -141,3 +142,16 @@ def test_the_table_of_many_links_folds_and_shows_the_faulty_ones():
     rows = [line.split() for line in measurements.shown(report).splitlines()]
     assert sum(row[:1] == ["node[0000-0009]"] and "380-390" in row for row in rows) == 8
     assert [row[1] for row in rows if "failed" in row] == [report.links[3].ends[0].host]
+
+
+def test_many_processes_and_many_trials_fold_and_the_odd_one_stands_out():
+    hosts = [f"node{number:02}" for number in range(20)]
+    common = {"verdict": "unknown", "findings": [], "hosts": hosts}
+    mapped = [verify.Mapped(nccl_version=version, state="current", in_use=True) for version in ("2.30.7", "2.28.9")]
+    processes = [verify.Process(host, 7, "worker", [mapped[host == "node19"]], {}, None) for host in hosts]
+    text = forms.render(verify.Verification(**common, processes=processes), "text")
+    rows = [line.split()[:4] for line in text.splitlines() if " worker " in line]
+    assert rows == [["node[00-18]", "19", "worker", "2.30.7"], ["node19", "1", "worker", "2.28.9"]]
+    trials = [hang.Attempt(host, [host], [], "init failed" if host == "node19" else "ok") for host in hosts]
+    text = forms.render(hang.HangReport(**common, phases=[hang.Phase(1, "alone", "failed", trials)]), "text")
+    assert text.splitlines()[-2:] == ["  ok      19 trials on node[00-18]", "  failed  node19: init failed"]

@@ -11,13 +11,21 @@ from .wire import Message
 
 HIDDEN = "REDACTED"  # one word, so that a log line keeps its grammar
 SHORTEST = 8  # a shorter value, met alone, is as likely a word of the message
-VALUE = r"""(?P<value>"[^"\n]*"|'[^'\n]*'|[^\s"';&,]+)"""
+# A list, a quoted string or a word. A line that was cut may lack the closing quote.
+VALUE = r"""(?P<value>\[["'][^\]\n]*\]|"[^"\n]*"|'[^'\n]*'|\[?["']?[^\s"';&,]+)"""
 # These look ahead, because one name's value may hold the next name.
 NAMED = rf"""(?<![\w-])(?=(?P<name>[\w-]+)(?: ?= ?| set by environment to |["']: ?)\\?{VALUE})"""
-FLAGGED = rf"(?<![\w-])(?=(?P<name>--[\w-]+) +(?!-){VALUE})"
+FLAGGED = rf"""(?<![\w-])(?=(?P<name>--[\w-]+)(?: +(?!-)|["'], ?(?!["']?-)){VALUE})"""
+# Engines count tokens and key-value heads, and such a figure is often the cause of the error that quotes it.
+FIGURE = r"""["']?(?:-?\d{1,7}|None|True|False)["']?[.)\]}]*"""
 # Each is tried only on text that has one of its cues: compiling them all would slow every probe.
 SHAPED = {
-    ("://",): r"://[^\s/:@]*:(?P<value>[^\s/]+)@",
+    ("://",): r"://(?:[^\s/:@]*:|(?=[^\s/:@]{12,}@))(?P<value>[^\s/]+)@",  # a long user name is a token
+    ("SIGNATURE=", "SIG="): r"""(?i)(?:signature|[?&]sig)=(?P<value>[^\s"';&,]{6,})""",
+    # Fewer names than before `=`, because a colon also follows the "key" of a store's timeout.
+    ("TOKEN:", "SECRET:", "PASSWORD:", "PASSWD:", "KEY:", "SIGNATURE:"): (
+        rf"(?i)(?:token|secret|password|passwd|(?:api|access|secret)[_-]?key|signature): ?(?=\S{{6}}){VALUE}"
+    ),
     ("BEARER", "AUTHORIZATION"): r"(?i)\b(?:bearer|authorization: \w+) +(?P<value>[\w.~+/=-]{8,})",
     ("HF_", "GH", "GITHUB_", "GLPAT_", "NVAPI_", "SK_"): (
         r"\b(?P<value>(?:hf_|gh[pousr]_|github_pat_|glpat-|nvapi-|sk-)[\w-]{0,40}?[A-Za-z\d]{20}[\w-]*)"
@@ -28,13 +36,19 @@ SHAPED = {
 
 def is_secret(name: str) -> bool:
     """The keys of RDMA's memory regions are none."""
-    return bool(SECRET.search(name.upper().replace("-", "_"))) and not name.endswith(("lkey", "rkey", "Lkey", "Rkey"))
+    words = name.upper().replace("-", "_").replace("TOKENIZER", "")
+    return bool(SECRET.search(words)) and not name.endswith(("lkey", "rkey", "Lkey", "Rkey"))
+
+
+def names_secret(name: str, value: str) -> bool:
+    """A password may be all digits."""
+    return is_secret(name) and ("PASS" in name.upper() or not re.fullmatch(FIGURE, value))
 
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
     upper = text.upper().replace("-", "_")
     for pattern in (NAMED, FLAGGED) if SECRET.search(upper) or "PASS" in upper else ():
-        yield from (match.span("value") for match in re.finditer(pattern, text) if is_secret(match["name"]))
+        yield from (one.span("value") for one in re.finditer(pattern, text) if names_secret(one["name"], one["value"]))
     for cues, pattern in SHAPED.items():
         if any(cue in upper for cue in cues):
             yield from (match.span("value") for match in re.finditer(pattern, text))
@@ -65,7 +79,7 @@ def settings_of(environment: Mapping[str, str], conf_files: list[Message]) -> Me
 def secrets_in(environment: Mapping[str, str], *commands: str) -> list[str]:
     """The values to look for, wherever they turn up. A path to a secret is none itself."""
     values = [value for name, value in environment.items() if is_secret(name)]
-    values += [text[start:end].strip("\"'") for text in commands for start, end in spans(text)]
+    values += [text[start:end].strip("[]\"'") for text in commands for start, end in spans(text)]
     return sorted({one for one in values if len(one) >= SHORTEST and one[0] not in "/~$"}, key=len, reverse=True)
 
 

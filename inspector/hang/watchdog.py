@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from math import inf, prod
 
+from inspector.agent.secrecy import hide
 from inspector.hang.record import MOST_RANKS, TRANSFERS, Call, Group, Member, Process, Trace, operation_named
 from inspector.logs import programs
 from inspector.logs.events import Noted
-from inspector.logs.secrets import masked
 from inspector.logs.sources import SourceLine, Wanted
 
 GLOBAL_RANK = re.compile(r"\[rank(\d{1,6})\]")
@@ -92,7 +92,7 @@ class Reader:
             self.highest = max(self.highest, int(own[1]) % MOST_RANKS)
             for event, words in programs.events_of(line.text) if "Error: " in line.text else ():
                 if event == Noted("crash") and not self.reports.get(int(own[1])):
-                    quote = masked(words[: 2 * LONGEST_QUOTE])[:LONGEST_QUOTE]
+                    quote = hide(words[: 2 * LONGEST_QUOTE], ())[:LONGEST_QUOTE]
                     self.errors.setdefault(int(own[1]), f"it failed with {quote} ({line.place})")
         if "collectives on ranks" in line.text and (found := FINGERPRINT.search(line.text)):
             self.fingerprint(found, int(own[1] if own else found["position"]), line.place)

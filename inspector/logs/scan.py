@@ -7,13 +7,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from inspector.agent.secrecy import hide
 from inspector.logs import events as e
 from inspector.logs import grammar, programs
 from inspector.logs.job import Job, Process
 from inspector.logs.names import Writer, resolve
 from inspector.logs.nccl import LONGEST_MESSAGE, RankLog, Seen
 from inspector.logs.said import said_in
-from inspector.logs.secrets import masked
 from inspector.logs.sources import SourceLine, natural, read_lines
 
 MOST_EVENTS = 250_000  # about 100 MB
@@ -91,7 +91,7 @@ class Scanner:
             elif event == e.Noted("serving") and (line.file, self.stream(line).task) not in self.tasks:
                 continue  # any web server says this, such as a chat front end in the same compose file
             if isinstance(event, e.Warned | e.Noted):
-                text = masked(text)
+                text = hide(text, ())
             if key not in self.logs:
                 self.logs[key], self.held = RankLog(), self.held + WRITER_COST
             self.held += self.logs[key].add(event, Seen(line.file, line.number, text, self.order, self.order))

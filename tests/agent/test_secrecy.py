@@ -19,10 +19,33 @@ TOKEN = "hf_" + "aB3" * 11
         '{"api_key": %s, "a": 1}',
         "a:1:1 [0] NCCL INFO NCCL_NET_PSK set by environment to %s",
         "type=cifs,password=%s,dst=/a",
+        "token: %s",
+        "X-Api-Key: %s refused",
+        "403 for https://bucket/a?X-Amz-Signature=%s&b=2",
+        "403 for https://blob/a?sv=1&sig=%s",
+        "git clone https://%s@forge/a",
     ],
 )
 def test_a_secret_is_told_by_what_stands_before_it(text):
     assert hide(text % "hunter2hunter2", ()) == text % "REDACTED"
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        (
+            "Command '['vllm', '--api-key', 'a b', '--tp', '2']'",
+            "Command '['vllm', '--api-key', REDACTED, '--tp', '2']'",
+        ),
+        ("{'api_key': ['first', 'second'], 'a': 1}", "{'api_key': REDACTED, 'a': 1}"),
+        ("Namespace(api_key='cutoffhe", "Namespace(api_key=REDACTED"),
+        ("Namespace(api_key=['cutoffhe", "Namespace(api_key=REDACTED"),
+        ("mount --password '-a b' /x", "mount --password REDACTED /x"),
+        ("DB_PASSWORD=1234 TOKEN=123456789", "DB_PASSWORD=REDACTED TOKEN=REDACTED"),
+    ],
+)
+def test_a_secret_goes_with_its_quotes_and_brackets_and_may_be_digits(text, shown):
+    assert hide(text, ()) == shown == hide(shown, ())
 
 
 def test_a_secret_that_stands_alone_is_told_by_its_value_or_its_shape():
@@ -38,6 +61,11 @@ def test_a_secret_that_stands_alone_is_told_by_its_value_or_its_shape():
         "--volume /data/hf_hub_cache_for_llama3_models:/root/keys",
         "ssh-keygen -R host: Host key verification failed.",
         "sudo: a password is required",
+        "ValueError: max_num_batched_tokens=8192 is too small (num_key_value_heads=8, hf_token=None)",
+        "--max-num-batched-tokens 8192 --tokenizer meta/llama",
+        "['vllm', '--skip-token-check', '--tp', '2']",
+        "Timeout waiting for key: default_pg/0/0",
+        "DOCKER_HOST=ssh://me@host",
     ],
 )
 def test_evidence_is_left_as_it_is(text):

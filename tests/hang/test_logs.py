@@ -185,7 +185,7 @@ def test_a_log_with_nothing_in_it_says_what_to_rerun_with(tmp_path):
 def test_a_ranks_own_error_is_quoted_without_its_token(tmp_path):
     lines = ["[rank2]: OSError: 401 for token=PRIVATE1", *timeout_lines(0, 9), *timeout_lines(1, 9)]
     text = repr(report(write_log(tmp_path, lines)))
-    assert "OSError: 401 for token=***" in text and "PRIVATE" not in text
+    assert "OSError: 401 for token=REDACTED" in text and "PRIVATE" not in text
 
 
 def test_ranks_that_got_through_a_call_are_not_said_to_wait_in_it(tmp_path):

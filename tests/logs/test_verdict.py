@@ -146,17 +146,22 @@ def test_a_job_that_connected_and_then_died_is_not_called_healthy(tmp_path, monk
 
 
 @pytest.mark.parametrize(
-    "words",
+    ("words", "shown"),
     [
-        "HF_TOKEN=PRIVATE1",
-        "--api-key PRIVATE1",
-        "{'api_key': ['PRIVATE1']}",
-        "https://me:PRIVATE1@example.org/a?token=PRIVATE1",
-        "Authorization: Bearer PRIVATE1",
-        f"hf_{'PRIVATE1' * 4}",
+        ("HF_TOKEN=PRIVATE1", "HF_TOKEN=REDACTED"),
+        ("NGC_KEY = PRIVATE1", "NGC_KEY = REDACTED"),
+        ("--api-key PRIVATE1", "--api-key REDACTED"),
+        ("['vllm', '--api-key', 'PRIVATE1']", "['vllm', '--api-key', REDACTED]"),
+        ("{'api_key': ['PRIVATE1']}", "{'api_key': REDACTED}"),
+        ("https://me:PRIVATE1@example.org/a?token=PRIVATE1", "https://me:REDACTED@example.org/a?token=REDACTED"),
+        ("Authorization: Bearer PRIVATE1", "Authorization: Bearer REDACTED"),
+        ("sshpass -p PRIVATE1 ssh", "sshpass -p REDACTED ssh"),
+        (f"hf_{'PRIVATE1' * 4}", "REDACTED"),
+        (f"glpat-{'PRIVATE1' * 3}", "REDACTED"),
+        ("max_num_batched_tokens=8192", "max_num_batched_tokens=8192"),
     ],
 )
-def test_a_quoted_line_loses_its_credentials(words):
+def test_a_quoted_line_loses_its_credentials_and_nothing_else(words, shown):
     for last in (f"[rank1]: ValueError: refused {words} today", Process().warn(f"refused {words} today")):
         text = repr(report(*healthy(), last))
-        assert "*** " in text.replace("']}", "") and "today" in text and "PRIVATE" not in text
+        assert f"refused {shown} today" in text and "PRIVATE" not in text

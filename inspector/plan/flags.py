@@ -19,7 +19,7 @@ from inspector.plan.torchrun import Torchrun
 
 MODEL = ("--model", "--model-path")
 WORD = re.compile(r"[\w.+/-]{1,64}", re.ASCII)
-SECRET = re.compile("key|token|secret|password|credential", re.IGNORECASE)
+SECRET = re.compile("(token|(key|secret|password|credential)s?)$", re.IGNORECASE)  # "tokens" are counted
 SWITCH_LIKE = ("--enable-", "--disable-", "--enforce-", "--trust-", "--no-", "--headless")
 LIKE_A_SIZE = re.compile(r"--?[tpd]p(-size|\d+)")
 UNSEEN_WORDS = re.compile(r"\$\{?[@*]\}?|\$\(.*\)|\$\{.*\}|`.*`")
@@ -46,6 +46,8 @@ def pairs(words: Sequence[str]) -> Iterator[tuple[str, str | None]]:
         if not re.match(r"--?[A-Za-z]", word):
             if not SECRET.search(last):  # --api-key takes several
                 yield "", word
+            elif word.startswith(("$", "`")):
+                yield "", "$@"  # may be flags or another key, so it is doubted without being shown
             continue
         name, equals, value = word.partition("=")
         last = name.replace("_", "-")

@@ -103,6 +103,11 @@ def test_a_host_file_is_not_taken_for_a_broken_recipe(tmp_path):
     assert plan("hostfile --gpus-per-host 1 --engine vllm --tp 2")["ranks"][1]["host"] == "b"
 
 
+@pytest.mark.parametrize("flag", ["--max-num-batched-tokens 8k", "--tokenizer-mode auto", "--ssl-keyfile a/b.pem"])
+def test_a_flag_that_only_sounds_secret_does_not_hide_the_model(flag):
+    assert read(f"vllm serve {flag} org/M").model == "org/M"
+
+
 def test_flags_win_over_the_engines_config_file(tmp_path):
     (tmp_path / "c.yaml").write_text("model: org/M\ntensor_parallel_size: 4\npipeline-parallel-size: 2\n")
     launch = read("vllm serve --config c.yaml -pp 3")
@@ -114,6 +119,7 @@ def test_flags_win_over_the_engines_config_file(tmp_path):
     [
         *("--config absent.yaml", "'$ARGS'", "'$@'", "'$(cat flags)'", "'${BIG:+-tp 16}'"),
         *("--tensor-paralel-size 16", "--tp-size 16", "-tp16", "'&' vllm serve M -tp 16"),
+        *("--max-num-batched-tokens 8192 '$ARGS'", "--api-key k '$ARGS'", "--hf-token k '$(cat flags)'"),
     ],
 )
 def test_sizes_that_may_be_hidden_are_no_pass(rest):
@@ -146,6 +152,7 @@ def test_recipes(tmp_path, arguments, split):
     [
         "HF_TOKEN=SECRET NCCL_API_KEY=SECRET vllm serve M --api-key SECRET --hf-token=SECRET -tp 3",
         "vllm serve --api-key SECRET SECRET/2 -tp 3",
+        "vllm serve --api_keys 1234 SECRET/2 '$SECRET' -tp 3",
         "vllm serve s3://user:SECRET@bucket/M --download-dir s3://SECRET@b",
         "docker run -e HF_TOKEN=SECRET --label SECRET img sh -c 'hf login --token SECRET && vllm serve M -tp 3'",
         "torchrun --rdzv-conf token=SECRET x.py --wandb SECRET SECRET/2",

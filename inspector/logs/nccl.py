@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from inspector.agent.secrecy import hide
 from inspector.logs import events as e
 from inspector.logs.grammar import events_of
 from inspector.logs.lines import messages
@@ -22,9 +23,14 @@ class Seen:
 
     file: str
     number: int
-    text: str
+    _text: str
     first: int
     last: int
+
+    @property
+    def text(self) -> str:
+        """Without its secrets. They are sought here, since few of the lines that are kept are ever quoted."""
+        return hide(self._text, ())
 
 
 class RankLog:

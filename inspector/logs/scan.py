@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from inspector.agent.secrecy import hide
 from inspector.logs import events as e
 from inspector.logs import grammar, programs
 from inspector.logs.job import Job, Process
@@ -90,8 +89,6 @@ class Scanner:
                 self.tasks.add((key.file, key.task))
             elif event == e.Noted("serving") and (line.file, self.stream(line).task) not in self.tasks:
                 continue  # any web server says this, such as a chat front end in the same compose file
-            if isinstance(event, e.Warned | e.Noted):
-                text = hide(text, ())
             if key not in self.logs:
                 self.logs[key], self.held = RankLog(), self.held + WRITER_COST
             self.held += self.logs[key].add(event, Seen(line.file, line.number, text, self.order, self.order))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from inspector.agent.secrecy import hide, may_be_kept
+from inspector.agent.secrecy import may_be_kept
 from inspector.checks.finding import capped, grouped
 from inspector.logs import events as e
 from inspector.logs.nccl import RankLog, Seen
@@ -19,7 +19,7 @@ def lines(log: RankLog) -> list[str]:
     for kind in (e.Bootstrap, e.Devices, e.Fused, e.Network, e.Override, e.Connected):
         seen += log.of(kind).values()
     seen += list(log.of(e.QueuePairFailure).values())[:1]
-    return capped((hide(line.text, ()) for line in sorted(seen, key=lambda line: line.first)), MOST_LINES)
+    return capped((line.text for line in sorted(seen, key=lambda line: line.first)), MOST_LINES)
 
 
 def settings(by_host: Iterable[tuple[str, Mapping[str, str]]]) -> list[HostSettings]:

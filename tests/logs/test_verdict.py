@@ -5,6 +5,7 @@ import pytest
 from inspector.checks.logs.diagnosis import diagnose
 from inspector.logs import scan, sources
 from tests.logs.constructed import Process, healthy, lines_of, report
+from tests.logs.test_causes import TIMEOUT
 
 
 def test_a_healthy_job_with_alarming_lines():
@@ -165,3 +166,12 @@ def test_a_quoted_line_loses_its_credentials_and_nothing_else(words, shown):
     for last in (f"[rank1]: ValueError: refused {words} today", Process().warn(f"refused {words} today")):
         text = repr(report(*healthy(), last))
         assert f"refused {shown} today" in text and "PRIVATE" not in text
+
+
+@pytest.mark.parametrize(
+    ("settings", "rest"),
+    [({}, " HF_TOKEN=PRIVATE1"), ({"NCCL_NET_PLUGIN": "https://me:PRIVATE1@example.org/a"}, "")],
+)
+def test_so_do_the_lines_of_a_watchdog_and_of_a_setting(settings, rest):
+    text = repr(report(*healthy(**settings), TIMEOUT.format(8000) + rest))
+    assert "REDACTED" in text and "PRIVATE" not in text

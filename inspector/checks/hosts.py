@@ -6,7 +6,8 @@ from inspector.checks import paste
 from inspector.checks.case import Case
 from inspector.checks.containers import add_flags
 from inspector.checks.finding import Finding, Gap, capped, grouped, listed, naming, per_host, ranges
-from inspector.snapshot.facts import HostFacts, Unreached, Unreadable, Verbs
+from inspector.nccl.settings import Settings
+from inspector.snapshot.facts import Host, HostFacts, Unreached, Unreadable, Verbs
 
 LOCK_FLAGS = "--cap-add IPC_LOCK --ulimit memlock=-1"
 CONTAINER_FLAGS = f"--device /dev/infiniband {LOCK_FLAGS}"
@@ -115,17 +116,17 @@ def see(command: str) -> str:
     return f"see that `{command}` works where the job runs"
 
 
-def unreadable(facts: HostFacts, uses_fabric: bool) -> Iterator[str]:
+def unreadable(host: Host, facts: HostFacts, uses_fabric: bool) -> Iterator[str]:
     if isinstance(facts.network, Unreadable):
         yield f"its addresses and routes could not be read: {facts.network.reason}; {see('ip route')}"
     if isinstance(facts.cuda, Unreadable):
         yield f"its GPUs could not be read: {facts.cuda.reason}; {see('nvidia-smi')}"
     elif not (facts.cuda and facts.cuda.gpus):
-        mask = facts.environment.get("CUDA_VISIBLE_DEVICES")
-        masked = f" (CUDA_VISIBLE_DEVICES={mask}); correct or remove that"
-        yield "no GPU is visible" + (
-            "; see that `nvidia-smi -L` lists one where the job runs" if mask is None else masked
-        )
+        settings = Settings.of(host)
+        if "CUDA_VISIBLE_DEVICES" in settings.variables:
+            yield f"no GPU is visible with {settings.describe('CUDA_VISIBLE_DEVICES')}; correct or remove that"
+        else:
+            yield "no GPU is visible; see that `nvidia-smi -L` lists one where the job runs"
     yield from unresolved(facts)
     if uses_fabric:
         tables = (
@@ -139,7 +140,9 @@ def unreadable(facts: HostFacts, uses_fabric: bool) -> Iterator[str]:
 
 
 def gaps(case: Case) -> Iterator[Gap]:
-    pairs = [(reason, host.name) for host, facts in case.known for reason in set(unreadable(facts, case.uses_fabric))]
+    pairs = [
+        (reason, host.name) for host, facts in case.known for reason in set(unreadable(host, facts, case.uses_fabric))
+    ]
     for reason, hosts in sorted(grouped(pairs).items()):
         yield Gap(hosts, reason)
 

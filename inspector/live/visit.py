@@ -72,7 +72,8 @@ class Visit:
         """
         snapshot = plan.answering(snapshot)
         now = Model(Fabric(snapshot)).predict()
-        meshed = now.fabric.complete or self._options.backend == "gloo"
+        over_tcp = self._options.backend == "gloo" or now.transports == {"Socket"}
+        meshed = now.fabric.complete or over_tcp  # TCP needs no cable between two hosts
         operations = [name for name in OPERATIONS if name != "all_to_all" or name in insisted or meshed]
         request = self._request(snapshot, now, operations, unset)
         request = replace(

@@ -98,10 +98,9 @@ def dial(fleet: Fleet, fabric: Fabric, listeners: list[bootstrap.Listener], wire
     places = {one.host: at for at, one in enumerate(listeners)}
 
     def targets(source: bootstrap.Listener) -> Iterator[bootstrap.Listener]:
-        """An address that the caller has itself would lead back to it, which needs no test."""
-        for one in (listeners[at] for at in callees(places[source.host], len(listeners))):
-            if one.host in ports and all(host != source.host for host, _ in fabric.owners[one.address.ip]):
-                yield one
+        for target in (listeners[at] for at in callees(places[source.host], len(listeners))):
+            if target.host in ports and target.host != source.host:
+                yield target
 
     called = {source.host: list(targets(source)) for source in listeners}
     requests = {
@@ -115,7 +114,10 @@ def dial(fleet: Fleet, fabric: Fabric, listeners: list[bootstrap.Listener], wire
     timeout = STEP_SECONDS * (1 + max(map(len, called.values()), default=0) // dials.AT_ONCE)
     for host, results in values(fleet, "dial", requests, timeout).items():
         for target, result in zip(called[host], results, strict=True):
-            if target.host not in fleet.lost:
+            # An address that the caller has itself leads back to the caller, so a failure says nothing about the
+            # network. A greeting from there shows that the two hosts are one machine.
+            led_back = result and bootstrap.has_address(fabric, host, target)
+            if target.host not in fleet.lost and not led_back:
                 wires[host].dials.setdefault(target.host, {})[str(target.address.ip)] = result
 
 

@@ -66,14 +66,27 @@ def dialled(fabric: Fabric, source: Listener, target: Listener) -> str | None:
     return wires.dials.get(target.host, {}).get(target.ip) if wires else None
 
 
+def has_address(fabric: Fabric, host: str, listener: Listener) -> bool:
+    """Return whether the host itself has the address that `listener` listens on."""
+    return any(owner == host for owner, _ in fabric.owners.get(listener.address.ip, []))
+
+
+def shares_network_stack(fabric: Fabric, source: str, target: str) -> bool:
+    """Return whether `target` answered on an address of `source`, as containers with host networking do."""
+    wires = fabric.hosts[source].wires
+    results = wires.dials.get(target, {}) if wires else {}
+    return any(results.get(own.ip) == "" for own in listeners(fabric.hosts[source]))
+
+
 def reaches(fabric: Fabric, source: Listener, target: Listener) -> bool:
     """As measured; or else False only where the routes rule it out, for a router may know the network."""
     if (failure := dialled(fabric, source, target)) is not None:
         return not failure
     network, there = fabric.hosts[source.host].network, target.address.ip
-    local = any(host == source.host for host, _ in fabric.owners.get(there, []))
-    if not network or local or there.version != source.address.version:
+    if not network or there.version != source.address.version:
         return False
+    if has_address(fabric, source.host, target):
+        return shares_network_stack(fabric, source.host, target.host)
     scope = source.interface if there.version == 6 and there.is_link_local else None
     route = look_up(network, source.address.ip, there, scope)
     if route is None:

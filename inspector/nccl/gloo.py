@@ -63,9 +63,14 @@ def choices(host: Host) -> list[Choice]:
     return [Choice(host.name, fallback, f"its host name resolves to {', '.join(resolved)}, which it does not have")]
 
 
+def on_one_machine(fabric: Fabric, host: str) -> bool:
+    """Return whether every other host was measured to share this one's network stack, and so its loopback."""
+    return all(bootstrap.shares_network_stack(fabric, other, host) for other in fabric.hosts if other != host)
+
+
 def mesh_faults(fabric: Fabric, mesh: dict[Listener, str]) -> Iterator[Fault]:
     """Of every two ranks, the one with the higher address connects to the other."""
-    local = [one for one in mesh if one.address.ip.is_loopback]
+    local = [one for one in mesh if one.address.ip.is_loopback and not on_one_machine(fabric, one.host)]
     families: list[int] = [one.address.version for one in mesh]
     if len(mesh) < 2:
         return

@@ -262,3 +262,12 @@ def test_a_version_with_a_builds_own_suffix_is_offered_as_its_release(require):
 )
 def test_any_version_that_a_host_reports_gives_a_range(version, expected):
     assert Requirement.parse(exactly(version)).text == expected
+
+
+def test_a_mask_that_hides_the_gpus_is_named_with_its_origin():
+    snapshot = facts.snapshot("pair", {"hosts": {"host-1": {"env": {"CUDA_VISIBLE_DEVICES": "7"}}}})
+    snapshot.hosts[1].known.cuda = None
+    report = facts.report(snapshot)
+    assert [(gap.hosts, gap.reason) for gap in report.unknown] == [
+        (["host-1"], "no GPU is visible with CUDA_VISIBLE_DEVICES=7 (from hosts.yaml); correct or remove that")
+    ]

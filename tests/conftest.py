@@ -14,10 +14,11 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(config, items):
-    """A slow test runs only where -m names the tier, and so not under a plain `-m 'not lab'`."""
-    if "slow" not in config.getoption("markexpr"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    """These tiers run only where -m names them, and so not under a plain `-m 'not lab'`."""
+    for tier in ("slow", "gpu"):
+        if tier not in config.getoption("markexpr"):
+            config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(tier)])
+            items[:] = [item for item in items if not item.get_closest_marker(tier)]
 
 
 def pytest_runtest_setup(item):

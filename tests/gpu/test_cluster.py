@@ -1,0 +1,132 @@
+"""The probe and the live run on a real GPU, where NCCL's kernels run and data moves."""
+
+import signal
+import subprocess
+
+import pytest
+
+from inspector.snapshot import store
+from inspector.snapshot.run import STEPS
+from tests.command import INSPECT, eventually, found, only
+from tests.gpu.machine import OVER_SOCKETS, gpu_is_idle, nvidia_smi, query_gpu, torch_nccl_version
+
+pytestmark = pytest.mark.gpu
+RUNNERS = ["ctypes", "torch"]
+MIB = 1 << 20
+
+
+@pytest.fixture(scope="module")
+def nccl_version(gpu):
+    return torch_nccl_version()
+
+
+def assert_every_step_passed(report, ranks):
+    assert len(report["ranks"]) == ranks
+    for rank in report["ranks"]:
+        assert {step: rank["steps"][step] for step in STEPS} == dict.fromkeys(STEPS, "ok")
+
+
+def test_the_probe_agrees_with_nvidia_smi(cluster, nccl_version):
+    cluster.describe(1)
+    cluster.run_and_save("cluster", "--no-run")
+    (host,) = store.load(cluster.saved_run).snapshot.hosts
+    (probed,) = host.gpus
+    expected = query_gpu("name", "uuid", "pci.bus_id", "compute_cap", "driver_version", "memory.free")
+    assert (probed.name, probed.uuid) == (expected["name"], expected["uuid"])
+    assert expected["pci.bus_id"].lower().endswith(probed.bus_id)
+    assert probed.capability == int(expected["compute_cap"].replace(".", ""))
+    assert host.known.cuda.driver == expected["driver_version"]
+    assert probed.processes == []
+    assert probed.nvlinks == sum("GB/s" in line for line in nvidia_smi("nvlink", "--status"))
+    if not probed.integrated:  # nvidia-smi has no figure for memory that is shared with the host
+        assert probed.free_memory / MIB == pytest.approx(int(expected["memory.free"]), rel=0.01)
+    assert host.library.version == nccl_version
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.parametrize("hosts", [1, 3])
+def test_healthy_hosts_are_ready(cluster, nccl_version, hosts, runner):
+    cluster.describe(hosts)
+    status, report = cluster.run_and_save("cluster", "--runner", runner)
+    assert (status, found(report), report["unknown"], report["differences"]) == (0, {}, [], [])
+    assert (report["runner"], report["nccl_versions"], report["networks"]) == (runner, [nccl_version], ["Socket"])
+    assert_every_step_passed(report, hosts)
+    assert gpu_is_idle()
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_a_communicator_that_does_not_block(cluster, runner):
+    cluster.describe(2, OVER_SOCKETS | {"NCCL_COMM_BLOCKING": "0"})
+    status, report = cluster.run_and_save("cluster", "--runner", runner)
+    assert (status, report["runner"]) == (0, runner)
+    assert_every_step_passed(report, 2)
+
+
+def test_falling_back_on_tcp_is_not_ready(cluster):
+    cluster.describe(2, {"NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo", "NCCL_IB_HCA": "=absent"})
+    status, report = cluster.run_and_save("cluster")
+    assert (status, report["runner"], report["networks"]) == (1, "torch", ["Socket"])
+    (error,) = [finding for finding in report["findings"] if finding["severity"] == "error"]
+    assert error["code"] in ("no-rdma-device", "hca-selection")  # by whether this machine has RDMA
+    assert error["basis"] == "observed"
+    assert_every_step_passed(report, 2)
+
+
+def test_two_ranks_of_one_host_on_one_gpu_are_refused(cluster):
+    cluster.describe(2, host_env={"host-1": {"NCCL_HOSTID": "host-0"}})
+    status, report = cluster.run_and_save("cluster", "--runner", "ctypes")
+    assert status == 1
+    assert {rank["steps"]["init"] for rank in report["ranks"]} == {"failed"}
+    (error,) = [finding for finding in report["findings"] if finding["severity"] == "error"]
+    assert "NCCL_HOSTID" in error["message"] + error["fix"]
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_ranks_that_choose_different_protocols_fail_and_are_ended(cluster, runner):
+    """The lab cannot show this, since no kernel runs there."""
+    cluster.describe(2, host_env={"host-0": {"NCCL_PROTO": "LL"}, "host-1": {"NCCL_PROTO": "Simple"}})
+    status, report = cluster.run_and_save("cluster", "--runner", runner, "--timeout", "12")
+    assert (status, only(report, "setting-mismatch")["basis"]) == (1, "observed")
+    assert {rank["steps"]["init"] for rank in report["ranks"]} == {"ok"}
+    assert "ok" not in {rank["steps"]["all_reduce"] for rank in report["ranks"]}
+    assert eventually(gpu_is_idle, 5)
+
+
+def test_a_hidden_gpu_is_not_taken_for_a_sound_one(cluster):
+    cluster.describe(2, host_env={"host-1": {"CUDA_VISIBLE_DEVICES": ""}})
+    status, report = cluster.run_and_save("cluster")
+    assert (status, report["live_run"]) == (3, "not-done")
+    assert [gap["hosts"] for gap in report["unknown"] if "CUDA_VISIBLE_DEVICES" in gap["reason"]] == [["host-1"]]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
+def test_an_interrupted_run_frees_the_gpu(cluster, ending):
+    cluster.describe(2)
+    with subprocess.Popen([INSPECT, "bench", cluster.hosts_yaml, "--runner", "ctypes"]) as controller:
+        started = eventually(lambda: not gpu_is_idle())
+        controller.send_signal(ending)
+    assert started and eventually(gpu_is_idle, 10)
+
+
+def test_the_ladder_passes_all_its_phases(cluster):
+    cluster.describe(2)
+    status, report = cluster.run("hang", "--bisect", "--runner", "ctypes")
+    assert (status, found(report)) == (0, {})
+    assert report["phases"]
+
+
+def test_verify_names_the_copy_that_the_ranks_start_with(cluster, nccl_version):
+    cluster.describe(2)
+    status, report = cluster.run_and_save("verify", "--run", "--require", f"=={nccl_version}")
+    assert (status, found(report)) == (0, {})
+    assert [(rank["loader"], rank["started_with"]) for rank in report["ranks"]] == [("torch", nccl_version)] * 2
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_bench_times_real_transfers(cluster, runner):
+    """The ranks take turns on the GPU, so the figures say nothing about its speed."""
+    cluster.describe(3)
+    _, report = cluster.run_and_save("bench", "--runner", runner, "--seconds", "12", "--memory", "64M")
+    assert [len(curve["ranks"]) for curve in report["bench"]["curves"]] == [3, 2]
+    assert len(report["bench"]["hops"]) == 6
+    assert not {"step-failed", "step-timeout", "wrong-result", "straggler"} & set(found(report))

@@ -74,13 +74,10 @@ def shortage(fit: Fit) -> Finding:
 
 
 def indivisible(fit: Fit) -> Finding:
-    texts = [breach.text for breach in fit.broken]
-    by_subject = grouped(
-        (subject, rest) for subject, _, rest in (text.partition(" does not divide ") for text in texts)
-    )
+    by_subject = grouped((breach.divisor or breach.text, breach.dividend) for breach in fit.broken)
     clauses = [
-        f"{subject} does not divide {listed(rests).replace(' and ', ' or ')}" if rests[0] else subject
-        for subject, rests in by_subject.items()
+        f"{subject} does not divide {listed(dividends).replace(' and ', ' or ')}" if dividends[0] else subject
+        for subject, dividends in by_subject.items()
     ]
     message = "; ".join(clauses)
     errors = unique(breach.error for breach in fit.broken if breach.error)

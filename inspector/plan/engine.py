@@ -19,10 +19,13 @@ COLLECTIVES: tuple[Operation, ...] = ("all_reduce", "all_gather", "reduce_scatte
 
 @dataclass(frozen=True)
 class Breach:
-    """A rule that is broken."""
+    """A rule of the engine that a launch breaks."""
 
     text: str
     error: str = ""  # the engine's own words
+    # Both are set where the rule is that one size divides another, and empty otherwise.
+    divisor: str = ""  # such as "TP 3"
+    dividend: str = ""  # such as "the 64 attention heads"
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from inspector.snapshot.launch import Launch, Shape
 def uneven(size: int, what: str, parts: int, name: str, error: str) -> Iterator[Breach]:
     """`what` has a place for the size, as in "{} experts"."""
     if size % parts:
-        yield Breach(f"{name} {parts} does not divide {what.format(size)}", error)
+        divisor, dividend = f"{name} {parts}", what.format(size)
+        yield Breach(f"{divisor} does not divide {dividend}", error, divisor, dividend)
 
 
 def kv_heads(shape: Shape, parts: int, name: str, variable: str) -> Iterator[Breach]:

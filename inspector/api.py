@@ -4,24 +4,21 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import get_args
 
-from inspector.checks.case import Case
 from inspector.checks.finding import Finding
-from inspector.checks.logs.diagnosis import diagnose
+from inspector.commands import cluster as cluster_command
+from inspector.commands import env as env_command
+from inspector.commands import logs as logs_command
+from inspector.commands import source as sources
+from inspector.commands import verify as verify_command
+from inspector.commands.access import Access
+from inspector.commands.saving import Saver
 from inspector.errors import InputError
-from inspector.live.visit import Options
-from inspector.logs.scan import scan
 from inspector.nccl.block import Engine
-from inspector.report import build, forms, playbooks
-from inspector.report import logs as log_report
-from inspector.report import verify as verification
+from inspector.report import forms, playbooks
 from inspector.report.logs import LogReport
 from inspector.report.model import BlockReport, Report
 from inspector.report.verify import Verification
-from inspector.tasks import runs
-from inspector.tasks.keeping import Keeper
-from inspector.tasks.source import Opened, check_timeout, earlier_run, open_source, parse_operations
 
 __all__ = [
     "BlockReport", "Finding", "InputError", "LogReport", "Report", "Verification",
@@ -38,22 +35,17 @@ def _file(source: Source | None) -> Path | None:
 
 
 def _assignment(name: str, value: object) -> str:
-    """NCCL would not read `True` as 1."""
+    """Return NAME=VALUE, with a truth value as 0 or 1, since NCCL does not read `True`."""
     if not isinstance(value, str | int):
         raise InputError(f"env: {name} is {value!r}; give a text or a whole number")
     return f"{name}={int(value) if isinstance(value, bool) else value}"
 
 
-def _open(source: Source, settings: Settings | None) -> Opened:
+def _source(source: Source, settings: Settings | None = None) -> sources.Source:
     overrides = [_assignment(name, value) for name, value in (settings or {}).items()]
     if isinstance(source, str | os.PathLike):
-        return open_source(Path(source), None, overrides)
-    return open_source(None, ",".join(source), overrides)
-
-
-def _options(timeout: float, accept_new_host_keys: bool, force: bool = False) -> Options:
-    check_timeout(timeout)
-    return Options(timeout, accept_new_host_keys, force)
+        return sources.Source(file=Path(source), env=overrides)
+    return sources.Source(hosts=",".join(source), env=overrides)
 
 
 def cluster(
@@ -69,14 +61,15 @@ def cluster(
     timeout: float = 30,
     accept_new_host_keys: bool = False,
 ) -> Report:
-    """Probes the hosts, predicts every connection and, unless `run` is false, runs NCCL."""
-    insisted = parse_operations(operations if isinstance(operations, str) else ",".join(operations))
-    opened = _open(source, env)
-    earlier = earlier_run(Path(since), opened) if since else None
-    keeper = Keeper(_file(save), redact, warnings.warn, _file(source), _file(since))
-    done = runs.of_cluster(opened, _options(timeout, accept_new_host_keys, force), run, insisted)
-    keeper.keep(done, earlier)
-    return keeper.report(build.build(Case(done), since=earlier))
+    """Probe the hosts, predict every connection and, unless `run` is false, run NCCL."""
+    return cluster_command.cluster(
+        _source(source, env),
+        Access(timeout, accept_new_host_keys, force),
+        Saver(_file(save), redact, warnings.warn, inputs=(_file(source), _file(since))),
+        live=run,
+        operations=operations if isinstance(operations, str) else ",".join(operations),
+        since=Path(since) if since else None,
+    )
 
 
 def env(
@@ -91,13 +84,10 @@ def env(
     timeout: float = 30,
     accept_new_host_keys: bool = False,
 ) -> BlockReport:
-    """The hosts as they would be with the block, which is the report's `environment` if it is `usable`."""
-    if engine not in (None, *get_args(Engine)):
-        raise InputError(f"{engine!r} is not an engine; choose from {', '.join(get_args(Engine))}")
-    options, keeper = _options(timeout, accept_new_host_keys, force), Keeper(None, redact, warnings.warn)
-    solved = runs.with_block(_open(source, env), options, engine, (), trace, verify)
-    keeper.keep(solved.run, solved.after.run)
-    return keeper.report(build.of_block(solved.block, solved.after))
+    """Judge the hosts as they would be with the block, which is the report's `environment` if it is `usable`."""
+    access = Access(timeout, accept_new_host_keys, force)
+    saver = Saver(None, redact, warnings.warn)
+    return env_command.env(_source(source, env), access, saver, engine=engine, trace=trace, verify=verify).report
 
 
 def verify(
@@ -112,11 +102,10 @@ def verify(
     timeout: float = 30,
     accept_new_host_keys: bool = False,
 ) -> Verification:
-    """Which libnccl every rank loads, and why."""
-    opened, keeper = _open(source, env), Keeper(_file(save), redact, warnings.warn, _file(source))
-    done = runs.of_libraries(opened, _options(timeout, accept_new_host_keys, force), require, run, None)
-    keeper.keep(done)
-    return keeper.report(verification.build(Case(done), runs.has_processes(done)))
+    """Report which libnccl every rank loads, and why."""
+    access = Access(timeout, accept_new_host_keys, force)
+    saver = Saver(_file(save), redact, warnings.warn, inputs=(_file(source),))
+    return verify_command.verify(_source(source, env), access, saver, require=require, live=run)
 
 
 def logs(
@@ -126,21 +115,22 @@ def logs(
     timeout: float = 30,
     accept_new_host_keys: bool = False,
 ) -> LogReport:
-    """The first cause in these files and folders. `cluster` adds the hosts' facts."""
+    """Find the first cause in these files and folders. `cluster` adds the hosts' facts."""
     if not paths:
         raise InputError("name log files or folders")
-    job, keeper, snapshot = scan([Path(path) for path in paths]), Keeper(None, redact, warnings.warn), None
-    if cluster is not None:
-        keeper.keep(done := runs.of_facts(_open(cluster, None), _options(timeout, accept_new_host_keys)))
-        snapshot = done.snapshot
-    return keeper.report(log_report.build(diagnose(job, snapshot)))
+    return logs_command.logs(
+        [Path(path) for path in paths],
+        None if cluster is None else _source(cluster),
+        Access(timeout, accept_new_host_keys),
+        Saver(None, redact, warnings.warn),
+    )
 
 
 def render(report: Report, form: str = "text") -> str:
-    """`form` is text, json, markdown, html or junit."""
+    """Return the report as text. `form` is text, json, markdown, html or junit."""
     return forms.render(report, form)
 
 
 def explain(code: str) -> str:
-    """A finding's playbook, in Markdown."""
+    """Return a finding's playbook, in Markdown."""
     return playbooks.read(code)

@@ -44,7 +44,7 @@ Version = Annotated[bool, typer.Option("--version", callback=show_version, is_ea
 
 
 @app.callback()
-def options(version: Version = False) -> None:
+def global_options(version: Version = False) -> None:
     pass
 
 

@@ -5,31 +5,30 @@ from typing import Annotated
 
 from typer import Option
 
-from inspector.cli import options as o
-from inspector.errors import InputError
+from inspector.cli import options
 
 
 def cluster(
-    file: o.Source = None,
-    hosts: o.Hosts = None,
-    exclude: o.Exclude = None,
-    env: o.Env = None,
-    no_run: o.NoRun = False,
-    operations: o.Operations = None,
-    runner: o.Runner = None,
-    backend: o.Backend = None,
+    file: options.File = None,
+    hosts: options.Hosts = None,
+    exclude: options.Exclude = None,
+    env: options.Env = None,
+    no_run: options.NoRun = False,
+    operations: options.Operations = None,
+    runner: options.Runner = None,
+    backend: options.Backend = None,
     diagnostics: Annotated[bool, Option("--diagnostics", help="Also run NCCL's own checks (2.31 or later).")] = False,
     since: Annotated[Path | None, Option(metavar="FILE", help="Say what changed since this saved run.")] = None,
-    as_json: o.Json = False,
-    markdown: o.Markdown = False,
-    html: o.Html = None,
-    junit: o.Junit = None,
-    redact: o.Redact = False,
-    verbose: o.Verbose = False,
-    save: o.Save = None,
-    force: o.Force = False,
-    timeout: o.Timeout = 30,
-    accept_new_host_keys: o.AcceptKeys = False,
+    as_json: options.Json = False,
+    markdown: options.Markdown = False,
+    html: options.Html = None,
+    junit: options.Junit = None,
+    redact: options.Redact = False,
+    verbose: options.Verbose = False,
+    save: options.Save = None,
+    force: options.Force = False,
+    timeout: options.Timeout = 30,
+    accept_new_host_keys: options.AcceptKeys = False,
 ) -> None:
     """Probe the hosts, predict every connection, run NCCL and report.
 
@@ -41,24 +40,21 @@ def cluster(
       inspect cluster hosts.yaml --runner torch
       inspect cluster good.json --env NCCL_IB_MERGE_NICS=0
     """
-    from inspector.cli import console
+    from inspector.cli.console import interactive
     from inspector.cli.output import Output
-    from inspector.snapshot.run import Run
-    from inspector.tasks import runs, source
+    from inspector.commands import cluster as command
+    from inspector.commands.source import Source
 
-    insisted = source.parse_operations(operations)
-    opened = source.open_source(file, hosts, env, exclude)
-    if diagnostics and (no_run or isinstance(opened, Run) or backend is o.BackendName.GLOO):
-        raise InputError("--diagnostics is part of NCCL's live run, so it needs hosts, and neither --no-run nor Gloo")
-    if isinstance(opened, Run) and (runner or backend):
-        raise InputError("--runner and --backend choose how to run on the hosts, so they need hosts.yaml")
-    earlier = source.earlier_run(since, opened) if since else None
     output = Output(as_json, markdown, html, junit, redact, save, verbose, inputs=(file, since))
-    with console.visiting(timeout, accept_new_host_keys, force) as options:
-        run = runs.of_cluster(opened, o.with_runner(options, runner, backend), not no_run, insisted, diagnostics)
-    output.keep(run, earlier)
-
-    from inspector.checks.case import Case  # by now loaded, while the hosts were read
-    from inspector.report.build import build
-
-    output.finish(build(Case(run), verbose, earlier))
+    with interactive(timeout, accept_new_host_keys, force, runner, backend) as access:
+        report = command.cluster(
+            Source(file, hosts, env, exclude),
+            access,
+            output.saver,
+            live=not no_run,
+            operations=operations,
+            diagnostics=diagnostics,
+            since=since,
+            verbose=verbose,
+        )
+    output.finish(report)

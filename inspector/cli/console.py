@@ -6,19 +6,13 @@ import sys
 import termios
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
 
 from rich.console import Console
 from rich.text import Text
 
-from inspector.live.visit import Options
+from inspector.cli.options import BackendName, RunnerName
+from inspector.commands.access import Access
 from inspector.report.text import printable, unbroken
-from inspector.tasks.source import check_timeout
-
-
-def import_reports() -> None:
-    for name in ("build", "forms"):
-        import_module(f"inspector.report.{name}")
 
 
 def has_terminal() -> bool:
@@ -30,21 +24,26 @@ def has_terminal() -> bool:
 
 
 @contextmanager
-def visiting(timeout: float, accept_new_host_keys: bool, force: bool) -> Iterator[Options]:
-    """Options for a visit to the hosts, with a spinner on a terminal and plain lines elsewhere."""
-    check_timeout(timeout)
+def interactive(
+    timeout: float,
+    accept_new_host_keys: bool,
+    force: bool = False,
+    runner: RunnerName | None = None,
+    backend: BackendName | None = None,
+) -> Iterator[Access]:
+    """Yield access to the hosts that shows a spinner and may ask on a terminal, and prints plain lines elsewhere."""
     console = Console(stderr=True)
-    status = console.status("")
+    spinner = console.status("")
 
     def progress(text: str) -> None:
         if console.is_terminal:
-            status.update(Text(unbroken(text)))
-            status.start()
+            spinner.update(Text(unbroken(text)))
+            spinner.start()
         else:
             print(unbroken(text), file=sys.stderr, flush=True)
 
     def ask(prompt: str, secret: bool) -> str:
-        status.stop()
+        spinner.stop()
         try:
             if secret:
                 return getpass.getpass(printable(prompt))
@@ -55,22 +54,21 @@ def visiting(timeout: float, accept_new_host_keys: bool, force: bool) -> Iterato
             return ""
 
     with terminal_restored():
-        try:
-            yield Options(
-                timeout,
-                accept_new_host_keys,
-                force,
-                ask if has_terminal() else None,
-                progress,
-                meanwhile=import_reports,
-            )
-        finally:
-            status.stop()
+        yield Access(
+            timeout=timeout,
+            accept_new_host_keys=accept_new_host_keys,
+            force=force,
+            runner=runner.value if runner else None,
+            backend=backend.value if backend else None,
+            ask=ask if has_terminal() else None,
+            progress=progress,
+            end_progress=spinner.stop,
+        )
 
 
 @contextmanager
 def terminal_restored() -> Iterator[None]:
-    """Ctrl-C at a password prompt ends the program while another thread has the echo off."""
+    """Put the terminal's modes back afterwards: Ctrl-C at a password prompt comes while a thread has the echo off."""
     if not has_terminal():
         yield
         return

@@ -1,20 +1,20 @@
 """inspect demo"""
 
-from inspector.cli import options as o
+from inspector.cli import options
 from inspector.cli.cluster import cluster
 
 
 def demo(
-    env: o.Env = None,
-    no_run: o.NoRun = False,
-    operations: o.Operations = None,
-    as_json: o.Json = False,
-    markdown: o.Markdown = False,
-    html: o.Html = None,
-    junit: o.Junit = None,
-    redact: o.Redact = False,
-    verbose: o.Verbose = False,
-    save: o.Save = None,
+    env: options.Env = None,
+    no_run: options.NoRun = False,
+    operations: options.Operations = None,
+    as_json: options.Json = False,
+    markdown: options.Markdown = False,
+    html: options.Html = None,
+    junit: options.Junit = None,
+    redact: options.Redact = False,
+    verbose: options.Verbose = False,
+    save: options.Save = None,
 ) -> None:
     """Show `inspect cluster` on a recorded ring of four.
 

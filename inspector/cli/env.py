@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from inspector.cli import options as o
+from inspector.cli import options
 from inspector.errors import InputError
 
 FORMATS = "shell dotenv docker compose mpirun slurm nccl.conf sparkrun spark-vllm-docker markdown json"
@@ -16,27 +16,27 @@ Engine = Enum("Engine", {name: name for name in ("vllm", "sglang", "torchrun", "
 
 
 def env(
-    file: o.Source = None,
-    hosts: o.Hosts = None,
-    exclude: o.Exclude = None,
-    env: o.Env = None,
+    file: options.File = None,
+    hosts: options.Hosts = None,
+    exclude: options.Exclude = None,
+    env: options.Env = None,
     form: Annotated[Format | None, Option("--format", metavar="NAME", help=f"One of: {FORMATS}.")] = None,
     template: Annotated[Path | None, Option(metavar="FILE", help="Your own Jinja2 template.")] = None,
     engine: Annotated[Engine | None, Option(help="Add what this launcher needs.")] = None,
     host: Annotated[str | None, Option(metavar="NAME", help="Print one host's block.")] = None,
     verify: Annotated[bool, Option("--verify", help="Run NCCL with the block before printing it.")] = False,
     no_run: Annotated[bool, Option("--no-run", help="Go by the addresses; do not trace the cables.")] = False,
-    operations: o.Operations = None,
-    runner: o.Runner = None,
-    backend: o.Backend = None,
+    operations: options.Operations = None,
+    runner: options.Runner = None,
+    backend: options.Backend = None,
     as_json: Annotated[bool, Option("--json", help="The same as --format json.")] = False,
     markdown: Annotated[bool, Option("--markdown", help="Print a report with the block in it.")] = False,
-    html: o.Html = None,
-    junit: o.Junit = None,
-    redact: o.Redact = False,
-    force: o.Force = False,
-    timeout: o.Timeout = 30,
-    accept_new_host_keys: o.AcceptKeys = False,
+    html: options.Html = None,
+    junit: options.Junit = None,
+    redact: options.Redact = False,
+    force: options.Force = False,
+    timeout: options.Timeout = 30,
+    accept_new_host_keys: options.AcceptKeys = False,
 ) -> None:
     """Print the environment block that this cabling needs.
 
@@ -45,46 +45,43 @@ def env(
       inspect env hosts.yaml --engine vllm --format compose --verify
       eval "$(inspect env run.json --host spark-a)"
     """
-
-    from inspector.cli import console
+    from inspector.cli.console import interactive
     from inspector.cli.output import Output
-    from inspector.report import formats, terminal
-    from inspector.report.build import of_block
-    from inspector.report.page import Page
-    from inspector.tasks import runs, source
+    from inspector.commands import env as command
+    from inspector.commands.source import Source
+    from inspector.report.env import block_notes
+    from inspector.report.render.terminal import Terminal
 
-    name = form.value if form else "json" if as_json else "shell"
-    if (as_json and name != "json") or [bool(template), markdown, bool(form or as_json)].count(True) > 1:
-        raise InputError("--format, --json, --markdown and --template each choose the output; give only one")
-    own = formats.check_template(template) if template else ""
-    insisted, opened = source.parse_operations(operations), source.open_source(file, hosts, env, exclude)
-    source.check_host(opened, host)
-    if (runner or backend) and not verify:
-        raise InputError("--runner and --backend choose how --verify runs, so they need it")
-
-    output = Output(name == "json", markdown, html, junit, redact, inputs=(file, template))
-
-    with console.visiting(timeout, accept_new_host_keys, force) as options:
-        options, launcher = o.with_runner(options, runner, backend), engine.value if engine else None
-        run, block, after = runs.with_block(opened, options, launcher, insisted, not no_run, verify)
-    output.keep(run, after.run)
-    report = output.shared(of_block(block, after))
-    if markdown or (name == "json" and not report.usable):
-        output.show(report)
-    elif report.usable:  # standard output holds a block that may be used, or nothing, so that `eval` is safe
-        text = (
-            formats.render_own(block, after, template, own, host)
-            if template
-            else formats.render(block, after, name, host)
+    format_name = chosen_format(form.value if form else None, as_json, markdown, template)
+    output = Output(format_name == "json", markdown, html, junit, redact, inputs=(file, template))
+    with interactive(timeout, accept_new_host_keys, force, runner, backend) as access:
+        report, block, needs_host = command.env(
+            Source(file, hosts, env, exclude),
+            access,
+            output.saver,
+            engine=engine.value if engine else None,
+            operations=operations,
+            trace=not no_run,
+            verify=verify,
+            host=host,
+            format_name=format_name,
+            template=template,
         )
-        output.print(text, redacted=False)
+    output.write_files(report)
+    if markdown or (output.as_json and not report.usable):
+        output.show(report)
+    else:  # standard output holds a block that may be used, or nothing, so that `eval` is safe
+        output.print(block)
     if not markdown:
-        terminal.show_block_notes(page := Page(sys.stderr), report, with_block=False)
-        if (
-            report.usable
-            and not (host or template)
-            and name in formats.SINGLE_HOST_FORMATS
-            and any(block.hosts.values())
-        ):
-            page.paragraph("Some settings differ by host, and this format has them only as comments: use --host.")
-    output.leave(report)
+        Terminal(sys.stderr).show(block_notes(report, needs_host))
+    output.exit(report)
+
+
+def chosen_format(name: str | None, as_json: bool, markdown: bool, template: Path | None) -> str | None:
+    """Return the name of the block's format, or None if a report or a template takes its place."""
+    choices = {name, "json" if as_json else None} - {None}
+    if len(choices) + markdown + (template is not None) > 1:
+        raise InputError("--format, --json, --markdown and --template each choose the output; give only one")
+    if markdown or template:
+        return None
+    return choices.pop() if choices else "shell"

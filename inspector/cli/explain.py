@@ -1,18 +1,19 @@
 """inspect explain"""
 
+import sys
 from typing import Annotated
 
 from typer import Argument
 
 
-def codes(incomplete: str) -> list[str]:
+def complete_code(incomplete: str) -> list[str]:
     from inspector.report import playbooks
 
     return [code for code in playbooks.codes() if code.startswith(incomplete)]
 
 
 Code = Annotated[
-    str | None, Argument(metavar="[CODE]", help="A finding's code.", show_default=False, autocompletion=codes)
+    str | None, Argument(metavar="[CODE]", help="A finding's code.", show_default=False, autocompletion=complete_code)
 ]
 
 
@@ -26,12 +27,13 @@ def explain(code: Code = None) -> None:
     from rich.markdown import Markdown
 
     from inspector.report import playbooks
-    from inspector.report.page import Page
+    from inspector.report.document import Row, Table
+    from inspector.report.render.terminal import Terminal
 
-    page = Page()
+    terminal = Terminal(sys.stdout)
     if code is None:
-        page.table([["code", "meaning"], *([one, playbooks.title(one)] for one in playbooks.codes())])
-    elif page.console.is_terminal:
-        page.console.print(Markdown(playbooks.read(code)), width=page.width, soft_wrap=False)
+        terminal.table(Table(["code", "meaning"], [Row(name, playbooks.title(name)) for name in playbooks.codes()]))
+    elif terminal.console.is_terminal:
+        terminal.console.print(Markdown(playbooks.read(code)), width=terminal.width, soft_wrap=False)
     else:
         print(playbooks.read(code), end="")

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from inspector.cli import options as o
-from inspector.errors import InputError
+from inspector.cli import options
 
 Paths = Annotated[
     list[Path] | None,
@@ -20,20 +19,20 @@ WorldSize = Annotated[
 
 def hang(
     paths: Paths = None,
-    hosts: o.Hosts = None,
-    exclude: o.Exclude = None,
+    hosts: options.Hosts = None,
+    exclude: options.Exclude = None,
     bisect: Bisect = False,
     world_size: WorldSize = None,
-    env: o.Env = None,
-    runner: o.Runner = None,
-    as_json: o.Json = False,
-    markdown: o.Markdown = False,
-    html: o.Html = None,
-    junit: o.Junit = None,
-    redact: o.Redact = False,
-    force: o.Force = False,
-    timeout: o.Timeout = 30,
-    accept_new_host_keys: o.AcceptKeys = False,
+    env: options.Env = None,
+    runner: options.Runner = None,
+    as_json: options.Json = False,
+    markdown: options.Markdown = False,
+    html: options.Html = None,
+    junit: options.Junit = None,
+    redact: options.Redact = False,
+    force: options.Force = False,
+    timeout: options.Timeout = 30,
+    accept_new_host_keys: options.AcceptKeys = False,
 ) -> None:
     """Name the first rank and collective that diverged.
 
@@ -46,42 +45,14 @@ def hang(
       inspect hang hosts.yaml
       inspect hang hosts.yaml --bisect
     """
-    from inspector.cli import console
+    from inspector.cli.console import interactive
     from inspector.cli.output import Output
-    from inspector.hang import files
-    from inspector.live import bisect as ladder
-    from inspector.live import ras
-    from inspector.live.visit import visit
-    from inspector.report import hang as reports
-    from inspector.tasks import source
+    from inspector.commands import hang as command
+    from inspector.commands.source import Source
 
-    if runner and not bisect:
-        raise InputError("--runner chooses how --bisect runs, so it needs it")
-    paths = paths or []
-    output = Output(as_json, markdown, html, junit, redact, inputs=tuple(paths))
-    inventory = next(filter(files.is_inventory, paths), None)
-    if inventory is None and hosts is None:
-        if bisect or env or force:
-            raise InputError("--bisect, --env and --force need hosts: name a hosts.yaml, or use --hosts a,b,c")
-        if not paths:
-            raise InputError("name dumps or logs, a hosts.yaml, or the hosts themselves with --hosts a,b,c")
-        report = reports.of_traces(files.read(paths, world_size))
-    else:
-        if len(paths) + (hosts is not None) > 1:
-            raise InputError("give either dumps and logs, or one list of hosts")
-        if world_size:
-            raise InputError("--world-size is for dumps and logs; a running job gives its own")
-        opened = source.open_source(inventory, hosts, env, exclude)
-        if not isinstance(opened, list):
-            raise InputError(f"{inventory} is a saved run, which holds no hang. Name dumps, logs or a hosts.yaml.")
-        with (
-            console.visiting(timeout, accept_new_host_keys, force) as options,
-            visit(opened, o.with_runner(options, runner)) as cluster,
-        ):
-            run = cluster.probe(send_traffic=bisect)
-            output.keep(run)
-            if bisect:
-                report = reports.of_ladder(ladder.climb(cluster, run, force, options.progress))
-            else:
-                report = reports.of_job(run, *ras.samples(cluster, run.snapshot, timeout, options.progress))
+    output = Output(as_json, markdown, html, junit, redact, inputs=tuple(paths or ()))
+    with interactive(timeout, accept_new_host_keys, force, runner) as access:
+        report = command.hang(
+            paths or [], Source(None, hosts, env, exclude), access, output.saver, bisect=bisect, world_size=world_size
+        )
     output.finish(report)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from inspector.cli import options as o
+from inspector.cli import options
 from inspector.errors import InputError
 
 Paths = Annotated[
@@ -25,13 +25,13 @@ Cluster = Annotated[
 def logs(
     paths: Paths = None,
     cluster: Cluster = None,
-    as_json: o.Json = False,
-    markdown: o.Markdown = False,
-    html: o.Html = None,
-    junit: o.Junit = None,
-    redact: o.Redact = False,
-    timeout: o.Timeout = 30,
-    accept_new_host_keys: o.AcceptKeys = False,
+    as_json: options.Json = False,
+    markdown: options.Markdown = False,
+    html: options.Html = None,
+    junit: options.Junit = None,
+    redact: options.Redact = False,
+    timeout: options.Timeout = 30,
+    accept_new_host_keys: options.AcceptKeys = False,
 ) -> None:
     """Find the first cause in the logs of a job.
 
@@ -41,21 +41,14 @@ def logs(
       inspect logs logs/ --cluster hosts.yaml
       docker compose logs | inspect logs
     """
-    from inspector.checks.logs.diagnosis import diagnose
-    from inspector.cli import console
+    from inspector.cli.console import interactive
     from inspector.cli.output import Output
-    from inspector.logs.scan import scan
-    from inspector.report import logs as report
-    from inspector.tasks import runs, source
+    from inspector.commands import logs as command
+    from inspector.commands.source import Source
 
     if not paths and os.isatty(0):
         raise InputError("name log files or folders, or pipe a log in")
     output = Output(as_json, markdown, html, junit, redact, inputs=(cluster, *(paths or ())))
-    opened = source.open_source(cluster, None, None) if cluster else None
-    job, snapshot = scan(paths or [Path("-")]), None
-    if opened is not None:
-        with console.visiting(timeout, accept_new_host_keys, False) as options:
-            run = runs.of_facts(opened, options)
-        output.keep(run)
-        snapshot = run.snapshot
-    output.finish(report.build(diagnose(job, snapshot)))
+    with interactive(timeout, accept_new_host_keys) as access:
+        report = command.logs(paths or [Path("-")], Source(cluster) if cluster else None, access, output.saver)
+    output.finish(report)

@@ -1,16 +1,10 @@
 """The arguments that several commands share."""
 
-from dataclasses import replace
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
-
-from inspector.errors import InputError
-
-if TYPE_CHECKING:
-    from inspector.live.visit import Options
 
 
 class RunnerName(Enum):
@@ -23,7 +17,7 @@ class BackendName(Enum):
     GLOO = "gloo"
 
 
-Source = Annotated[
+File = Annotated[
     Path | None, Argument(metavar="[FILE]", help="hosts.yaml, or a run saved with --save.", show_default=False)
 ]
 Hosts = Annotated[str | None, Option("--hosts", metavar="A,B,C", help="The hosts in rank order, in place of a file.")]
@@ -52,9 +46,3 @@ Runner = Annotated[
 Backend = Annotated[
     BackendName | None, Option("--backend", help="gloo runs the steps on CPUs through torch, and does not test NCCL.")
 ]
-
-
-def with_runner(options: "Options", runner: RunnerName | None, backend: BackendName | None = None) -> "Options":
-    if runner is RunnerName.CTYPES and backend is BackendName.GLOO:
-        raise InputError("--backend gloo is part of torch, so it does not go with --runner ctypes")
-    return replace(options, runner=runner.value if runner else None, backend=backend.value if backend else "nccl")

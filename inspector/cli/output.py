@@ -5,8 +5,6 @@ The renderers are imported when they are needed, so that the hosts are dialled f
 
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -15,20 +13,23 @@ from typing import TYPE_CHECKING, NoReturn
 from typer import Exit
 
 from inspector import files
+from inspector.commands.saving import Saver, check_output
 from inspector.errors import InputError
-from inspector.snapshot.run import Run
-from inspector.tasks.keeping import Keeper, R, check_output
 
 if TYPE_CHECKING:
     from inspector.report.model import Report
 
 
-def is_page(path: Path) -> bool:
+def is_html(path: Path) -> bool:
     return files.start_of(path).lstrip().lower().startswith(b"<!doctype html")
 
 
 def is_junit(path: Path) -> bool:
     return bool(re.match(rb"\s*(<\?xml[^>]*>\s*)?<testsuite", files.start_of(path)))
+
+
+def warn(text: str) -> None:
+    print("warning:", text, file=sys.stderr)
 
 
 @dataclass
@@ -43,70 +44,57 @@ class Output:
     inputs: tuple[Path | None, ...] = ()
 
     def __post_init__(self) -> None:
-        """Checks before the work, so that a slip costs neither a run nor a file."""
+        """Check the options before the work, so that a slip costs neither a run nor a file."""
         if self.as_json and self.markdown:
             raise InputError("--json and --markdown both go to standard output; give only one")
-        self._failures: list[InputError] = []
-        self._keeper = Keeper(
-            self.save, self.redact, lambda text: print("warning:", text, file=sys.stderr), *self.inputs
-        )
+        self._failed_writes: list[InputError] = []  # raised last, since a full disk must not cost the report too
+        self.saver = Saver(self.save, self.redact, warn, self.inputs, self._failed_writes.append)
         if self.html:
-            check_output("--html", self.html, "an HTML page", is_page, *self.inputs)
+            check_output("--html", self.html, "an HTML page", is_html, self.inputs)
         if self.junit:
-            check_output("--junit", self.junit, "a JUnit file", is_junit, *self.inputs)
-        named = {"--save": self.save, "--html": self.html, "--junit": self.junit}
-        for (first, own), (second, other) in combinations(named.items(), 2):
-            if own and other and files.same(own, other) and not files.is_stream(own):
-                raise InputError(f"{first} and {second} both name {own}; give each its own file")
+            check_output("--junit", self.junit, "a JUnit file", is_junit, self.inputs)
+        paths = {"--save": self.save, "--html": self.html, "--junit": self.junit}
+        for (option, path), (other_option, other_path) in combinations(paths.items(), 2):
+            if path and other_path and files.same(path, other_path) and not files.is_stream(path):
+                raise InputError(f"{option} and {other_option} both name {path}; give each its own file")
 
-    @contextmanager
-    def _later(self) -> Iterator[None]:
-        """A full disk must not cost the report too."""
-        try:
-            yield
-        except InputError as error:
-            self._failures.append(error)
-
-    def keep(self, run: Run, *others: Run | None) -> None:
-        """Before the run is judged, so that it is saved whatever happens then."""
-        with self._later():
-            self._keeper.keep(run, *others)
-
-    def shared(self, report: R) -> R:
-        """The report as it may be shown. Its files are written."""
+    def write_files(self, report: "Report") -> None:
         from inspector.report.forms import render
 
-        report = self._keeper.report(report)
         for form, path in (("html", self.html), ("junit", self.junit)):
-            with self._later():
-                if path:
-                    files.write(path, render(report, form, self.verbose).encode())
-        return report
+            if not path:
+                continue
+            try:
+                files.write(path, render(report, form, self.verbose).encode())
+            except InputError as error:
+                self._failed_writes.append(error)
 
-    def print(self, text: str, redacted: bool = True) -> None:
-        """What is not taken from a shared report is not yet `redacted`."""
+    def print(self, text: str) -> None:
+        """Write text that a program will read, in UTF-8 whatever the locale."""
         sys.stdout.flush()
-        sys.stdout.buffer.write((text if redacted else self._keeper.text(text)).encode(errors="replace"))
+        sys.stdout.buffer.write(text.encode(errors="replace"))
         sys.stdout.flush()
 
     def show(self, report: "Report") -> None:
-        from inspector.report import views
-        from inspector.report.forms import render
-        from inspector.report.page import Page
+        from inspector.report.forms import render, sections_of
+        from inspector.report.render.terminal import Terminal
 
-        if self.as_json or self.markdown:
-            self.print(render(report, "json" if self.as_json else "markdown", self.verbose))
+        if self.as_json:
+            self.print(render(report, "json"))
+        elif self.markdown:
+            self.print(render(report, "markdown", self.verbose))
         else:
-            views.show(report, Page(), self.verbose)
-            sys.stdout.flush()
+            Terminal(sys.stdout).show(sections_of(report, self.verbose))
 
-    def leave(self, report: "Report") -> NoReturn:
+    def exit(self, report: "Report") -> NoReturn:
+        """End with the verdict's status, unless a file could not be written."""
         from inspector.checks.verdict import EXIT_STATUS
 
-        if self._failures:
-            raise InputError("; ".join(map(str, self._failures)))
+        if self._failed_writes:
+            raise InputError("; ".join(map(str, self._failed_writes)))
         raise Exit(EXIT_STATUS[report.verdict])
 
     def finish(self, report: "Report") -> NoReturn:
-        self.show(self.shared(report))
-        self.leave(report)
+        self.write_files(report)
+        self.show(report)
+        self.exit(report)

@@ -1,13 +1,12 @@
 """inspect verify"""
 
 import os
-import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from inspector.cli import options as o
+from inspector.cli import options
 from inspector.errors import InputError
 
 Pattern = Annotated[
@@ -22,24 +21,24 @@ Running = Annotated[bool, Option("--running", help="Read the processes of a job 
 
 
 def verify(
-    file: o.Source = None,
+    file: options.File = None,
     pattern: Pattern = None,
-    hosts: o.Hosts = None,
-    exclude: o.Exclude = None,
-    env: o.Env = None,
+    hosts: options.Hosts = None,
+    exclude: options.Exclude = None,
+    env: options.Env = None,
     require: Require = None,
     live: Live = False,
     running: Running = False,
-    runner: o.Runner = None,
-    as_json: o.Json = False,
-    markdown: o.Markdown = False,
-    html: o.Html = None,
-    junit: o.Junit = None,
-    redact: o.Redact = False,
-    save: o.Save = None,
-    force: o.Force = False,
-    timeout: o.Timeout = 30,
-    accept_new_host_keys: o.AcceptKeys = False,
+    runner: options.Runner = None,
+    as_json: options.Json = False,
+    markdown: options.Markdown = False,
+    html: options.Html = None,
+    junit: options.Junit = None,
+    redact: options.Redact = False,
+    save: options.Save = None,
+    force: options.Force = False,
+    timeout: options.Timeout = 30,
+    accept_new_host_keys: options.AcceptKeys = False,
 ) -> None:
     """Show which libnccl every rank loads, and why.
 
@@ -48,29 +47,27 @@ def verify(
       inspect verify hosts.yaml --require '>=2.30.7' --run
       inspect verify hosts.yaml --running 'vllm serve'
     """
-    from inspector.checks.case import Case
-    from inspector.cli import console
+    from inspector.cli.console import interactive
     from inspector.cli.output import Output
-    from inspector.report import verify as report
-    from inspector.tasks import runs, source
+    from inspector.commands import verify as command
+    from inspector.commands.source import Source
 
-    if running and hosts is not None and file and pattern is None:
-        file, pattern = None, str(file)
-    elif running and file and pattern and not os.path.exists(file) and os.path.exists(pattern):
-        file, pattern = Path(pattern), str(file)  # --running PATTERN hosts.yaml
-    if pattern is not None and not running:
+    if running:
+        file, pattern = file_and_pattern(file, pattern, hosts)
+    elif pattern is not None:
         raise InputError(f"{pattern!r} is one argument too many; a pattern goes with --running")
-    if live and running:
-        raise InputError("--run starts ranks of its own and --running reads a job's; give only one")
-    try:
-        re.compile(pattern or "")
-    except re.error as error:
-        raise InputError(f"--running: {pattern!r} is not a regular expression: {error}") from None
-    opened = source.open_source(file, hosts, env, exclude)
     output = Output(as_json, markdown, html, junit, redact, save, inputs=(file,))
-    with console.visiting(timeout, accept_new_host_keys, force) as options:
-        run = runs.of_libraries(
-            opened, o.with_runner(options, runner), require, live, (pattern or "") if running else None
+    with interactive(timeout, accept_new_host_keys, force, runner) as access:
+        report = command.verify(
+            Source(file, hosts, env, exclude), access, output.saver, require=require, live=live, running=pattern
         )
-    output.keep(run)
-    output.finish(report.build(Case(run), running or runs.has_processes(run)))
+    output.finish(report)
+
+
+def file_and_pattern(first: Path | None, second: str | None, hosts: str | None) -> tuple[Path | None, str]:
+    """Return the file of hosts and the pattern of --running, which may come in either order or alone."""
+    if first and second is None and hosts is not None:
+        return None, str(first)
+    if first and second and not os.path.exists(first) and os.path.exists(second):
+        return Path(second), str(first)
+    return first, second or ""

@@ -1,6 +1,8 @@
 """The report of `inspect bench`."""
 
+from collections import Counter
 from collections.abc import Iterator
+from math import ceil
 from typing import ClassVar
 
 from msgspec import Struct
@@ -15,10 +17,12 @@ from inspector.bench.spread import Spread, amount, duration, rate
 from inspector.checks.bench import assess
 from inspector.checks.case import Case
 from inspector.checks.finding import grouped, listed
-from inspector.report import build as cluster
-from inspector.report import terminal
+from inspector.report import build as cluster_build
+from inspector.report import common
+from inspector.report.document import Cell, Paragraph, Row, Section, Table
 from inspector.report.model import Report
-from inspector.report.page import Page
+from inspector.report.summary import summary as cluster_summary
+from inspector.report.text import counted
 from inspector.snapshot.bench import Traffic
 from inspector.snapshot.run import Run
 
@@ -62,17 +66,23 @@ class BenchReport(Report, kw_only=True):
     comparison: Comparison | None = None
 
 
-def circumstances(before: Run, after: Run) -> Iterator[str]:
-    def described(run: Run) -> dict[str, str]:
-        case, places = Case(run), run.bench.places if run.bench else []
-        settings = [item for node in case.now.known for item in node.settings.variables.items()]
-        return {
-            "the rank-to-host map": ", ".join(f"{host} x{places.count(host)}" for host in dict.fromkeys(places)),
-            "the runner": run.live.runner if run.live else "",
-            "NCCL": listed(case.now.versions.values()),
-        } | {name: listed(values) for name, values in grouped((name, one.value) for name, one in settings).items()}
+def conditions(run: Run) -> dict[str, str]:
+    """Return what a benchmark was run with, by the name that a report gives it."""
+    case = Case(run)
+    ranks_by_host = Counter(run.bench.places if run.bench else [])
+    settings = grouped(
+        (name, variable.value) for node in case.now.known for name, variable in node.settings.variables.items()
+    )
+    return {
+        "the rank-to-host map": ", ".join(f"{host} x{count}" for host, count in ranks_by_host.items()),
+        "the runner": run.live.runner if run.live else "",
+        "NCCL": listed(case.now.versions.values()),
+        **{name: listed(values) for name, values in settings.items()},
+    }
 
-    old, new = described(before), described(after)
+
+def circumstances(before: Run, after: Run) -> Iterator[str]:
+    old, new = conditions(before), conditions(after)
     for name in old | new:
         if old.get(name) != new.get(name):
             yield f"{name} was {old.get(name) or 'not set'}, and is {new.get(name) or 'not set'}"
@@ -80,7 +90,7 @@ def circumstances(before: Run, after: Run) -> Iterator[str]:
 
 def build(case: Case, message: int | None = None, saved: Run | None = None) -> BenchReport:
     outcome, bench = assess(case, message, saved), case.run.bench
-    report = BenchReport(**asdict(cluster.build(case)), constraint=outcome.constraint)
+    report = BenchReport(**asdict(cluster_build.build(case)), constraint=outcome.constraint)
     report.verdict, report.findings, report.unknown = outcome.verdict, outcome.findings, outcome.gaps
     if bench or report.backend == "gloo":
         report.environment = None
@@ -99,154 +109,173 @@ def build(case: Case, message: int | None = None, saved: Run | None = None) -> B
     return report
 
 
+def sections(report: BenchReport, verbose: bool) -> Iterator[Section]:
+    yield common.verdict(report, summary(report))
+    if report.constraint:
+        yield constraint_section(report.constraint)
+    if report.bench:
+        yield from measurement_sections(report, report.bench)
+    if report.comparison:
+        yield comparison_section(report.comparison)
+    yield from common.findings(report)
+    yield from common.settings(report)
+    yield from common.hint(report)
+
+
 def summary(report: BenchReport) -> str:
-    if any(one.severity == "error" for one in report.findings) or not report.constraint:
-        return terminal.summary(report)
+    if any(finding.severity == "error" for finding in report.findings) or not report.constraint:
+        return cluster_summary(report)
     if report.verdict == "unknown":
         return "No error was found, but not everything could be measured."
-    speed = "No rank or link stands out"
+    text = "No rank or link stands out"
     if report.bench:
-        top = report.bench.curves[0].largest
-        speed += f". {len(report.ranks)} ranks reach a bus bandwidth of {rate(top.bus_bandwidth)}"
-    return f"{speed}{' over Gloo; NCCL was not run' * (report.backend == 'gloo')}."
+        largest = report.bench.curves[0].largest
+        text += f". {len(report.ranks)} ranks reach a bus bandwidth of {rate(largest.bus_bandwidth)}"
+    if report.backend == "gloo":
+        text += " over Gloo; NCCL was not run"
+    return f"{text}."
 
 
 def noise(spread: Spread) -> str:
     return f"{spread.noise:.0%}"
 
 
-def show_constraint(page: Page, constraint: Constraint) -> None:
-    page.heading(f"What binds: {constraint.kind.replace('-', ' ')}")
-    page.paragraph(constraint.reason, "  ")
-    page.paragraph(constraint.look_alike, "  Looks like: ", "    ", lead="dim")
-    page.paragraph(constraint.separating_measurement, "  To tell: ", "    ", lead="dim")
+def constraint_section(constraint: Constraint) -> Section:
+    section = Section("constraint", f"What binds: {constraint.kind.replace('-', ' ')}", [Paragraph(constraint.reason)])
+    for label, text in (("Looks like:", constraint.look_alike), ("To tell:", constraint.separating_measurement)):
+        section.add(Paragraph(text, label=label, label_tone="dim", wrap="hanging"))
+    return section
 
 
-def show_sizes(page: Page, bench: Measurements) -> None:
-    whole = bench.curves[0]
-    page.heading(f"All-reduce on {len(whole.ranks)} ranks")
+def measurement_sections(report: BenchReport, bench: Measurements) -> Iterator[Section]:
+    if bench.curves:
+        yield sizes_section(bench.curves[0], bench.link_rate)
+        yield scaling_section(bench)
+    if bench.hops:
+        yield hops_section(bench.hops)
+    if bench.barrier:
+        yield barrier_section(bench.barrier)
+    notes = list(bench.notes)
+    over_rdma = report.backend == "nccl" and "Socket" not in report.networks
+    if over_rdma and not any(port.rdma for port in bench.traffic):
+        notes.append("the RDMA ports' counters could not be read")
+    elif bench.traffic:
+        yield traffic_section(bench.traffic)
+    yield from common.bullet_list("left-out", "Left out", notes)
+
+
+def sizes_section(curve: Curve, link_rate: float | None) -> Section:
     rows = [
-        [
-            *(amount(one.size), duration(one.seconds.median), noise(one.seconds)),
-            *(rate(one.algorithm_bandwidth), rate(one.bus_bandwidth), f"{one.seconds.samples} x {one.iterations}"),
-        ]
-        for one in whole.samples
+        Row(
+            amount(sample.size),
+            duration(sample.seconds.median),
+            noise(sample.seconds),
+            rate(sample.algorithm_bandwidth),
+            rate(sample.bus_bandwidth),
+            f"{sample.seconds.samples} x {sample.iterations}",
+        )
+        for sample in curve.samples
     ]
-    page.table([["size", "time", "spread", "algbw", "busbw", "repeats"], *rows])
-    if fit := whole.fit:
+    section = Section("sizes", f"All-reduce on {len(curve.ranks)} ranks")
+    section.add(Table(["size", "time", "spread", "algbw", "busbw", "repeats"], rows))
+    if fit := curve.fit:
         terms = f"{duration(fit.latency)} + size / {rate(fit.bandwidth)}, within {fit.error:.0%}"
-        page.paragraph(f"Fit: {terms}. Latency dominates below {amount(fit.knee)}.", "  ")
-    if bench.link_rate:
-        share = whole.largest.bus_bandwidth / bench.link_rate
-        page.paragraph(f"Link rate: {rate(bench.link_rate)}, of which the largest size reaches {share:.0%}.", "  ")
-    method = f"Medians of the slowest rank, after {whole.largest.warm_up} warm-ups; spread is the interquartile range."
-    page.paragraph(method, "  ", style="dim")
+        section.add(Paragraph(f"Fit: {terms}. Latency dominates below {amount(fit.knee)}."))
+    if link_rate:
+        share = curve.largest.bus_bandwidth / link_rate
+        section.add(Paragraph(f"Link rate: {rate(link_rate)}, of which the largest size reaches {share:.0%}."))
+    method = f"Medians of the slowest rank, after {curve.largest.warm_up} warm-ups; spread is the interquartile range."
+    section.add(Paragraph(method, "dim"))
+    return section
 
 
-def show_scaling(page: Page, bench: Measurements) -> None:
-    page.heading("Scaling")
-    rows = [
-        [
-            *(str(one.hosts), str(one.ranks_per_host), duration(one.latency.median), noise(one.latency)),
-            f"{rate(one.largest.bus_bandwidth)} at {amount(one.largest.size)}" if one.samples[1:] else "",
-        ]
-        for one in sorted(bench.curves, key=lambda one: (one.hosts, one.ranks_per_host))
-    ]
-    page.table([["hosts", "ranks each", "latency", "spread", "busbw"], *rows])
-    text = GROWTH[bench.latency_growth]
+def scaling_section(bench: Measurements) -> Section:
+    rows = []
+    for curve in sorted(bench.curves, key=lambda curve: (curve.hosts, curve.ranks_per_host)):
+        largest, latency = curve.largest, curve.latency
+        busbw = f"{rate(largest.bus_bandwidth)} at {amount(largest.size)}" if len(curve.samples) > 1 else ""
+        rows.append(Row(str(curve.hosts), str(curve.ranks_per_host), duration(latency.median), noise(latency), busbw))
+    growth = GROWTH[bench.latency_growth]
     if bench.latency_growth == "cannot-tell":
-        text += ": that takes three rank counts." if len(bench.latencies) < 3 else " at this noise."
-    page.paragraph(text, "  Latency: ", "    ")
+        growth += ": that takes three rank counts." if len(bench.latencies) < 3 else " at this noise."
+    table = Table(["hosts", "ranks each", "latency", "spread", "busbw"], rows)
+    return Section("scaling", "Scaling", [table, Paragraph(growth, label="Latency:", wrap="hanging")])
 
 
 def shown_hops(hops: list[HopRate]) -> list[HopRate]:
+    """Return all the hops, or of many the slowest."""
     return hops if len(hops) <= MOST_ROWS else sorted(hops, key=lambda hop: hop.rate.median)[:MOST_ROWS]
 
 
-def latest_first(barrier: Barrier) -> list[RankArrival]:
-    return sorted(barrier.ranks, key=lambda one: (not one.straggler, -one.late_rounds))
-
-
-def show_hops(page: Page, hops: list[HopRate]) -> None:
+def hops_section(hops: list[HopRate]) -> Section:
     shown = shown_hops(hops)
-    part = "" if shown is hops else f"; the slowest {len(shown)} of {len(hops)}"
-    page.heading(f"Hops between hosts: {amount(hops[0].size)}, {hops[0].rate.samples} times{part}")
+    title = f"Hops between hosts: {amount(hops[0].size)}, {hops[0].rate.samples} times"
+    if len(shown) < len(hops):
+        title += f"; the slowest {len(shown)} of {len(hops)}"
     rows = [
-        [hop.sender, hop.receiver, "{} > {}".format(*hop.ranks), rate(hop.rate.median), noise(hop.rate), hop.state]
+        Row(
+            hop.sender,
+            hop.receiver,
+            "{} > {}".format(*hop.ranks),
+            rate(hop.rate.median),
+            noise(hop.rate),
+            Cell(hop.state, hop.state),
+        )
         for hop in shown
     ]
-    page.table([["from", "to", "ranks", "rate", "spread", "result"], *rows])
+    return Section("hops", title, [Table(["from", "to", "ranks", "rate", "spread", "result"], rows)])
+
+
+def latest_first(barrier: Barrier) -> list[RankArrival]:
+    return sorted(barrier.ranks, key=lambda arrival: (not arrival.straggler, -arrival.late_rounds))
 
 
 def shaded(counts: list[int]) -> str:
-    steps = len(SHADES) - 1
-    return "|" + "".join(SHADES[-(-steps * count // max(counts))] for count in counts) + "|"
+    """Return a histogram as one character for each bin, which is blank only if the bin is empty."""
+    darkest = len(SHADES) - 1
+    return "|" + "".join(SHADES[ceil(darkest * count / max(counts))] for count in counts) + "|"
 
 
-def show_barrier(page: Page, barrier: Barrier) -> None:
+def barrier_section(barrier: Barrier) -> Section:
     latest = latest_first(barrier)[:MOST_ROWS]
-    part = "" if len(latest) == len(barrier.ranks) else f"; the latest {len(latest)} of {len(barrier.ranks)} ranks"
-    page.heading(f"Arrival at a barrier: {barrier.rounds} round{'s' * (barrier.rounds > 1)} of equal work{part}")
-    rows = [
-        [
-            *(str(one.rank), one.host, duration(one.work.median), duration(one.wait.median)),
-            *(shaded(one.histogram), f"{one.late_rounds}{' straggler' * one.straggler}"),
-        ]
-        for one in sorted(latest, key=lambda one: one.rank)
-    ]
-    page.table([["rank", "host", "arrives", "waits", "histogram", "late"], *rows])
+    title = f"Arrival at a barrier: {counted(barrier.rounds, 'round')} of equal work"
+    if len(latest) < len(barrier.ranks):
+        title += f"; the latest {len(latest)} of {len(barrier.ranks)} ranks"
+    rows = []
+    for arrival in sorted(latest, key=lambda arrival: arrival.rank):
+        late = Cell(f"{arrival.late_rounds} straggler", "straggler") if arrival.straggler else str(arrival.late_rounds)
+        times = duration(arrival.work.median), duration(arrival.wait.median)
+        rows.append(Row(str(arrival.rank), arrival.host, *times, shaded(arrival.histogram), late))
+    table = Table(["rank", "host", "arrives", "waits", "histogram", "late"], rows, chart_column=4)
     scale = f"The histogram runs from {duration(barrier.edges[0])} to {duration(barrier.edges[-1])}."
-    page.paragraph(f"{scale} Late is {duration(barrier.margin)} behind a round's median.", "  ", style="dim")
+    note = Paragraph(f"{scale} Late is {duration(barrier.margin)} behind a round's median.", "dim")
+    return Section("barrier", title, [table, note])
 
 
-def show_traffic(page: Page, traffic: list[Traffic]) -> None:
-    def shares(own: list[Traffic]) -> str:
-        total = sum(one.sent for one in own)
-        used = [one for one in own if one.sent >= total / 100 > 0]
-        return ", ".join(f"{one.device} ({'RDMA' if one.rdma else 'TCP'}) {one.sent / total:.0%}" for one in used)
-
-    by_host = grouped((one.host, one) for one in traffic)
-    page.heading("Bytes sent during the size sweep, by the port counters")
-    for text, hosts in list(grouped((shares(own), host) for host, own in by_host.items()).items())[:MOST_ROWS]:
-        page.paragraph(f"{listed(hosts)}: {text or 'none were counted'}", "  ", "    ")
+def traffic_shares(ports: list[Traffic]) -> str:
+    """Return the share of each of a host's ports that sent at least 1% of its bytes."""
+    total = sum(port.sent for port in ports)
+    used = [port for port in ports if port.sent >= total / 100 > 0]
+    shares = [f"{port.device} ({'RDMA' if port.rdma else 'TCP'}) {port.sent / total:.0%}" for port in used]
+    return ", ".join(shares) or "none were counted"
 
 
-def show_comparison(page: Page, comparison: Comparison) -> None:
-    page.heading(f"Against the saved run{f' of {comparison.created}' * bool(comparison.created)}")
-    shown = [one for one in comparison.changes if not one.hosts or one.verdict in ("slower", "faster")][:MOST_ROWS]
-    page.table([["figure", "then", "now", "change"], *([one.subject, *one.figures, one.verdict] for one in shown)])
-    for line in comparison.circumstances:
-        page.paragraph(line, "  - ")
+def traffic_section(traffic: list[Traffic]) -> Section:
+    ports_by_host = grouped((port.host, port) for port in traffic)
+    hosts_by_shares = grouped((traffic_shares(ports), host) for host, ports in ports_by_host.items())
+    section = Section("traffic", "Bytes sent during the size sweep, by the port counters")
+    for shares, hosts in list(hosts_by_shares.items())[:MOST_ROWS]:
+        section.add(Paragraph(f"{listed(hosts)}: {shares}", wrap="hanging"))
+    return section
 
 
-def show_measurements(page: Page, report: BenchReport, bench: Measurements) -> None:
-    if bench.curves:
-        show_sizes(page, bench)
-        show_scaling(page, bench)
-    if bench.hops:
-        show_hops(page, bench.hops)
-    if bench.barrier:
-        show_barrier(page, bench.barrier)
-    notes = list(bench.notes)
-    if report.backend == "nccl" and "Socket" not in report.networks and not any(one.rdma for one in bench.traffic):
-        notes.append("the RDMA ports' counters could not be read")
-    elif bench.traffic:
-        show_traffic(page, bench.traffic)
-    if notes:
-        page.heading("Left out")
-        for note in notes:
-            page.paragraph(note, "  - ")
-
-
-def show(report: BenchReport, page: Page, verbose: bool = False) -> None:
-    terminal.show_verdict(page, report, summary(report))
-    if report.constraint:
-        show_constraint(page, report.constraint)
-    if report.bench:
-        show_measurements(page, report, report.bench)
-    if report.comparison:
-        show_comparison(page, report.comparison)
-    terminal.show_findings(page, report)
-    if report.environment:
-        terminal.show_environment(page, report)
-    terminal.show_more(page, report)
+def comparison_section(comparison: Comparison) -> Section:
+    """Return the figures of the whole run, and those of single hosts that have changed."""
+    section = Section("comparison", "Against the saved run")
+    if comparison.created:
+        section.title += f" of {comparison.created}"
+    shown = [change for change in comparison.changes if not change.hosts or change.verdict in ("slower", "faster")]
+    rows = [Row(change.subject, *change.figures, Cell(change.verdict, change.verdict)) for change in shown[:MOST_ROWS]]
+    section.add(Table(["figure", "then", "now", "change"], rows))
+    section.add_items(comparison.circumstances)
+    return section

@@ -20,30 +20,41 @@ from inspector.report.model import (
     End,
     HostSettings,
     Link,
+    LiveRunState,
     Port,
     Rank,
     Report,
     Routing,
     Topology,
 )
-from inspector.snapshot.run import STEPS, Run
+from inspector.snapshot.run import STEPS, LiveRun, Run
 from inspector.versions import numbers
 
 
 def links(case: Case) -> Iterator[Link]:
     for segment in case.fabric.segments:
-        if segment.shared:
-            subnets = list(map(str, unique(address.network for end in segment.endpoints for address in end.addresses)))
-            ports = {host: [end.name for end in ends] for host, ends in segment.hosts.items()}
-            yield Link(ports, subnets, segment.measured, not segment.endpoints[0].roce, segment.certain)
+        if not segment.shared:
+            continue
+        subnets = unique(address.network for port in segment.endpoints for address in port.addresses)
+        yield Link(
+            ports={host: [port.name for port in host_ports] for host, host_ports in segment.hosts.items()},
+            subnets=[str(subnet) for subnet in subnets],
+            measured=segment.measured,
+            infiniband=not segment.endpoints[0].roce,
+            certain=segment.certain,
+        )
 
 
 def ports(case: Case) -> Iterator[Port]:
-    defects = {one.end.plug: one.kind for one in case.defects if one.end}
-    for plug, ends in grouped((end.plug, end) for own in case.fabric.endpoints.values() for end in own).items():
-        devices = {end.name: list(map(str, end.addresses)) for end in ends}
-        yield Port(plug.host, devices, any(end.active for end in ends), defects.get(plug))
-    yield from (Port(one.host, {one.fellow.name: []}, False, one.kind) for one in case.defects if not one.end)
+    """Yield each physical port, and then those that a host lacks and the others of its rail have."""
+    defects = {defect.end.plug: defect.kind for defect in case.defects if defect.end}
+    by_plug = grouped((port.plug, port) for host_ports in case.fabric.endpoints.values() for port in host_ports)
+    for plug, rdma_ports in by_plug.items():
+        devices = {port.name: list(map(str, port.addresses)) for port in rdma_ports}
+        yield Port(plug.host, devices, any(port.active for port in rdma_ports), defects.get(plug))
+    for defect in case.defects:
+        if not defect.end:
+            yield Port(defect.host, {defect.fellow.name: []}, False, defect.kind)
 
 
 def topology(case: Case) -> Topology:
@@ -57,9 +68,11 @@ def predicted_ranks(case: Case) -> Iterator[Rank]:
     connecting = tuple(name for name in case.required if case.now.operations[name] != "fails")
     overrides = case.now.overrides(connecting) if connecting else {}
     for name, node in case.now.nodes.items():
-        library, listener, own = node.host.library, case.now.listeners.get(name), node.transport == "IB"
-        devices = [lane.endpoint.device.name for lane in node.lanes if own]
-        fused = {str(nic.number): nic.name for nic in node.nics if own and len(nic.lanes) > 1}
+        library, listener = node.host.library, case.now.listeners.get(name)
+        devices, fused = [], {}
+        if node.transport == "IB":
+            devices = [lane.endpoint.device.name for lane in node.lanes]
+            fused = {str(nic.number): nic.name for nic in node.nics if len(nic.lanes) > 1}
         for rank in case.rank_numbers[name]:
             yield Rank(
                 rank,
@@ -78,10 +91,11 @@ def predicted_ranks(case: Case) -> Iterator[Rank]:
 def observed_ranks(case: Case) -> Iterator[Rank]:
     for rank, log in zip(case.ranks, case.logs, strict=True):
         library = case.fabric.hosts[rank.host].library
+        probed_version = library.version if library and rank.library in (None, library.path) else None
         yield Rank(
             rank.rank,
             rank.host,
-            nccl_version=log.version or (library.version if library and rank.library in (None, library.path) else None),
+            nccl_version=log.version or probed_version,
             nccl_path=rank.library or (library.path if library else None),
             network=log.network,
             devices=list(log.devices.values()),
@@ -100,36 +114,61 @@ def gloo_ranks(case: Case) -> Iterator[Rank]:
         yield Rank(rank.rank, rank.host, version, path, "Gloo", steps=rank.steps)
 
 
-def connections(uses: Iterable[Use], failing: bool = False) -> list[Connection]:
-    def end(lane: Lane) -> End:
-        return End(lane.endpoint.host, lane.endpoint.name, lane.index, lane.gid.address if lane.gid else None)
+def end(lane: Lane) -> End:
+    return End(lane.endpoint.host, lane.endpoint.name, lane.index, lane.gid.address if lane.gid else None)
 
-    found: dict[object, Connection] = {}
+
+def connections(uses: Iterable[Use], only_failing: bool = False) -> list[Connection]:
+    """Return each queue pair once, with all the patterns that use it."""
+    by_pair: dict[object, Connection] = {}
     for use in uses:
         for pair in use.hop.queue_pairs:
-            if failing and not use.status == pair.verdict.status == "fails":
+            if only_failing and not use.status == pair.verdict.status == "fails":
                 continue
-            new = Connection(end(pair.sender), end(pair.receiver), [], pair.verdict.label, pair.verdict.status)
-            used_by = found.setdefault(pair, new).used_by
-            used_by[:] = unique([*used_by, use.pattern])
-    return list(found.values())
+            if pair not in by_pair:
+                verdict = pair.verdict
+                by_pair[pair] = Connection(end(pair.sender), end(pair.receiver), [], verdict.label, verdict.status)
+            if use.pattern not in by_pair[pair].used_by:
+                by_pair[pair].used_by.append(use.pattern)
+    return list(by_pair.values())
+
+
+def failing_connections(case: Case) -> list[Connection]:
+    failing = tuple(name for name in case.required if case.now.operations[name] == "fails")
+    return connections(case.now.all_uses(failing), only_failing=True) if failing else []
 
 
 def settings(case: Case) -> list[HostSettings]:
     return evidence.settings((node.name, evidence.values(node.settings)) for node in case.now.known)
 
 
+def routing(case: Case) -> Routing:
+    required = None
+    if not case.defects and case.block.needs_routing:
+        required = True
+    elif all(map(case.fabric.readable, case.fabric.hosts)) and case.shape.kind and case.shape.closed:
+        required = False
+    nodes = [node for node in case.now.known if node.host.library]
+    supported = [node.name for node in nodes if node.can_route]
+    return Routing(required, supported, enabled=[node.name for node in nodes if node.routes])
+
+
+def live_run_and_ranks(case: Case, live: LiveRun | None) -> tuple[LiveRunState, list[Rank]]:
+    if case.ranks:
+        return "done", list(observed_ranks(case))
+    if live:
+        return "gloo-only", list(gloo_ranks(case))
+    return "not-done" if case.run.live else "not-asked", list(predicted_ranks(case))
+
+
 def build(case: Case, verbose: bool = False, since: Run | None = None) -> Report:
-    judgement, nodes = judge(case), case.now.known
+    judgement = judge(case)
     live = case.run.live if case.run.live and case.run.live.ranks else None
-    ranks = list(observed_ranks(case) if case.ranks else gloo_ranks(case) if live else predicted_ranks(case))
-    complete = all(map(case.fabric.readable, case.fabric.hosts))
+    live_run, ranks = live_run_and_ranks(case, live)
     mends = judgement.verdict == "not-ready" and not case.defects and environment.mends(case)
-    refuted = judgement.verdict == "ready"
-    failing = () if refuted else tuple(name for name in case.required if case.now.operations[name] == "fails")
     return Report(
         verdict=judgement.verdict,
-        live_run="done" if case.ranks else "gloo-only" if live else "not-done" if case.run.live else "not-asked",
+        live_run=live_run,
         runner=live.runner if live else None,
         backend=live.backend if live else None,
         label=case.run.label,
@@ -139,12 +178,7 @@ def build(case: Case, verbose: bool = False, since: Run | None = None) -> Report
         differences=judgement.differences,
         hosts=[host.name for host in case.hosts],
         topology=topology(case),
-        routing=Routing(
-            (not case.defects and case.block.needs_routing)
-            or (False if complete and case.shape.kind and case.shape.closed else None),
-            [node.name for node in nodes if node.host.library and node.can_route],
-            [node.name for node in nodes if node.host.library and node.routes],
-        ),
+        routing=routing(case),
         operations=case.now.operations,
         nccl_versions=sorted({rank.nccl_version for rank in ranks if rank.nccl_version}, key=numbers),
         networks=sorted({rank.network for rank in ranks if rank.network}),
@@ -154,15 +188,16 @@ def build(case: Case, verbose: bool = False, since: Run | None = None) -> Report
         since=compare(Case(since), case, judgement.findings) if since else None,
         diagnostics=diagnostics.lines(case),
         connections=connections(case.now.all_uses()) if verbose else [],
-        failing_connections=connections(case.now.all_uses(failing), True) if failing else [],
+        failing_connections=[] if judgement.verdict == "ready" else failing_connections(case),
         environment=environment.as_data(case.block) if mends else None,
     )
 
 
 def of_block(block: Block, after: Case) -> BlockReport:
-    """`after` is the hosts with the block in place."""
+    """Return the report of `inspect env`. `after` is the hosts with the block in place."""
     report = build(after)
-    refuted = any(one.severity == "error" and one.basis == "observed" for one in report.findings)
-    if usable := after.may_work and not refuted:
+    refuted = any(finding.severity == "error" and finding.basis == "observed" for finding in report.findings)
+    usable = after.may_work and not refuted
+    if usable:
         report.environment = environment.as_data(block)
     return BlockReport(**asdict(report), usable=usable)

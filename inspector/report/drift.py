@@ -1,32 +1,45 @@
-"""The part of a report that says what has changed."""
+"""The section of a report that says what has changed since a saved run."""
 
 from inspector.checks.finding import listed
-from inspector.drift.changes import Drift
+from inspector.drift.changes import Change, Drift
+from inspector.report.document import Items, Paragraph, Section, Span
 from inspector.report.model import Report
-from inspector.report.page import Page
 
 MOST_CHANGES = 12
 
 
-def show_drift(page: Page, report: Report, drift: Drift, verbose: bool) -> None:
+def title(report: Report, drift: Drift) -> str:
     since = f"since the run of {drift.created}" if drift.created else "since the saved run"
-    ordered = ", the likeliest cause first" * (report.verdict != "ready" and len(drift.changes) > 1)
-    page.heading(f"Changed {since}{ordered}" if drift.changes else f"Nothing that was read has changed {since}")
+    if not drift.changes:
+        return f"Nothing that was read has changed {since}"
+    if report.verdict != "ready" and len(drift.changes) > 1:
+        return f"Changed {since}, the likeliest cause first"
+    return f"Changed {since}"
+
+
+def change_item(report: Report, change: Change) -> Span:
+    everywhere = len(change.hosts) == len(report.hosts) > 1 and change.subject != "order"
+    where = "every host" if everywhere else listed(change.hosts)
+    text = f"{change.item} was {change.before}, and is {change.now}."
+    if where:
+        text = f"{where}: {text}"
+    if change.explains:
+        return Span(f"{text} That can explain {listed(change.explains)}.", "strong")
+    return Span(text)
+
+
+def drift_section(report: Report, drift: Drift, verbose: bool) -> Section:
+    section = Section("drift", title(report, drift))
     shown = drift.changes if verbose else drift.changes[:MOST_CHANGES]
-    for one in shown:
-        where = (
-            "every host" if len(one.hosts) == len(report.hosts) > 1 and one.subject != "order" else listed(one.hosts)
-        )
-        effect = f" That can explain {listed(one.explains)}." * bool(one.explains)
-        text = f"{where}: " * bool(where) + f"{one.item} was {one.before}, and is {one.now}.{effect}"
-        page.paragraph(text, "  - ", style="bold" if one.explains else "")
+    if shown:
+        section.add(Items([change_item(report, change) for change in shown]))
     if len(shown) < len(drift.changes):
-        page.paragraph(f"... and {len(drift.changes) - len(shown)} more; -v shows all.", "  ")
+        section.add(Paragraph(f"... and {len(drift.changes) - len(shown)} more; -v shows all."))
     if drift.not_compared:
-        page.paragraph(f"Not compared: {'; '.join(drift.not_compared)}.", "  ", style="dim")
+        section.add(Paragraph(f"Not compared: {'; '.join(drift.not_compared)}.", "dim"))
     if drift.verdict != "ready":
-        page.paragraph(
-            f"The verdict of that run is {drift.verdict.replace('-', ' ')}, so it may not have worked.", "  "
-        )
+        verdict = drift.verdict.replace("-", " ")
+        section.add(Paragraph(f"The verdict of that run is {verdict}, so it may not have worked."))
     elif not drift.changes and report.verdict == "not-ready":
-        page.paragraph("Look at what no host shows: a switch, a cable's health, a firewall.", "  ")
+        section.add(Paragraph("Look at what no host shows: a switch, a cable's health, a firewall."))
+    return section

@@ -136,7 +136,7 @@ def check_template(path: Path) -> str:
     return text
 
 
-def render_own(block: Block, after: Case, path: Path, text: str, only: str | None = None) -> str:
+def render_template(block: Block, after: Case, path: Path, text: str, only: str | None = None) -> str:
     values = context(block, after, only)
     try:
         return templates().from_string(text).render(values)

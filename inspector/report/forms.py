@@ -1,14 +1,21 @@
-"""Any report in any form, as text."""
+"""Any report in any form, as text.
 
-import io
+The modules are imported by name, since a run needs only one command's report and, mostly, one renderer.
+"""
+
 from importlib import import_module
 
 from inspector.errors import InputError
-from inspector.report import views
+from inspector.report.document import Section
 from inspector.report.model import Report
-from inspector.report.page import Page
 
+RENDERERS = {"text": "terminal", "markdown": "markdown", "html": "html", "junit": "junit"}
 FORMS = ("text", "json", "markdown", "html", "junit")
+
+
+def sections_of(report: Report, verbose: bool = False) -> list[Section]:
+    """Return the report as a document. It comes from `sections` in the module that has the command's name."""
+    return list(import_module(f"inspector.report.{report.COMMAND}").sections(report, verbose))
 
 
 def render(report: Report, form: str, verbose: bool = False) -> str:
@@ -16,9 +23,6 @@ def render(report: Report, form: str, verbose: bool = False) -> str:
         raise InputError(f"{form!r} is not a form of report; choose from {', '.join(FORMS)}")
     if form == "json":
         return report.to_json() + "\n"
-    if form == "text":
-        views.show(report, Page(file := io.StringIO()), verbose)
-        return file.getvalue()
-    # Each of the others has a module of its name, and most runs need none of them.
-    text: str = import_module(f"inspector.report.{form}").render(report, verbose)
+    renderer = import_module(f"inspector.report.render.{RENDERERS[form]}")
+    text: str = renderer.render(report, sections_of(report, verbose))
     return text

@@ -1,4 +1,4 @@
-"""The report of `inspect links`, as data and for people."""
+"""The report of `inspect links`, as data and as sections."""
 
 from collections.abc import Iterable, Iterator
 from typing import ClassVar, Literal
@@ -6,25 +6,34 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 from inspector.checks import speeds
+from inspector.checks.case import Case
 from inspector.checks.finding import capped, grouped, listed
 from inspector.checks.link_verdict import Judgement, untried
 from inspector.checks.measured import Link
 from inspector.checks.speeds import figure
 from inspector.fabric.speed import Rating, limit, reading
-from inspector.report import build as cluster
-from inspector.report import terminal
+from inspector.report import build as cluster_build
+from inspector.report import common
+from inspector.report.document import BlankLine, Cell, Paragraph, Row, Section, Table
 from inspector.report.model import End, Report
 from inspector.report.netplan import Netplan
-from inspector.report.page import STYLES, Page, folded
+from inspector.report.summary import summary as cluster_summary
+from inspector.report.tables import folded
 from inspector.snapshot.wires import Speed
 
 Step = Literal["ok", "failed", "not-done"]
+Cabling = Literal["traced", "subnet", "routed", "mismatch"]
 MOST_ROWS = 32
+BOOTSTRAP_TEXTS = {
+    "ok": "every host reaches every other",
+    "failed": "failed",
+    "not-done": "not tried between all hosts",
+}
 
 
 class LinkResult(Struct):
     ends: list[End]
-    cabling: Literal["traced", "subnet", "routed", "mismatch"]
+    cabling: Cabling
     selected: bool  # by NCCL_IB_HCA
     path_mtu: int | None
     write: Step
@@ -47,35 +56,52 @@ class LinksReport(Report, kw_only=True):
     notes: list[str]
 
 
-def result(link: Link, rating: Rating | None) -> LinkResult:
-    fabric, test = link.case.fabric, link.test
-    first, second = map(fabric.segment, link.pair)
+def cabling(link: Link) -> Cabling:
+    first, second = map(link.case.fabric.segment, link.pair)
+    if first is second:
+        return "traced" if first.measured else "subnet"
+    return "mismatch" if link.predicted.status == "fails" else "routed"
+
+
+def link_result(link: Link, rating: Rating | None) -> LinkResult:
+    test = link.test
     speed = (test and test.speed) or Speed()
-    both = [speed.out, speed.back] if test and test.first.host == link.pair.first.host else [speed.back, speed.out]
-    apart: Literal["mismatch", "routed"] = "mismatch" if link.predicted.status == "fails" else "routed"
+    write: Step = test.write.outcome if test else "not-done"
+    tested_from_first_end = test and test.first.host == link.pair.first.host
     return LinkResult(
-        [
-            End(one.endpoint.host, one.endpoint.name, one.index, one.gid.address if one.gid else None)
-            for one in link.lanes
-        ],
-        apart if first is not second else "traced" if first.measured else "subnet",
-        link.used,
-        link.path_mtu,
-        "failed" if speed.stalled else test.write.outcome if test else "not-done",
-        test.write.tool if test else None,
-        bool(test and test.write.outcome == "ok" and test.write.tool == "pyverbs"),
-        both,
-        limit(fabric, *link.pair),
-        speed.latency,
-        bool(rating and rating.slow),
+        ends=[cluster_build.end(lane) for lane in link.lanes],
+        cabling=cabling(link),
+        selected=link.used,
+        path_mtu=link.path_mtu,
+        write="failed" if speed.stalled else write,
+        write_tool=test.write.tool if test else None,
+        bytes_compared=bool(test and write == "ok" and test.write.tool == "pyverbs"),
+        gbps=[speed.out, speed.back] if tested_from_first_end else [speed.back, speed.out],
+        limit_gbps=limit(link.case.fabric, *link.pair),
+        latency_us=speed.latency,
+        slow=bool(rating and rating.slow),
     )
+
+
+def bootstrap_result(case: Case) -> Step:
+    if not case.now.bootstraps:
+        return "failed"
+    tried_all = len(case.now.listeners) == len(case.hosts) and not untried(case)
+    return "ok" if tried_all else "not-done"
+
+
+def risen_counters(case: Case) -> dict[str, dict[str, dict[str, int]]]:
+    counters: dict[str, dict[str, dict[str, int]]] = {}
+    for port in case.fabric.active:
+        read = reading(case.fabric, port)
+        if read and read.moved:
+            counters.setdefault(port.host, {})[port.name] = read.moved
+    return counters
 
 
 def build(judgement: Judgement, label: str = "", netplan: Netplan | None = None) -> LinksReport:
     case = judgement.case
-    rated = speeds.rated(case, judgement.links)
-    moved = [(end, read.moved) for end in case.fabric.active if (read := reading(case.fabric, end)) and read.moved]
-    whole = len(case.now.listeners) == len(case.hosts) and not untried(case)
+    ratings = speeds.rated(case, judgement.links)
     return LinksReport(
         verdict=judgement.verdict,
         label=label,
@@ -83,113 +109,139 @@ def build(judgement: Judgement, label: str = "", netplan: Netplan | None = None)
         unknown=judgement.gaps,
         differences=judgement.differences,
         hosts=[host.name for host in case.hosts],
-        topology=cluster.topology(case),
-        links=[result(link, rated.get(link)) for link in judgement.links],
-        bootstrap="failed" if not case.now.bootstraps else "ok" if whole else "not-done",
-        counters={
-            host: dict(own) for host, own in grouped((end.host, (end.name, rise)) for end, rise in moved).items()
-        },
+        topology=cluster_build.topology(case),
+        links=[link_result(link, ratings.get(link)) for link in judgement.links],
+        bootstrap=bootstrap_result(case),
+        counters=risen_counters(case),
         other_errors=judgement.beyond,
         netplan=netplan.files if netplan else None,
         notes=netplan.notes if netplan else [],
     )
 
 
+def sections(report: LinksReport, verbose: bool) -> Iterator[Section]:
+    verdict = common.verdict(report, summary(report))
+    if report.other_errors and report.verdict != "not-ready":
+        text = f"NCCL is predicted to fail all the same ({listed(report.other_errors)}): run `inspect cluster`."
+        verdict.add(Paragraph(text, "warning", label="Warning:", label_tone="warning"))
+    yield verdict
+    yield links_section(report, verbose)
+    yield from common.bullet_list("counters", "Counters that rose during the test", capped(counter_lines(report)))
+    yield from common.findings(report)
+    yield from common.hint(report)
+
+
+def netplan_notes(report: LinksReport) -> Iterator[Section]:
+    """Yield what goes to standard error while the netplan files go to standard output."""
+    if report.netplan is None:
+        section = common.verdict(report, "No address plan was made.")
+    elif report.verdict == "not-ready":
+        section = common.verdict(report, f"The plan covers only the cables that are in. {cluster_summary(report)}")
+    else:
+        section = Section("hint")
+        section.add(Paragraph("No RDMA was tested: run `inspect links` once every host has its file.", indent=0))
+    section.add_items(report.notes, indent=0)
+    yield section
+    yield from common.findings(report)
+
+
 def summary(report: LinksReport) -> str:
     if report.verdict != "ready":
-        return terminal.summary(report)
-    links = [link for link in report.links if link.write == "ok"]
-    which = "The link carries" if len(report.links) == 1 else f"{len(links)} of {len(report.links)} links carry"
-    rates = sorted(rate for link in links for rate in link.gbps if rate is not None)
-    speed = f", at {' to '.join(dict.fromkeys(map(figure, (rates[0], rates[-1]))))} Gb/s" if rates else ""
-    return f"{which} RDMA{speed}. " + ("NCCL itself was not run." if rates else "Speed and NCCL were not tested.")
+        return cluster_summary(report)
+    working = [link for link in report.links if link.write == "ok"]
+    which = "The link carries" if len(report.links) == 1 else f"{len(working)} of {len(report.links)} links carry"
+    rates = [rate for link in working for rate in link.gbps if rate is not None]
+    if not rates:
+        return f"{which} RDMA. Speed and NCCL were not tested."
+    return f"{which} RDMA, at {span(rates, ' to ')} Gb/s. NCCL itself was not run."
 
 
-def link_rows(link: LinkResult) -> Iterator[list[str]]:
-    """One row for each end. The speed is that at which it sends."""
-    for at, (end, rate) in enumerate(zip(link.ends, link.gbps, strict=True)):
-        own = [f"{'└' if at else '┌'} {end.host} {end.device}", str(end.gid_index)]
-        sent = "-" if rate is None else figure(rate)
-        if at:
-            remarks = (
-                ["slow"] * link.slow + ["miscabled"] * (link.cabling == "mismatch") + ["unused"] * (not link.selected)
-            )
-            yield [*own, "", "", sent, "", "", ", ".join(remarks)]
-        else:
-            most, latency = (figure(value) if value else "-" for value in (link.limit_gbps, link.latency_us))
-            yield [*own, str(link.path_mtu or "-"), link.write.replace("-", " "), sent, most, latency, ""]
+def counter_lines(report: LinksReport) -> Iterator[str]:
+    for host, ports in report.counters.items():
+        for port, rises in ports.items():
+            yield f"{host} {port}: {', '.join(f'{name} +{rise}' for name, rise in rises.items())}"
 
 
 def is_faulty(link: LinkResult) -> bool:
     return link.write == "failed" or link.slow or link.cabling == "mismatch"
 
 
-def span(values: Iterable[float | None]) -> str:
-    known = sorted(value for value in values if value is not None)
-    return "-".join(dict.fromkeys(map(figure, known[:1] + known[-1:]))) or "-"
+def span(values: Iterable[float | None], separator: str = "-") -> str:
+    """Return the least and the greatest of the known values, as one figure if they round alike, or "-" for none."""
+    known = [value for value in values if value is not None]
+    if not known:
+        return "-"
+    least, greatest = figure(min(known)), figure(max(known))
+    return least if least == greatest else f"{least}{separator}{greatest}"
 
 
-def alike_rows(links: list[LinkResult]) -> Iterator[list[str]]:
-    """Ports with the same name and the same results share an entry, with their hosts as ranges."""
-    ends = [(link, end, rate) for link in links for end, rate in zip(link.ends, link.gbps, strict=True)]
-    yield ["hosts", "port", "MTU", "write", "Gb/s", "limit", "us"]
-    keyed = (((one[1].device, one[0].path_mtu, one[0].write, one[0].limit_gbps), one) for one in ends)
-    for (device, mtu, write, most), own in grouped(keyed).items():
-        cells = [device, str(mtu or "-"), write.replace("-", " "), span(rate for _, _, rate in own), span([most])]
-        yield from folded([[end.host for _, end, _ in own]], (22,), [*cells, span(one.latency_us for one, _, _ in own)])
+def write_cell(write: Step) -> Cell:
+    return Cell(write.replace("-", " "), write)
 
 
-def show_links(page: Page, report: LinksReport, verbose: bool) -> None:
-    kind = report.topology.kind if report.topology else None
-    traced = report.links and all(link.cabling in ("traced", "mismatch") for link in report.links)
-    page.heading(
-        f"Links: {kind or 'unknown'}, {len(report.hosts)} hosts, {'as traced' if traced else 'by their addresses'}"
+def remarks_cell(link: LinkResult) -> Cell:
+    remarks = []
+    if link.slow:
+        remarks.append("slow")
+    if link.cabling == "mismatch":
+        remarks.append("miscabled")
+    if not link.selected:
+        remarks.append("unused")
+    return Cell(", ".join(remarks), remarks[-1] if remarks else "")
+
+
+def each_link_table(links: list[LinkResult]) -> Table:
+    """Return a row for each end of each link, with the speed at which that end sends."""
+    rows = []
+    for link in links:
+        first, second = link.ends
+        out, back = (span([rate]) for rate in link.gbps)
+        most, latency = (figure(value) if value else "-" for value in (link.limit_gbps, link.latency_us))
+        mtu, write, remarks = str(link.path_mtu or "-"), write_cell(link.write), remarks_cell(link)
+        first_port, second_port = f"┌ {first.host} {first.device}", f"└ {second.host} {second.device}"
+        rows.append(Row(first_port, str(first.gid_index), mtu, write, out, most, latency, ""))
+        rows.append(Row(second_port, str(second.gid_index), "", "", back, "", "", remarks, continues=True))
+    return Table(["port", "GID", "MTU", "write", "Gb/s", "limit", "us", ""], rows)
+
+
+def alike_ports_table(links: list[LinkResult]) -> Table:
+    """Return an entry for all the ports that have the same name and the same results, with their hosts as ranges."""
+    alike = grouped(
+        ((end.device, link.path_mtu, link.write, link.limit_gbps), (end.host, rate, link.latency_us))
+        for link in links
+        for end, rate in zip(link.ends, link.gbps, strict=True)
     )
-    shown, faulty = report.links, []
-    if len(shown) > MOST_ROWS and not verbose:
-        faulty = sorted(filter(is_faulty, shown), key=lambda link: link.write != "failed")
-        shown = faulty[:MOST_ROWS]
-        if sound := [link for link in report.links if not is_faulty(link)]:
-            page.table(list(alike_rows(sound)))
-            page.line()
-    if shown:
-        heading = ["port", "GID", "MTU", "write", "Gb/s", "limit", "us", ""]
-        page.table([heading, *(row for link in shown for row in link_rows(link))])
+    rows: list[Row] = []
+    for (device, mtu, write, most), ports in alike.items():
+        hosts, rates, latencies = zip(*ports, strict=True)
+        figures = span(rates), span([most]), span(latencies)
+        rows += folded([hosts], (22,), [device, str(mtu or "-"), write_cell(write), *figures])
+    return Table(["hosts", "port", "MTU", "write", "Gb/s", "limit", "us"], rows)
+
+
+def add_many_links(section: Section, links: list[LinkResult]) -> None:
+    """Add the sound links folded, and the faulty ones each by itself, those whose write failed first."""
+    if sound := [link for link in links if not is_faulty(link)]:
+        section.add(alike_ports_table(sound), BlankLine())
+    faulty = sorted(filter(is_faulty, links), key=lambda link: link.write != "failed")
+    if faulty:
+        section.add(each_link_table(faulty[:MOST_ROWS]))
     if rest := faulty[MOST_ROWS:]:
         hosts = listed(end.host for link in rest for end in link.ends)
-        page.paragraph(f"... and {len(rest)} more with a fault, of {hosts}; -v shows all.", "  ")
+        section.add(Paragraph(f"... and {len(rest)} more with a fault, of {hosts}; -v shows all."))
+
+
+def links_section(report: LinksReport, verbose: bool) -> Section:
+    kind = report.topology.kind if report.topology else None
+    traced = report.links and all(link.cabling in ("traced", "mismatch") for link in report.links)
+    basis = "as traced" if traced else "by their addresses"
+    section = Section("links", f"Links: {kind or 'unknown'}, {len(report.hosts)} hosts, {basis}")
+    if len(report.links) > MOST_ROWS and not verbose:
+        add_many_links(section, report.links)
+    elif report.links:
+        section.add(each_link_table(report.links))
     if any(link.write == "ok" and not link.bytes_compared for link in report.links):
-        page.paragraph("Some writes used perftest, which compares no bytes; python3-pyverbs does.", "  ")
-    words = {"ok": "every host reaches every other", "failed": "failed", "not-done": "not tried between all hosts"}
-    page.line()
-    page.paragraph(words[report.bootstrap], "  Bootstrap over TCP: ", style=STYLES.get(report.bootstrap, ""))
-
-
-def show(report: LinksReport, page: Page, verbose: bool) -> None:
-    terminal.show_verdict(page, report, summary(report))
-    if report.other_errors and report.verdict != "not-ready":
-        text = f"NCCL is predicted to fail all the same ({listed(report.other_errors)}): run `inspect cluster`."
-        page.paragraph(text, "  Warning: ", "  ", "bold yellow", "bold yellow")
-    show_links(page, report, verbose)
-    if report.counters:
-        page.heading("Counters that rose during the test")
-        for line in capped(
-            f"{host} {port}: {', '.join(f'{name} +{rise}' for name, rise in rises.items())}"
-            for host, ports in report.counters.items()
-            for port, rises in ports.items()
-        ):
-            page.paragraph(line, "  - ")
-    terminal.show_findings(page, report)
-    terminal.show_more(page, report)
-
-
-def show_plan_notes(report: LinksReport, page: Page) -> None:
-    if report.netplan is None:
-        terminal.show_verdict(page, report, "No address plan was made.")
-    elif report.verdict == "not-ready":
-        terminal.show_verdict(page, report, f"The plan covers only the cables that are in. {terminal.summary(report)}")
-    else:
-        page.paragraph("No RDMA was tested: run `inspect links` once every host has its file.")
-    for note in report.notes:
-        page.paragraph(note, "- ")
-    terminal.show_findings(page, report)
+        section.add(Paragraph("Some writes used perftest, which compares no bytes; python3-pyverbs does."))
+    bootstrap = BOOTSTRAP_TEXTS[report.bootstrap]
+    section.add(BlankLine(), Paragraph(bootstrap, report.bootstrap, label="Bootstrap over TCP:", wrap="after-label"))
+    return section

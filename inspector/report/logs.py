@@ -4,17 +4,20 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import ClassVar
 
-from inspector.checks.finding import grouped, listed, ranges, unique
+from inspector.checks.finding import listed, ranges, unique
 from inspector.checks.logs import progress
 from inspector.checks.logs.diagnosis import Diagnosis
 from inspector.logs.job import Job, Process
 from inspector.logs.warnings import FAULTS
-from inspector.report import evidence, terminal
+from inspector.report import common, evidence
+from inspector.report.document import Cell, Paragraph, Row, Section, Table
 from inspector.report.model import Communicator, Rank, Report
-from inspector.report.page import Page
+from inspector.report.summary import first_error
+from inspector.report.tables import MOST_ROWS
+from inspector.snapshot.run import StepResult
 
-MOST_ROWS = 16  # beyond this, like ranks of a host share a row
 MOST_HOSTS = 32
+FAILED = ", failed"  # ends a rank's `reached`
 
 
 class LoggedRank(Rank, kw_only=True):
@@ -32,25 +35,41 @@ class LogReport(Report, kw_only=True):
 
 
 def shown_processes(job: Job) -> list[Process]:
-    """Without helpers that load NCCL beside the ranks, and without stray lines of a rank that has its row."""
-    ranked = [one for one in job.named if one.ranks]
-    hosts, numbers = {one.host for one in ranked}, {rank for one in ranked for rank in one.ranks}
-    others = [one for one in job.named if not one.ranks and (one.host not in hosts or one.log.network)]
-    nameless = {
-        one.ranks[0]: one for one in job.processes if not one.host and one.ranks and one.ranks[0] not in numbers
+    """Return the processes that get a row: not helpers that load NCCL beside the ranks, nor a rank's stray lines."""
+    ranked = [process for process in job.named if process.ranks]
+    ranked_hosts = {process.host for process in ranked}
+    rank_numbers = {rank for process in ranked for rank in process.ranks}
+    unranked = [
+        process
+        for process in job.named
+        if not process.ranks and (process.host not in ranked_hosts or process.log.network)
+    ]
+    hostless = {
+        process.ranks[0]: process
+        for process in job.processes
+        if not process.host and process.ranks and process.ranks[0] not in rank_numbers
     }
     # Of a job that was started several times: the last start, or the last that failed.
-    by_age = sorted(ranked, key=lambda one: (bool(one.log.warned(*FAULTS)), one.log.last))
-    latest = {(one.host, *one.ranks): one for one in by_age}
-    return sorted([*latest.values(), *nameless.values()], key=lambda one: (one.ranks, one.host or "")) + others
+    by_age = sorted(ranked, key=lambda process: (bool(process.log.warned(*FAULTS)), process.log.last))
+    latest = {(process.host, *process.ranks): process for process in by_age}
+    in_order = sorted([*latest.values(), *hostless.values()], key=lambda process: (process.ranks, process.host or ""))
+    return in_order + unranked
 
 
-def ranks(job: Job) -> Iterator[LoggedRank]:
+def init_step(process: Process, failed: bool) -> dict[str, StepResult]:
+    if process.stage("complete"):
+        return {"init": "ok"}
+    if failed and process.stage("started"):
+        return {"init": "failed"}
+    return {}
+
+
+def logged_ranks(job: Job) -> Iterator[LoggedRank]:
     for process in shown_processes(job):
         log, reached = process.log, progress.reached(job, process)
         failed = bool(log.warned(*FAULTS))
-        numbers: list[int | None] = [*process.ranks]
-        for rank in numbers or [None]:
+        numbers: list[int | None] = [*process.ranks] or [None]
+        for rank in numbers:
             yield LoggedRank(
                 rank=rank,
                 host=process.host or "",
@@ -61,32 +80,41 @@ def ranks(job: Job) -> Iterator[LoggedRank]:
                 fused={str(number): name for number, name in log.fused.items()},
                 bootstrap=log.bootstrap[0] if log.bootstrap else None,
                 overrides=sorted(log.overrides),
-                steps={"init": "ok"}
-                if process.stage("complete")
-                else {"init": "failed"}
-                if failed and process.stage("started")
-                else {},
+                steps=init_step(process, failed),
                 lines=evidence.lines(log),
-                reached=f"{reached}, failed" if failed else reached,
+                reached=reached + FAILED if failed else reached,
             )
 
 
+def program_error(job: Job) -> str:
+    """Return a sentence, after a space, on the first error that is not NCCL's, if the process did not get past it."""
+    errors = job.noted("crash") or job.noted("program-error")
+    if not errors:
+        return ""
+    process, line = errors[0]
+    return "" if job.survived(process, line) else f" The program's own error is at {process.cite(line)}"
+
+
 def summary(diagnosis: Diagnosis) -> str:
-    if error := terminal.first_error(diagnosis.findings):
+    if error := first_error(diagnosis.findings):
         return error
     job = diagnosis.job
-    own = job.noted("crash") or job.noted("program-error")
-    lead = f" The program's own error is at {own[0][0].cite(own[0][1])}" if own and not job.survived(*own[0]) else ""
+    other_error = program_error(job)
     if not job.mentions_nccl:
-        return f"There is no NCCL output here.{lead}"
+        return f"There is no NCCL output here.{other_error}"
     if diagnosis.verdict == "unknown":
-        return f"These logs show no error of NCCL's, and not enough to call it healthy.{lead}"
+        return f"These logs show no error of NCCL's, and not enough to call it healthy.{other_error}"
     ranks = f"{job.sizes[-1]} ranks" if job.sizes else "The ranks"
-    over = f" over {listed(job.networks)}" if job.networks and job.spans_hosts else ""
-    unseen = " The log does not show which network they used." if job.spans_hosts and not job.networks else ""
-    passed = "passed nccl-tests" if job.tested else "connected"
-    hang = "" if job.tested else " If the job is stuck, try `inspect hang`."
-    return f"NCCL is healthy here, look elsewhere. {ranks} {passed}{over}.{unseen}{lead or hang}"
+    text = f"NCCL is healthy here, look elsewhere. {ranks} {'passed nccl-tests' if job.tested else 'connected'}"
+    if not job.spans_hosts:
+        text += "."
+    elif job.networks:
+        text += f" over {listed(job.networks)}."
+    else:
+        text += ". The log does not show which network they used."
+    if other_error or job.tested:
+        return text + other_error
+    return f"{text} If the job is stuck, try `inspect hang`."
 
 
 def build(diagnosis: Diagnosis) -> LogReport:
@@ -101,69 +129,85 @@ def build(diagnosis: Diagnosis) -> LogReport:
         nccl_versions=job.versions,
         networks=job.networks,
         communicators=[Communicator(size) for size in job.sizes],
-        ranks=list(ranks(job)),
+        ranks=list(logged_ranks(job)),
         settings=evidence.settings(
-            (one.host, one.log.settings) for one in shown_processes(job) if one.host and one.log.settings
+            (process.host, process.log.settings)
+            for process in shown_processes(job)
+            if process.host and process.log.settings
         ),
     )
 
 
-def rank_rows(report: LogReport) -> Iterator[list[str]]:
-    def cells(rank: LoggedRank) -> list[str]:
-        overrides = " ".join(f"{old}>{new}" for old, new in rank.overrides)
-        version = rank.nccl_version or (report.nccl_versions[0] if len(report.nccl_versions) == 1 else "?")
-        return [rank.host or "?", version, rank.network or "?", rank.reached, overrides or "none"]
-
-    def span(group: list[LoggedRank]) -> list[str]:
-        numbers = [rank.rank for rank in group if rank.rank is not None]
-        if len(numbers) < len(group):
-            return [*map(str, numbers), "?" if len(group) - len(numbers) == 1 else f"? x{len(group) - len(numbers)}"]
-        consecutive = numbers[-1] - numbers[0] == len(set(numbers)) - 1 > 0
-        return [f"{numbers[0]}-{numbers[-1]}"] if consecutive and many else list(map(str, numbers))
-
-    yield ["rank", "host", "NCCL", "network", "reached", "overrides"]
-    many = len(report.ranks) > MOST_ROWS
-    skipped = len(report.hosts) > MOST_HOSTS  # then hosts that are alike share a row too
-    for row, alike in groupby(report.ranks, lambda rank: cells(rank)[skipped:]):
-        group = list(alike)
-        numbers, hosts = span(group), unique(rank.host or "?" for rank in group)
-        if skipped and len(numbers) == 1:
-            yield [numbers[0], listed(ranges(hosts), 2), *row]
-        elif skipped:
-            yield from (["?" if rank.rank is None else str(rank.rank), *cells(rank)] for rank in group)
-        else:
-            yield from ([number, *row] for number in numbers)
-
-
-def show_ranks(page: Page, report: LogReport) -> None:
-    page.heading("Ranks")
-    page.table(list(rank_rows(report)))
-    for names, hosts in grouped(
-        (terminal.device_names(rank), rank.host) for rank in report.ranks if rank.devices
-    ).items():
-        where = "" if set(hosts) == set(report.hosts) else f" of {listed(hosts)}"
-        page.paragraph(f"Devices{where}: {names}", "  ", "    ", "dim")
-    if len(report.communicators) > 1:
-        sizes = listed(one.size for one in report.communicators)
-        page.paragraph(f"Communicators have {sizes} ranks; the numbers above are from the largest.", "  ", style="dim")
-
-
-def show(report: LogReport, page: Page, verbose: bool = False) -> None:
-    terminal.show_verdict(page, report, report.summary)
+def sections(report: LogReport, verbose: bool) -> Iterator[Section]:
+    yield common.verdict(report, report.summary)
     if any(rank.host or rank.nccl_version or rank.network for rank in report.ranks):
-        show_ranks(page, report)
-    for finding in report.findings:
-        page.finding(finding)
-        if finding is report.findings[0] and report.consequences:
-            page.paragraph("What followed from it:", "  ")
-            for line in report.consequences:
-                page.paragraph(line, "  - ", style="dim", lead="dim")
+        yield ranks_section(report)
+    if report.findings:
+        yield findings_section(report)
     if report.unknown:
-        page.heading("Not shown by these logs")
-        for gap in report.unknown:
-            page.paragraph(f"{listed(gap.hosts)}: {gap.reason}" if gap.hosts else gap.reason, "  - ")
-        if report.verdict == "unknown" and report.nccl_versions:
-            page.paragraph(
-                "`inspect cluster` tests the job's hosts; `inspect hang` asks the job while it is stuck.", "  "
-            )
-    terminal.show_more(page, report)
+        yield not_shown_section(report)
+    yield from common.hint(report)
+
+
+def ranks_section(report: LogReport) -> Section:
+    table = Table(["rank", "host", "NCCL", "network", "reached", "overrides"], list(rank_rows(report)))
+    section = Section("ranks", "Ranks", [table, *common.device_paragraphs(report)])
+    if len(report.communicators) > 1:
+        sizes = listed(communicator.size for communicator in report.communicators)
+        section.add(Paragraph(f"Communicators have {sizes} ranks; the numbers above are from the largest.", "dim"))
+    return section
+
+
+def rank_labels(ranks: list[LoggedRank], fold: bool) -> list[str]:
+    """Return a label for each row of these like ranks. With `fold`, consecutive ranks have one, such as 8-15."""
+    numbers = [rank.rank for rank in ranks if rank.rank is not None]
+    labels = [str(number) for number in numbers]
+    if unnumbered := len(ranks) - len(numbers):
+        return [*labels, "?" if unnumbered == 1 else f"? x{unnumbered}"]
+    consecutive = numbers[-1] - numbers[0] == len(set(numbers)) - 1 > 0
+    return [f"{numbers[0]}-{numbers[-1]}"] if fold and consecutive else labels
+
+
+def rank_rows(report: LogReport) -> Iterator[Row]:
+    """Yield a row for each rank. Among many, like ranks of a host share a row; among many hosts, like hosts do too."""
+    only_version = report.nccl_versions[0] if len(report.nccl_versions) == 1 else "?"
+    many_ranks = len(report.ranks) > MOST_ROWS
+    many_hosts = len(report.hosts) > MOST_HOSTS
+
+    def cells(rank: LoggedRank) -> tuple[str | Cell, ...]:
+        reached = Cell(rank.reached, "failed" if rank.reached.endswith(FAILED) else "")
+        return rank.nccl_version or only_version, rank.network or "?", reached, common.overrides_text(rank)
+
+    def likeness(rank: LoggedRank) -> object:
+        return cells(rank) if many_hosts else (rank.host, cells(rank))
+
+    for _, group in groupby(report.ranks, likeness):
+        alike = list(group)
+        labels, shared = rank_labels(alike, fold=many_ranks), cells(alike[0])
+        hosts = unique(rank.host or "?" for rank in alike)
+        if not many_hosts:
+            yield from (Row(label, hosts[0], *shared) for label in labels)
+        elif len(labels) == 1:
+            yield Row(labels[0], listed(ranges(hosts), 2), *shared)
+        else:
+            yield from (Row("?" if rank.rank is None else str(rank.rank), rank.host or "?", *shared) for rank in alike)
+
+
+def findings_section(report: LogReport) -> Section:
+    first, *others = report.findings
+    section = Section("findings", blocks=[first])
+    if report.consequences:
+        section.add(Paragraph("What followed from it:"))
+        section.add_items(report.consequences, "dim")
+    section.add(*others)
+    return section
+
+
+def not_shown_section(report: LogReport) -> Section:
+    section = Section("not-shown", "Not shown by these logs")
+    section.add_items([common.gap_text(gap) for gap in report.unknown])
+    if report.verdict == "unknown" and report.nccl_versions:
+        section.add(
+            Paragraph("`inspect cluster` tests the job's hosts; `inspect hang` asks the job while it is stuck.")
+        )
+    return section

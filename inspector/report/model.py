@@ -14,6 +14,8 @@ from inspector.nccl.model import Outcome
 from inspector.report.text import CONTROL
 from inspector.snapshot.run import Backend, Operation, Runner, StepResult
 
+LiveRunState = Literal["done", "gloo-only", "not-done", "not-asked"]
+
 
 class Link(Struct):
     ports: dict[str, list[str]]  # by host
@@ -29,7 +31,7 @@ class Port(Struct):
     host: str
     devices: dict[str, list[str]]  # each with its addresses
     up: bool
-    defect: str | None = None  # how it is unlike the rest of its rail; an `absent` one has its fellows' name
+    defect: str | None = None  # how it differs from its rail; an `absent` port is named as on the other hosts
 
 
 class Topology(Struct):
@@ -92,7 +94,7 @@ class Report(Struct, kw_only=True):
 
     schema: int = 1
     verdict: Verdict
-    live_run: Literal["done", "gloo-only", "not-done", "not-asked"] = "not-asked"
+    live_run: LiveRunState = "not-asked"
     runner: Runner | None = None  # these two say what the ranks' steps were run with
     backend: Backend | None = None
     label: str = ""

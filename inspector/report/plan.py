@@ -13,13 +13,15 @@ from inspector.checks.offers import gpus, needs, offer_flags
 from inspector.nccl.model import Outcome
 from inspector.plan.cables import seats
 from inspector.plan.fit import Fit
-from inspector.report import terminal
+from inspector.report import common
+from inspector.report.document import BlankLine, Cell, Paragraph, Row, Section, Table
 from inspector.report.model import Communicator, Rank, Report, Topology
-from inspector.report.page import Page, folded
+from inspector.report.summary import first_error
+from inspector.report.tables import MOST_ROWS, folded
 from inspector.snapshot.launch import Shape
 from inspector.snapshot.run import Operation
 
-MOST_ROWS = 16
+MOST_GROUP_COLUMNS = 5
 # A pass that leaves one of these out says so in its first line.
 MAIN_SUBJECTS = (
     "the model's sizes",
@@ -71,13 +73,17 @@ class PlanReport(Report, kw_only=True):
 
 
 def planned_ranks(fit: Fit) -> Iterator[PlannedRank]:
-    for rank, (slot, device) in enumerate([] if fit.refusals else seats(fit.engine)):
+    if fit.refusals:
+        return
+    for rank, (slot, device) in enumerate(seats(fit.engine)):
         if slot >= len(fit.pool):
             yield PlannedRank(rank, "")
-        elif (visible := fit.pool[slot].visible) is None:
-            yield PlannedRank(rank, fit.pool[slot].name, gpu=str(device))
+            continue
+        host = fit.pool[slot]
+        if host.visible is None:
+            yield PlannedRank(rank, host.name, gpu=str(device))
         else:
-            yield PlannedRank(rank, fit.pool[slot].name, gpu=visible[device] if device < len(visible) else None)
+            yield PlannedRank(rank, host.name, gpu=host.visible[device] if device < len(host.visible) else None)
 
 
 def planned_groups(fit: Fit, ranks: list[PlannedRank]) -> Iterator[PlannedGroup]:
@@ -85,32 +91,51 @@ def planned_groups(fit: Fit, ranks: list[PlannedRank]) -> Iterator[PlannedGroup]
     outcomes = {span: cables.outcome(span, cables.present) for span in set(cables.spans.values())} if cables else {}
     for group in fit.groups:
         hosts = unique(ranks[rank].host for rank in group.ranks)
-        found = PlannedGroup(len(group.ranks), group.kind, [*group.ranks], hosts, [*group.operations], "unchecked")
+        planned = PlannedGroup(len(group.ranks), group.kind, [*group.ranks], hosts, [*group.operations], "unchecked")
         if cables and group in cables.spans:
-            found.outcome = outcomes[cables.spans[group]]
-            if found.outcome in ("connects", "fails") and cables.remedy and left_to_chance(cables):
-                found.outcome = "fails" if "fails" in cables.outcomes(cables.remedy) else "depends"
+            planned.outcome = outcomes[cables.spans[group]]
+            if planned.outcome in ("connects", "fails") and cables.remedy and left_to_chance(cables):
+                planned.outcome = "fails" if "fails" in cables.outcomes(cables.remedy) else "depends"
         elif len(hosts) == 1 and all(ranks[rank].gpu for rank in group.ranks):
-            found.outcome = "local"
-        yield found
+            planned.outcome = "local"
+        yield planned
+
+
+def main_subjects_left_out(fit: Fit) -> list[str]:
+    return [note.partition(":")[0] for note in job.left_out(fit) if note.startswith(MAIN_SUBJECTS)]
 
 
 def summary(fit: Fit, findings: list[Finding], verdict: str) -> str:
-    if error := terminal.first_error(findings):
+    if error := first_error(findings):
         return error
     plan = f"For {fit.engine.describe()} on {gpus(fit.engine.world)}"
     if verdict == "unknown":
         return f"{plan}, no error was found, but not everything could be inspected."
-    subjects = [note.partition(":")[0] for note in job.left_out(fit) if note.startswith(MAIN_SUBJECTS)]
-    return f"{plan}, no known rule is broken." + f" That leaves out {listed(subjects)}." * bool(subjects)
+    if subjects := main_subjects_left_out(fit):
+        return f"{plan}, no known rule is broken. That leaves out {listed(subjects)}."
+    return f"{plan}, no known rule is broken."
+
+
+def alternatives(fit: Fit, findings: list[Finding]) -> list[Alternative]:
+    """Return the other plans that would fit, if some finding offers them."""
+    if not any("nearest plans" in finding.fix for finding in findings):
+        return []
+    return [
+        Alternative(offer.engine.describe(fit.engine), offer.engine.world, offer_flags(fit, offer), needs(offer))
+        for offer in fit.offers
+    ]
+
+
+def supposition(fit: Fit) -> str:
+    """Return what the table of ranks takes for granted, if anything."""
+    if not fit.engine.ordered and len(fit.engine.devices) != 1:
+        return "if Ray takes the hosts in this order"
+    return "" if fit.laid_out is fit else f"with --nnodes {fit.laid_out.engine.nodes}"
 
 
 def build(fit: Fit, case: Case | None) -> PlanReport:
-    judgement, engine, shown = launch.judge(fit, case), fit.engine, fit.laid_out
-    ranks = list(planned_ranks(shown))
-    groups = list(planned_groups(shown, ranks))
-    offers = fit.offers if any("nearest plans" in one.fix for one in judgement.findings) else []
-    supposed = "" if shown is fit else f"with --nnodes {shown.engine.nodes}"
+    judgement, engine = launch.judge(fit, case), fit.engine
+    ranks = list(planned_ranks(fit.laid_out))
     return PlanReport(
         verdict=judgement.verdict,
         summary=summary(fit, judgement.findings, judgement.verdict),
@@ -120,56 +145,35 @@ def build(fit: Fit, case: Case | None) -> PlanReport:
         hosts=[machine.name for machine in fit.pool],
         topology=Topology(case.shape.kind, list(case.shape.order), []) if case else None,
         ranks=ranks,
-        communicators=groups,
+        communicators=list(planned_groups(fit.laid_out, ranks)),
         plan=Plan(
-            fit.launch.engine,
-            engine.RELEASE,
-            engine.describe(),
-            {name: engine.launch.size(name) for name in engine.SPLIT},
-            engine.world,
-            fit.capacity,
-            fit.launch.shape,
-            [
-                Alternative(one.engine.describe(engine), one.engine.world, offer_flags(fit, one), needs(one))
-                for one in offers
-            ],
-            job.left_out(fit),
-            supposed if engine.ordered or len(engine.devices) == 1 else "if Ray takes the hosts in this order",
+            engine=fit.launch.engine,
+            rules=engine.RELEASE,
+            split=engine.describe(),
+            sizes={name: engine.launch.size(name) for name in engine.SPLIT},
+            gpus_needed=engine.world,
+            gpus_visible=fit.capacity,
+            model=fit.launch.shape,
+            alternatives=alternatives(fit, judgement.findings),
+            not_checked=job.left_out(fit),
+            supposed=supposition(fit),
         ),
     )
 
 
-def host_rows(report: PlanReport) -> Iterator[list[str]]:
-    """For many ranks: hosts that use the same GPUs share an entry, and the groups have their own table."""
-    by_host = grouped((one.host or "none", one) for one in report.ranks)
-    used = {host: " ".join(ranges((one.gpu or "none")[:12] for one in own)) for host, own in by_host.items()}
-    yield ["ranks", "hosts", "GPUs"]
-    for devices, hosts in grouped((text, host) for host, text in used.items()).items():
-        yield from folded([[one.rank for host in hosts for one in by_host[host]], hosts], (16, 32), [devices])
+def sections(report: PlanReport, verbose: bool) -> Iterator[Section]:
+    plan = report.plan
+    yield common.verdict(report, report.summary)
+    model = [Paragraph(model_text(plan.model), "dim", wrap="hanging")] if plan.model else []
+    yield Section("plan", f"Plan: {plan.split}, by the rules of {plan.rules}", [*model])
+    if report.ranks:
+        yield ranks_section(report, verbose)
+    yield from common.findings(report)
+    yield from common.bullet_list("not-checked", "Not checked", plan.not_checked)
+    yield from common.hint(report)
 
 
-def rank_rows(report: PlanReport) -> Iterator[list[str]]:
-    kinds = unique(group.kind for group in report.communicators)[:5]
-    cells = {
-        (group.kind, rank): text
-        for group in report.communicators
-        for text in [numbers(group.ranks)]
-        for rank in group.ranks
-    }
-    yield ["rank", "host", "GPU", *kinds]
-    for one in report.ranks:
-        yield [str(one.rank), one.host or "none", (one.gpu or "none")[:12], *(cells[kind, one.rank] for kind in kinds)]
-
-
-def group_rows(report: PlanReport) -> Iterator[list[str]]:
-    yield ["group", "ranks", "network", "operations"]
-    for (kind, outcome), groups in grouped(((one.kind, one.outcome), one) for one in report.communicators).items():
-        names = [numbers(one.ranks) for one in groups]
-        ranks = " ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
-        yield [kind, ranks, outcome, ", ".join(groups[0].operations)]
-
-
-def model_line(shape: Shape) -> str:
+def model_text(shape: Shape) -> str:
     sizes = (
         (shape.layers, "{} layers"),
         (shape.heads, "{} heads"),
@@ -180,21 +184,49 @@ def model_line(shape: Shape) -> str:
     return f"Model: {', '.join(text.format(size) for size, text in sizes if size)}, from {shape.source}"
 
 
-def show(report: PlanReport, page: Page, verbose: bool) -> None:
-    plan = report.plan
-    terminal.show_verdict(page, report, report.summary)
-    page.heading(f"Plan: {plan.split}, by the rules of {plan.rules}")
-    if plan.model:
-        page.paragraph(model_line(plan.model), "  ", "    ", "dim")
-    if report.ranks:
-        page.heading(f"Ranks and their groups, {plan.supposed}".removesuffix(", "))
-        page.table(list(rank_rows(report) if verbose or len(report.ranks) <= MOST_ROWS else host_rows(report)))
+def ranks_section(report: PlanReport, verbose: bool) -> Section:
+    section = Section("ranks", "Ranks and their groups")
+    if report.plan.supposed:
+        section.title += f", {report.plan.supposed}"
+    section.add(ranks_table(report) if verbose or len(report.ranks) <= MOST_ROWS else hosts_table(report))
     if report.communicators:
-        page.line()
-        page.table(list(group_rows(report)))
-    terminal.show_findings(page, report)
-    if plan.not_checked:
-        page.heading("Not checked")
-        for note in plan.not_checked:
-            page.paragraph(note, "  - ")
-    terminal.show_more(page, report)
+        section.add(BlankLine(), groups_table(report))
+    return section
+
+
+def short_gpu(rank: PlannedRank) -> str:
+    return (rank.gpu or "none")[:12]
+
+
+def ranks_table(report: PlanReport) -> Table:
+    kinds = unique(group.kind for group in report.communicators)[:MOST_GROUP_COLUMNS]
+    members: dict[tuple[str, int], str] = {}  # by the kind of group and one of its ranks
+    for group in report.communicators:
+        text = numbers(group.ranks)
+        members |= {(group.kind, rank): text for rank in group.ranks}
+    rows = [
+        Row(str(rank.rank), rank.host or "none", short_gpu(rank), *(members[kind, rank.rank] for kind in kinds))
+        for rank in report.ranks
+    ]
+    return Table(["rank", "host", "GPU", *kinds], rows)
+
+
+def hosts_table(report: PlanReport) -> Table:
+    """Return the table for many ranks, in which the hosts that use the same GPUs share an entry."""
+    ranks_by_host = grouped((rank.host or "none", rank) for rank in report.ranks)
+    hosts_by_gpus = grouped((" ".join(ranges(map(short_gpu, ranks))), host) for host, ranks in ranks_by_host.items())
+    rows: list[Row] = []
+    for used, hosts in hosts_by_gpus.items():
+        rank_numbers = [rank.rank for host in hosts for rank in ranks_by_host[host]]
+        rows += folded([rank_numbers, hosts], (16, 32), [used])
+    return Table(["ranks", "hosts", "GPUs"], rows)
+
+
+def groups_table(report: PlanReport) -> Table:
+    rows = []
+    alike = grouped(((group.kind, group.outcome), group) for group in report.communicators)
+    for (kind, outcome), groups in alike.items():
+        members = [numbers(group.ranks) for group in groups]
+        ranks = " ".join(members) if len(members) <= 2 else f"{members[0]} and {len(members) - 1} more"
+        rows.append(Row(kind, ranks, Cell(outcome, outcome), ", ".join(groups[0].operations)))
+    return Table(["group", "ranks", "network", "operations"], rows)

@@ -17,3 +17,11 @@ def unbroken(text: str) -> str:
 
 def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {plural(noun, count)}"
+
+
+def plural(noun: str, count: int) -> str:
+    return f"{noun}s" if count > 1 else noun

@@ -8,15 +8,17 @@ from msgspec import Struct, field, structs
 from inspector.checks import loading, running, verification
 from inspector.checks.case import Case
 from inspector.checks.finding import grouped, listed
-from inspector.report import build as cluster
-from inspector.report import evidence, terminal
-from inspector.report.model import Rank, Report
-from inspector.report.page import MOST_ROWS, Page, folded
+from inspector.report import build as cluster_build
+from inspector.report import common, evidence
+from inspector.report.document import Paragraph, Row, Section, Span, Table
+from inspector.report.model import LiveRunState, Rank, Report
+from inspector.report.summary import summary as cluster_summary
+from inspector.report.tables import MOST_ROWS, folded, rank_table
 from inspector.snapshot import libraries
 from inspector.snapshot.facts import HostFacts, Unreadable
 from inspector.versions import numbers
 
-WAYS = {"name": "by name", "torch": "after import torch"}
+LOADER_TITLES = {"name": "by name", "torch": "after import torch"}
 
 
 class File(Struct, kw_only=True):
@@ -26,7 +28,7 @@ class File(Struct, kw_only=True):
     sha256: str | None = None
     cuda: str | None = None
     features: list[str] = []
-    why: str = ""  # it won, or lost
+    why: str = ""  # why it won, or lost
 
 
 class Loader(File, kw_only=True):
@@ -81,22 +83,29 @@ def file(library: libraries.Library | Unreadable | None, why: str) -> File:
 
 
 def loaders(facts: HostFacts) -> Iterator[Loader]:
+    """Yield what each way of loading NCCL gets. The job's way comes first."""
     for way in loading.loaders(facts):
-        error = way.library.reason if isinstance(way.library, Unreadable) else None if way.library else "no copy found"
+        error = None
+        if isinstance(way.library, Unreadable):
+            error = way.library.reason
+        elif not way.library:
+            error = "no copy found"
         fields = structs.asdict(file(way.library, loading.why_won(facts, way)))
         yield Loader(**fields, loader=way.way, error=error, mapped=way.mapped)
 
 
 def copies(facts: HostFacts) -> Iterator[Copy]:
+    """Yield each copy of libnccl but the job's, once."""
     seen = {getattr(facts.library, "path", None)}
     for copy in facts.copies:
-        if (path := copy.library.path if copy.library else copy.path) not in seen:
+        path = copy.library.path if copy.library else copy.path
+        if path not in seen:
             seen.add(path)
-            found = structs.replace(file(copy.library, ""), nccl_path=path, why=loading.why_lost(facts, copy))
-            yield Copy(**structs.asdict(found), source=copy.source)
+            described = structs.replace(file(copy.library, ""), nccl_path=path, why=loading.why_lost(facts, copy))
+            yield Copy(**structs.asdict(described), source=copy.source)
 
 
-def ranks(case: Case) -> Iterator[VerifiedRank]:
+def verified_ranks(case: Case) -> Iterator[VerifiedRank]:
     started = {rank.rank: (rank, log) for rank, log in zip(case.ranks, case.logs, strict=True)}
     for host in case.hosts:
         for number in case.rank_numbers[host.name]:
@@ -112,135 +121,166 @@ def ranks(case: Case) -> Iterator[VerifiedRank]:
             yield rank
 
 
-def process(member: running.Member) -> Process:
-    ordered = [*member.serving, *(one for one in member.process.mapped if one not in member.serving)]
-    mapped = [
-        Mapped(
-            **structs.asdict(file(one.library, f"{name} names it" if (name := one.chosen_by) else "")),
-            state=one.state,
-            in_use=one in member.serving,
-        )
-        for one in ordered
-    ]
+def described_process(member: running.Member) -> Process:
+    """Return a process of the job, with the libraries that it uses before those that it has only mapped."""
+    idle = [mapping for mapping in member.process.mapped if mapping not in member.serving]
+    mapped = []
+    for mapping in [*member.serving, *idle]:
+        why = f"{mapping.chosen_by} names it" if mapping.chosen_by else ""
+        fields = structs.asdict(file(mapping.library, why))
+        mapped.append(Mapped(**fields, state=mapping.state, in_use=mapping in member.serving))
     settings = {name: variable.value for name, variable in sorted(member.settings.variables.items())}
-    return Process(
-        member.host.name, member.process.pid, member.process.name, mapped, settings, member.process.environment_of
-    )
+    process = member.process
+    return Process(member.host.name, process.pid, process.name, mapped, settings, process.environment_of)
+
+
+def ranks_of(processes: list[Process]) -> Iterator[Rank]:
+    """Yield the processes numbered in order, since which process is which rank cannot be seen."""
+    for number, process in enumerate(processes):
+        library = process.libraries[0]
+        yield Rank(number, process.host, library.nccl_version, library.nccl_path)
+
+
+def live_run_state(case: Case) -> LiveRunState:
+    if case.ranks:
+        return "done"
+    return "not-done" if case.run.live else "not-asked"
 
 
 def build(case: Case, of_processes: bool) -> Verification:
     judgement = verification.judge(case, of_processes)
-    processes = [process(one) for one in running.members(case)] if of_processes else None
-    rows: list[Rank] = list(ranks(case))
-    if processes is not None:  # which process is which rank cannot be seen, so they are numbered in order
-        firsts = ((one.host, one.libraries[0]) for one in processes)
-        rows = [Rank(at, host, own.nccl_version, own.nccl_path) for at, (host, own) in enumerate(firsts)]
+    processes = [described_process(member) for member in running.members(case)] if of_processes else None
+    ranks: list[Rank] = list(verified_ranks(case) if processes is None else ranks_of(processes))
     return Verification(
         verdict=judgement.verdict,
-        live_run="done" if case.ranks else "not-done" if case.run.live else "not-asked",
+        live_run=live_run_state(case),
         label=case.run.label,
         findings=judgement.findings,
         unknown=judgement.gaps,
         hosts=[host.name for host in case.hosts],
-        nccl_versions=sorted({rank.nccl_version for rank in rows if rank.nccl_version}, key=numbers),
-        networks=sorted({rank.network for rank in rows if rank.network}),
-        ranks=rows,
-        settings=[] if of_processes else cluster.settings(case),
+        nccl_versions=sorted({rank.nccl_version for rank in ranks if rank.nccl_version}, key=numbers),
+        networks=sorted({rank.network for rank in ranks if rank.network}),
+        ranks=ranks,
+        settings=[] if of_processes else cluster_build.settings(case),
         processes=processes,
     )
 
 
-def short_build(one: File) -> str:
-    return (one.build_id or one.sha256 or "")[:12]
-
-
-def show_file(page: Page, title: str, one: File, *notes: str) -> None:
-    page.line("  ", (title, "bold"), f": {one.nccl_version or 'none'}")
-    if one.nccl_path:
-        page.line("    ", one.nccl_path)
-    for note in filter(None, notes):
-        page.paragraph(note, "    ", style="dim")
-
-
-def details(one: File) -> str:
-    hashes = [f"{name} {value[:12]}" for name, value in (("build", one.build_id), ("sha256", one.sha256)) if value]
-    return ", ".join([*hashes, *([f"CUDA {one.cuda}"] if one.cuda else []), *one.features])
-
-
-def show_loaders(page: Page, rank: VerifiedRank) -> None:
-    job = rank.loaders[0]
-    for way in rank.loaders:
-        title = WAYS.get(way.loader, way.loader) + " (the job's)" * (way is job)
-        if way is not job and way.nccl_path and way.nccl_path == job.nccl_path:
-            page.line("  ", (title, "bold"), ": the same copy")
-        else:
-            show_file(page, title, way, way.error or f"Wins because {way.why}.", details(way))
-    for copy in rank.copies:
-        show_file(page, "not loaded by the job", copy, f"Loses because {copy.why}.")
-
-
-def show_ranks(page: Page, report: Verification) -> None:
-    rows = [rank for rank in report.ranks if isinstance(rank, VerifiedRank)]
-    ran = report.live_run == "done"
-    table = [["rank", "host", "NCCL", "build", *(["started with"] * ran), "loaded"]]
-    for rank in rows:
-        job = rank.loaders[0] if rank.loaders else Loader(loader="?")
-        cells = [str(rank.rank), rank.host, rank.nccl_version or "?", short_build(job) or "?"]
-        table.append([*cells, *([rank.started_with or "?"] * ran), WAYS.get(job.loader, job.loader)])
-    page.heading("Ranks")
-    page.rank_table(table)
-    for alike in grouped((repr((rank.loaders, rank.copies)), rank) for rank in rows if rank.loaders).values():
-        page.heading(f"On {listed(rank.host for rank in alike)}")
-        show_loaders(page, alike[0])
-
-
-def process_rows(processes: list[Process]) -> Iterator[list[str]]:
-    """Of many processes, those that are alike share an entry."""
-    described = [
-        ((one.name, own.nccl_version or "?", short_build(own) or "?", own.state), one)
-        for one in processes
-        for own in one.libraries[:1]
-    ]
-    many = len(described) > MOST_ROWS
-    yield ["host", "processes" if many else "pid", "name", "NCCL", "build", "file"]
-    if many:
-        for cells, alike in grouped(described).items():
-            yield from folded([[one.host for one in alike]], (22,), [str(len(alike)), *cells])
-    else:
-        yield from ([one.host, str(one.pid), *cells] for cells, one in described)
-
-
-def show_processes(page: Page, processes: list[Process]) -> None:
-    page.heading("Processes")
-    page.table(list(process_rows(processes)))
-    for alike in grouped((repr((one.libraries, one.settings, one.settings_of)), one) for one in processes).values():
-        page.heading(f"In {listed(f'{one.host} pid {one.pid}' for one in alike)}")
-        for own in alike[0].libraries:
-            show_file(page, "in use" if own.in_use else "idle", own, own.why, details(own))
-        if alike[0].settings_of:
-            page.paragraph(
-                f"Its title has overwritten its settings; these are those of {alike[0].settings_of}, above it.",
-                "  ",
-                style="dim",
-            )
-        for name, value in alike[0].settings.items():
-            page.line(f"  {name}={value}")
+def sections(report: Verification, verbose: bool) -> Iterator[Section]:
+    yield common.verdict(report, summary(report))
+    if report.processes:
+        yield from process_sections(report.processes)
+    elif report.processes is None:
+        yield from rank_sections(report)
+    yield from common.findings(report)
+    yield from common.hint(report)
 
 
 def summary(report: Verification) -> str:
     if report.verdict != "ready":
-        return terminal.summary(report)
-    subject = (
-        "process of the job runs" if report.processes else "rank started with" if report.networks else "rank loads"
-    )
+        return cluster_summary(report)
+    if report.processes:
+        subject = "process of the job runs"
+    elif report.networks:
+        subject = "rank started with"
+    else:
+        subject = "rank loads"
     return f"Every {subject} NCCL {listed(report.nccl_versions)}. `inspect cluster` checks the network."
 
 
-def show(report: Verification, page: Page, verbose: bool = False) -> None:
-    terminal.show_verdict(page, report, summary(report))
-    if report.processes:
-        show_processes(page, report.processes)
-    elif report.processes is None:
-        show_ranks(page, report)
-    terminal.show_findings(page, report)
-    terminal.show_more(page, report)
+def short_build(library: File) -> str:
+    return (library.build_id or library.sha256 or "?")[:12]
+
+
+def details(library: File) -> str:
+    parts = []
+    if library.build_id:
+        parts.append(f"build {library.build_id[:12]}")
+    if library.sha256:
+        parts.append(f"sha256 {library.sha256[:12]}")
+    if library.cuda:
+        parts.append(f"CUDA {library.cuda}")
+    return ", ".join([*parts, *library.features])
+
+
+def add_library(section: Section, title: str, library: File, *notes: str) -> None:
+    section.add_line(Span(title, "strong"), f": {library.nccl_version or 'none'}")
+    if library.nccl_path:
+        section.add_line(f"  {library.nccl_path}")
+    section.add(*(Paragraph(note, "dim", indent=4) for note in notes if note))
+
+
+def rank_sections(report: Verification) -> Iterator[Section]:
+    ranks = [rank for rank in report.ranks if isinstance(rank, VerifiedRank)]
+    yield Section("ranks", "Ranks", [ranks_table(ranks, ran=report.live_run == "done")])
+    for alike in grouped((repr((rank.loaders, rank.copies)), rank) for rank in ranks if rank.loaders).values():
+        yield libraries_section(alike)
+
+
+def ranks_table(ranks: list[VerifiedRank], ran: bool) -> Table:
+    header = ["rank", "host", "NCCL", "build"]
+    if ran:
+        header.append("started with")
+    rows = []
+    for rank in ranks:
+        job = rank.loaders[0] if rank.loaders else Loader(loader="?")
+        cells = [str(rank.rank), rank.host, rank.nccl_version or "?", short_build(job)]
+        if ran:
+            cells.append(rank.started_with or "?")
+        rows.append(Row(*cells, LOADER_TITLES.get(job.loader, job.loader)))
+    return rank_table([*header, "loaded"], rows)
+
+
+def libraries_section(alike: list[VerifiedRank]) -> Section:
+    """Return the copies of libnccl on the hosts of these ranks, which all have the same."""
+    section = Section("libraries", f"On {listed(rank.host for rank in alike)}")
+    job = alike[0].loaders[0]
+    for loader in alike[0].loaders:
+        title = LOADER_TITLES.get(loader.loader, loader.loader)
+        if loader is job:
+            title += " (the job's)"
+        if loader is not job and loader.nccl_path and loader.nccl_path == job.nccl_path:
+            section.add_line(Span(title, "strong"), ": the same copy")
+        else:
+            add_library(section, title, loader, loader.error or f"Wins because {loader.why}.", details(loader))
+    for copy in alike[0].copies:
+        add_library(section, "not loaded by the job", copy, f"Loses because {copy.why}.")
+    return section
+
+
+def process_sections(processes: list[Process]) -> Iterator[Section]:
+    yield Section("processes", "Processes", [processes_table(processes)])
+    keyed = ((repr((process.libraries, process.settings, process.settings_of)), process) for process in processes)
+    for alike in grouped(keyed).values():
+        yield process_section(alike)
+
+
+def processes_table(processes: list[Process]) -> Table:
+    """Return a row for each process, or among many an entry for all that are alike."""
+
+    def cells(process: Process) -> tuple[str, ...]:
+        library = process.libraries[0]
+        return process.name, library.nccl_version or "?", short_build(library), library.state
+
+    shown = [process for process in processes if process.libraries]
+    if len(shown) <= MOST_ROWS:
+        rows = [Row(process.host, str(process.pid), *cells(process)) for process in shown]
+        return Table(["host", "pid", "name", "NCCL", "build", "file"], rows)
+    rows = []
+    for shared, hosts in grouped((cells(process), process.host) for process in shown).items():
+        rows += folded([hosts], (22,), [str(len(hosts)), *shared])
+    return Table(["host", "processes", "name", "NCCL", "build", "file"], rows)
+
+
+def process_section(alike: list[Process]) -> Section:
+    """Return the libraries and the settings of these processes, which all have the same."""
+    section = Section("process", f"In {listed(f'{process.host} pid {process.pid}' for process in alike)}")
+    process = alike[0]
+    for library in process.libraries:
+        add_library(section, "in use" if library.in_use else "idle", library, library.why, details(library))
+    if process.settings_of:
+        text = f"Its title has overwritten its settings; these are those of {process.settings_of}, above it."
+        section.add(Paragraph(text, "dim"))
+    for name, value in process.settings.items():
+        section.add_line(f"{name}={value}")
+    return section

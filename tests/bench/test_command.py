@@ -6,7 +6,7 @@ import pytest
 
 from inspector.agent import traffic
 from inspector.checks.case import Case
-from inspector.cli.bench import check_ranks, parse_size
+from inspector.commands.bench import check_ranks, parse_size
 from inspector.errors import InputError
 from inspector.live import schedule
 from inspector.live.bench import largest_size

@@ -1,15 +1,13 @@
 """Constructed measurements, put on the snapshot of a lab scenario."""
 
-import io
-
 from inspector.checks.link_verdict import judge
 from inspector.fabric.links import Fabric
 from inspector.fabric.pairs import pairs
 from inspector.live.wires import callees
 from inspector.nccl.model import Model
 from inspector.nccl.ports import side_of
+from inspector.report import forms
 from inspector.report import links as view
-from inspector.report.page import Page
 from inspector.snapshot.run import Run
 from inspector.snapshot.wires import LinkTest, PathMtu, Speed, Wires, Write
 from tests import facts
@@ -67,6 +65,4 @@ def raised(result):
 
 
 def shown(result):
-    file = io.StringIO()
-    view.show(result, Page(file), False)
-    return file.getvalue()
+    return forms.render(result, "text")

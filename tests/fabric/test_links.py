@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from inspector.agent.queue_pairs import difference, pattern
 from inspector.cli import app
+from inspector.commands import source
 from inspector.errors import InputError
 from inspector.fabric.links import Fabric
 from inspector.fabric.pairs import pairs, rounds
@@ -15,7 +16,6 @@ from inspector.live.perftest import read
 from inspector.snapshot.facts import Route, Unreached
 from inspector.snapshot.run import Run
 from inspector.snapshot.wires import Pcie, PortReading, Speed, Write
-from inspector.tasks import source
 from tests import facts
 from tests.command import saved
 from tests.fabric.measurements import raised, report, shown, sound, tried

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from inspector.checks.case import Case
-from inspector.report import bench, verify
+from inspector.report import bench, forms, verify
 from inspector.report.build import build
 from inspector.snapshot import store
 from inspector.snapshot.facts import Snapshot, Unreached
@@ -160,3 +160,7 @@ MAKERS = {
 def report(name):
     made = MAKERS[name]()
     return facts.report(made) if isinstance(made, Snapshot) else made
+
+
+def render(report):
+    return forms.render(report, "html")

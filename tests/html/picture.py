@@ -8,8 +8,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from inspector.report.html import render
 from tests.html import browser, gallery
+from tests.html.gallery import render
 
 PICTURE = Path(__file__).parents[2] / "docs/images/report.png"
 WIDTH = 1120

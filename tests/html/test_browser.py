@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from inspector.report.html import render
 from tests import facts
 from tests.html import browser, gallery
+from tests.html.gallery import render
 from tests.lab.fabrics import generate
 
 pytestmark = pytest.mark.lab

@@ -3,10 +3,10 @@
 import pytest
 
 from inspector.checks.finding import Finding
-from inspector.report.html import grid, loop
-from inspector.report.html.diagram import diagram
-from inspector.report.html.parts import arcs_between
-from inspector.report.html.scene import Scene
+from inspector.report.render.html import grid, loop
+from inspector.report.render.html.diagram import diagram
+from inspector.report.render.html.parts import arcs_between
+from inspector.report.render.html.scene import Scene
 from tests import datacentre, facts
 from tests.fabric import measurements
 from tests.html import gallery

@@ -9,15 +9,16 @@ import pytest
 
 from inspector.checks.finding import Finding, Gap
 from inspector.report import playbooks
-from inspector.report.html import axes, markup, render
+from inspector.report.document import Cell, Table
+from inspector.report.forms import sections_of
 from inspector.report.model import HostSettings, Report
-from inspector.report.outline import Table
+from inspector.report.render.html import axes, markup
 from inspector.report.text import CONTROL
-from inspector.report.views import outline
 from inspector.snapshot import store
 from inspector.snapshot.run import Run
 from tests.fabric import measurements
 from tests.html import gallery
+from tests.html.gallery import render
 from tests.plan import plans
 
 
@@ -66,9 +67,10 @@ def test_the_verdict_comes_first_and_the_fixes_before_the_ranks():
 @pytest.mark.parametrize("name", ["demo", "slow-link", "bench", "hang", "verify", "logs"])
 def test_the_page_holds_every_finding_and_table_that_the_terminal_shows(name):
     report = gallery.report(name)
-    said, blocks = "".join(Parsed(render(report)).texts), outline(report)
+    said = "".join(Parsed(render(report)).texts)
+    blocks = [block for section in sections_of(report) for block in section.blocks]
     wanted = [line for one in report.findings for line in [one.message, *one.evidence, *one.fix.splitlines()]]
-    wanted += [cell for one in blocks if isinstance(one, Table) for row in one.rows[1:] for cell in row]
+    wanted += [cell for one in blocks if isinstance(one, Table) for row in one.rows for cell in row.texts]
     said = said.replace("`", "")
     assert wanted and not [one for one in wanted if one.strip().replace("`", "") not in said and one[0] != "|"]
 
@@ -123,8 +125,8 @@ def test_a_playbook_keeps_its_tables_and_has_nothing_active():
 
 
 def test_only_a_live_result_is_green_in_a_table():
-    assert markup.result("ok", "live") == "good" and markup.result("all_reduce failed", "result") == "error"
-    assert markup.result("connects", "predicted") == markup.result("ok", "host") == ""
+    assert markup.state(Cell("ok", "ok")) == "good" and markup.state(Cell("all_reduce failed", "failed")) == "error"
+    assert markup.state(Cell("connects", "connects", predicted=True)) == markup.state(Cell("ok")) == ""
 
 
 def test_bench_has_each_plot_with_its_units():

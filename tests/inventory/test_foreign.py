@@ -3,8 +3,8 @@
 import pytest
 
 from inspector import inventory
+from inspector.commands.source import Source
 from inspector.errors import InputError
-from inspector.tasks.source import open_source
 from tests.command import saved
 
 SPARKRUN = """name: lab
@@ -78,17 +78,17 @@ def test_slurm_is_used_only_inside_an_allocation_and_only_once(tmp_path, monkeyp
         load(tmp_path, "slurm: yes\n", "hosts.yaml")
     monkeypatch.setenv("SLURM_JOB_ID", "7")
     monkeypatch.setenv("SLURM_JOB_NODELIST", "gpu[09-10,3],r[1-2]n1")
-    hosts = open_source(None, None, None, "gpu3,other")
+    hosts = Source(None, None, None, "gpu3,other").open()
     assert [host.name for host in hosts if host.slurm] == ["gpu09", "gpu10", "r1n1", "r2n1"]
-    assert not open_source(None, "a", None)[0].slurm
+    assert not Source(None, "a", None).open()[0].slurm
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "8")
     with pytest.raises(InputError, match="Run it once"):
-        open_source(None, None, None)
+        Source(None, None, None).open()
 
 
 def test_exclude_works_on_a_saved_run_and_refuses_a_slip(tmp_path):
     path = saved(tmp_path, "switch4")
-    assert [host.name for host in open_source(path, None, None, "host-[1-2]").snapshot.hosts] == ["host-0", "host-3"]
+    assert [host.name for host in Source(path, None, None, "host-[1-2]").open().snapshot.hosts] == ["host-0", "host-3"]
     for text, cause in (("host1", "did you mean host-1"), ("host-[0-3]", "leaves no host"), ("h[2-1]", "bad range")):
         with pytest.raises(InputError, match=cause):
-            open_source(path, None, None, text)
+            Source(path, None, None, text).open()

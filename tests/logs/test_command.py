@@ -1,7 +1,6 @@
 """The installed command, and the hosts' facts beside constructed logs."""
 
 import gzip
-import io
 import json
 import subprocess
 import sys
@@ -13,8 +12,8 @@ from msgspec.structs import replace
 from inspector.checks.case import Case
 from inspector.checks.verdict import judge
 from inspector.errors import InputError
-from inspector.report.logs import rank_rows, show
-from inspector.report.page import Page
+from inspector.report import forms
+from inspector.report.logs import rank_rows
 from inspector.snapshot import store
 from inspector.snapshot.run import LiveRun, RankRun, Run
 from tests import facts
@@ -105,20 +104,20 @@ def test_a_host_is_also_known_by_its_own_name():
 def test_the_page_fits_80_columns_and_folds_like_ranks():
     ranks = [Process(rank, 32, f"node{rank // 8}").init().connect() for rank in range(32)]
     ranks[31].refuse("10.0.0.1", "10.1.0.2"), ranks[0].warn("Connection closed by remote peer \x1b]0;x")
-    show(report(*ranks), Page(page := io.StringIO()))
-    lines = page.getvalue().splitlines()
+    page = forms.render(report(*ranks), "text")
+    lines = page.splitlines()
     assert max(map(len, lines)) <= 80
     assert [line.split()[0] for line in lines if " node" in line and "IB" in line] == [
         "0-7", "8-15", "16-23", "24-30", "31",
     ]  # fmt: skip
     assert "  What followed from it:" in lines
-    assert "\x1b" not in page.getvalue()
+    assert "\x1b" not in page
 
 
 def test_many_hosts_that_are_alike_share_a_row():
     ranks = healthy(40)
     ranks[39].refuse("10.0.0.1", "10.1.0.2")
-    assert [row[:2] for row in rank_rows(report(*ranks))][1:] == [["0-38", "host-[0-38]"], ["39", "host-39"]]
+    assert [row.texts[:2] for row in rank_rows(report(*ranks))] == [["0-38", "host-[0-38]"], ["39", "host-39"]]
 
 
 def test_what_both_the_log_and_the_facts_show_is_one_finding():

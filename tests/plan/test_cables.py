@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from inspector.checks.case import Case
+from inspector.commands import jobs
 from inspector.inventory.job import Job
 from inspector.inventory.model import Variable
 from inspector.inventory.words import split
@@ -14,7 +15,6 @@ from inspector.plan import reading
 from inspector.snapshot import store
 from inspector.snapshot.facts import Unreached
 from inspector.snapshot.run import Run
-from inspector.tasks import jobs
 from tests import facts
 from tests.command import found, only, saved
 from tests.plan.plans import codes, config, offers, plan, run, said

@@ -6,11 +6,11 @@ import msgspec
 import pytest
 
 from inspector import inventory
+from inspector.commands import jobs
 from inspector.errors import InputError
 from inspector.inventory.job import Job
 from inspector.inventory.words import split
 from inspector.plan import reading
-from inspector.tasks import jobs
 from tests.command import inspect
 from tests.plan.plans import config, plan, run
 

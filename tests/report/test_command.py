@@ -1,7 +1,6 @@
 """The command on saved runs: output, exit statuses and bad input."""
 
 import gzip
-import io
 import json
 import os
 import re
@@ -11,17 +10,14 @@ from typer.testing import CliRunner
 
 from inspector.cli import app
 from inspector.errors import InputError
-from inspector.report import terminal
-from inspector.report.page import Page
+from inspector.report import forms
 from inspector.snapshot.facts import Unreached
 from tests import facts
 from tests.command import found, inspect, saved
 
 
 def shown(report):
-    file = io.StringIO()
-    terminal.show(report, Page(file))
-    return file.getvalue()
+    return forms.render(report, "text")
 
 
 def test_the_demo_is_labelled_and_takes_the_report_options():

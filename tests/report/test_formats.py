@@ -15,8 +15,9 @@ import inspector
 from inspector.checks.finding import Finding, Gap
 from inspector.inventory.job import Job
 from inspector.plan import reading
-from inspector.report import junit, markdown, schema
+from inspector.report import forms, schema
 from inspector.report.model import HostSettings, Rank, Report
+from inspector.report.render import markdown
 from inspector.report.text import printable
 from tests.command import in_process, saved
 from tests.logs.constructed import Process
@@ -95,11 +96,11 @@ def hostile_report(text):
 
 
 def test_hostile_text_makes_no_element_in_markdown_or_xml():
-    tokens = GITHUB.parse(markdown.render(hostile_report(HOSTILE)))
+    tokens = GITHUB.parse(forms.render(hostile_report(HOSTILE), "markdown"))
     kinds = {child.type for token in tokens for child in token.children or ()} | {token.type for token in tokens}
     assert not kinds & {"html_inline", "html_block", "link_open", "image", "em_open", "s_open"}
     assert [token.tag for token in tokens if token.type == "heading_open"] == ["h2", *["h3"] * 5]
-    failure = ElementTree.fromstring(junit.render(hostile_report(HOSTILE))).find("*/*/failure")
+    failure = ElementTree.fromstring(forms.render(hostile_report(HOSTILE), "junit")).find("*/*/failure")
     assert failure.get("message") == printable(HOSTILE)
 
 

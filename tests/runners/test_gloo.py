@@ -1,7 +1,5 @@
 """Gloo's choice of address, and what a run through torch may and may not prove. The runs here are constructed."""
 
-import io
-
 import pytest
 from typer.testing import CliRunner
 
@@ -10,10 +8,9 @@ from inspector.cli import app
 from inspector.errors import InputError
 from inspector.live.plan import default_runner
 from inspector.nccl import gloo
-from inspector.report import terminal
+from inspector.report import forms
 from inspector.report.build import build
 from inspector.report.environment import as_data, with_block
-from inspector.report.page import Page
 from inspector.snapshot.facts import Torch, Unreadable
 from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
 from tests import facts
@@ -133,10 +130,9 @@ def test_a_run_over_gloo_neither_overrules_nor_settles_the_prediction():
 
 
 def test_a_run_over_gloo_says_what_ran():
-    report, file = after(hosts(), backend="gloo"), io.StringIO()
-    terminal.show(report, Page(file))
+    report = after(hosts(), backend="gloo")
     assert (report.verdict, report.live_run, report.networks) == ("ready", "gloo-only", ["Gloo"])
-    assert "NCCL was not run: that it connects is a prediction" in " ".join(file.getvalue().split())
+    assert "NCCL was not run: that it connects is a prediction" in " ".join(forms.render(report, "text").split())
 
 
 @pytest.mark.parametrize(

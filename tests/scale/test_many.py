@@ -11,7 +11,9 @@ from inspector.checks.finding import listed, ranges
 from inspector.fabric.links import groups
 from inspector.inventory.names import expand
 from inspector.live.wires import callees
-from inspector.report.page import Page
+from inspector.report.document import Row
+from inspector.report.render.terminal import Terminal
+from inspector.report.tables import rank_table
 from tests.command import found, in_lab, only
 from tests.lab import Lab, load
 
@@ -39,8 +41,8 @@ def test_many_names_are_folded_and_few_are_not():
 
 
 def test_equal_rows_are_one_and_the_odd_host_has_its_own():
-    rows = [[str(rank), NODES[rank // 8], "old" if rank // 8 == 63 else "new"] for rank in range(1024)]
-    Page(text := io.StringIO()).rank_table([["rank", "host", "NCCL"], *rows])
+    rows = [Row(str(rank), NODES[rank // 8], "old" if rank // 8 == 63 else "new") for rank in range(1024)]
+    Terminal(text := io.StringIO()).table(rank_table(["rank", "host", "NCCL"], rows))
     assert [line.split() for line in text.getvalue().splitlines()[1:]] == [
         ["0-503", "node[001-063]", "new"],
         ["512-1023", "node[065-128]"],

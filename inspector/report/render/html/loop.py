@@ -5,9 +5,18 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
-from inspector.report.html.canvas import SMALL, Box, Canvas, Point, fitted, label_size
-from inspector.report.html.parts import Arc, Caption, Curve, arcs_between, bow, bows_beside, draw_arcs, room_beside
-from inspector.report.html.scene import Node, Scene, Socket, Wire
+from inspector.report.render.html.canvas import SMALL, Box, Canvas, Point, fitted, label_size
+from inspector.report.render.html.parts import (
+    Arc,
+    Caption,
+    Curve,
+    arcs_between,
+    bow,
+    bows_beside,
+    draw_arcs,
+    room_beside,
+)
+from inspector.report.render.html.scene import Node, Scene, Socket, Wire
 
 CARD, MARGIN, CORNER = 264, 6, 22
 

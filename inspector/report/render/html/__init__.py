@@ -8,14 +8,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from inspector import __version__
-from inspector.report.html import markup
-from inspector.report.html.sections import arrange
+from inspector.report.document import Section
 from inspector.report.model import Report
+from inspector.report.render.html import markup
+from inspector.report.render.html.sections import arrange
 
 
 @cache
 def templates() -> Environment:
-    found = Environment(
+    environment = Environment(
         loader=PackageLoader("inspector", "templates/html"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -24,18 +25,18 @@ def templates() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    found.filters |= markup.FILTERS
-    return found
+    environment.filters |= markup.FILTERS
+    return environment
 
 
 def inlined(name: str) -> dict[str, Markup]:
-    """The page's policy admits its own style and script by their hashes, and nothing else."""
+    """Return a style or a script with its hash, by which the page's policy admits it and nothing else."""
     text = templates().get_template(name).render()
     return {"text": Markup(text), "hash": Markup(b64encode(sha256(text.encode()).digest()).decode())}
 
 
-def render(report: Report, verbose: bool = False) -> str:
-    top, sections = arrange(report, verbose)
+def render(report: Report, document: list[Section]) -> str:
+    top, sections = arrange(report, document)
     page = templates().get_template("page.j2")
     style, script = inlined("page.css"), inlined("copy.js")
     made_by = {"command": report.COMMAND, "version": __version__}

@@ -7,9 +7,9 @@ from typing import Literal, get_args
 
 from inspector.checks.finding import Finding, grouped, unique
 from inspector.fabric.paths import Verdict
-from inspector.report.links import LinkResult, LinksReport, is_faulty, span
+from inspector.report.links import LinksReport, is_faulty, span
 from inspector.report.model import End, Link, Port, Report, Topology
-from inspector.report.terminal import outcome
+from inspector.report.summary import NOT_RUN, rank_outcome
 
 State = Literal["error", "warning", "unknown", "idle", "plain", "good"]
 STATES: tuple[State, ...] = get_args(State)  # the worst first
@@ -44,7 +44,7 @@ class Wire:
 
     @property
     def state(self) -> State:
-        """One bad port does not condemn a switch."""
+        """The state of its worst port, unless it is a switch, which one bad port does not condemn."""
         state = worst(socket.state for socket in self.sockets)
         return state if self.cable or state == "good" else "plain"
 
@@ -54,13 +54,18 @@ class Wire:
 
     @property
     def lines(self) -> list[str]:
-        subnets = ["InfiniBand"] if self.link.infiniband else self.link.subnets or ["no address"]
-        shown = subnets if len(subnets) <= 4 else [*subnets[:3], f"+{len(subnets) - 3} more"]
-        return [*shown, *([f"{span(self.rates)} Gb/s"] if self.rates else [])]
+        lines = ["InfiniBand"] if self.link.infiniband else list(self.link.subnets) or ["no address"]
+        if len(lines) > 4:
+            lines[3:] = [f"+{len(lines) - 3} more"]
+        if self.rates:
+            lines.append(f"{span(self.rates)} Gb/s")
+        return lines
 
 
 @dataclass(eq=False)
 class Socket:
+    """A physical port."""
+
     port: Port
     state: State
     note: str = ""
@@ -84,12 +89,15 @@ class Socket:
         return "\n".join(filter(None, [self.port.host, *lines, self.note]))
 
     def blame(self, state: State, note: str) -> None:
+        """Take the state and its note, unless the port is already as bad."""
         if STATES.index(state) < STATES.index(self.state):
             self.state, self.note = state, note
 
 
 @dataclass(eq=False)
 class Node:
+    """A host."""
+
     name: str
     state: State = "plain"
     notes: list[str] = field(default_factory=list)
@@ -102,47 +110,57 @@ class Failure:
     ends: tuple[End, End]
     label: str
     reason: str
-    used_by: str
+    used_by: str = ""
+    result: str = ""  # of the test, if one was made
 
 
 def severity(finding: Finding) -> State:
     return "error" if finding.severity == "error" else "warning"
 
 
-def shows(port: Port, device: str, code: str) -> bool:
-    """Whether the port's own facts bear a finding out."""
+def bears_out(port: Port, device: str, code: str) -> bool:
+    """Return whether the port's own facts show the fault that a finding is about."""
     addressed = bool(port.devices[device])
-    return {"port-down": addressed and not port.up, "port-unaddressed": port.up and not addressed}.get(code, False)
+    if code == "port-down":
+        return addressed and not port.up
+    return code == "port-unaddressed" and port.up and not addressed
 
 
 def failures(report: Report) -> Iterator[Failure]:
-    for one in report.failing_connections:
-        label = one.verdict.replace("-", " ").replace("gid", "GID").replace("arp", "ARP")
-        yield Failure((one.sender, one.receiver), label, MEANINGS.get(one.verdict, label), ", ".join(one.used_by))
-    for link in report.links if isinstance(report, LinksReport) else ():
+    for connection in report.failing_connections:
+        label = connection.verdict.replace("-", " ").replace("gid", "GID").replace("arp", "ARP")
+        reason = MEANINGS.get(connection.verdict, label)
+        yield Failure((connection.sender, connection.receiver), label, reason, ", ".join(connection.used_by))
+    if not isinstance(report, LinksReport):
+        return
+    for link in report.links:
         ends = link.ends[0], link.ends[1]
         if link.cabling == "mismatch":
-            yield Failure(ends, "miscabled", "the two ports share a subnet, but no cable", "")
+            yield Failure(ends, "miscabled", "the two ports share a subnet, but no cable")
         elif link.write == "failed":
-            yield Failure(ends, "write failed", "an RDMA write was tried, and failed", "")
+            yield Failure(ends, "write failed", "an RDMA write was tried, and failed", result="failed")
 
 
 class Scene:
     def __init__(self, report: Report, topology: Topology) -> None:
         self.topology, self.failures = topology, list(failures(report))
         self.nodes = {name: Node(name) for name in [*report.hosts, *topology.order]}
-        self.places = {name: at for at, name in enumerate(self.nodes)}
+        self.places = {name: index for index, name in enumerate(self.nodes)}
         self.wires = [Wire(link) for link in topology.links]
         self._sockets: dict[tuple[str, str], Socket] = {}
         self._plug_in()
-        findings = [one for one in report.findings if one.severity != "info"]
+        findings = [finding for finding in report.findings if finding.severity != "info"]
         self._judge_hosts(report, findings)
         if isinstance(report, LinksReport):
             self._judge_tests(report)
         self._judge_ports(findings)
 
     def _plug_in(self) -> None:
-        wires = {(host, name): wire for wire in self.wires for host, own in wire.link.ports.items() for name in own}
+        """Give each node its sockets, and join them to their wires."""
+        wires: dict[tuple[str, str], Wire] = {}
+        for wire in self.wires:
+            for host, devices in wire.link.ports.items():
+                wires |= {(host, device): wire for device in devices}
         for port in self.topology.ports:
             socket = Socket(port, "plain") if port.up else Socket(port, "idle", "down")
             socket.wire = next((wires[port.host, name] for name in port.devices if (port.host, name) in wires), None)
@@ -153,30 +171,33 @@ class Scene:
                 self._sockets |= {(port.host, name): socket for name in port.devices}
 
     def _judge_hosts(self, report: Report, findings: list[Finding]) -> None:
-        named = grouped((host, one) for one in findings for host in one.hosts)
-        ranks = grouped((rank.host, rank) for rank in report.ranks)
-        unread, doubted = set(self.topology.unread), {host for gap in report.unknown for host in gap.hosts}
+        findings_by_host = grouped((host, finding) for finding in findings for host in finding.hosts)
+        ranks_by_host = grouped((rank.host, rank) for rank in report.ranks)
+        unread = set(self.topology.unread)
+        doubted = {host for gap in report.unknown for host in gap.hosts}
         ran = report.verdict == "ready" and report.live_run == "done"
         for name, node in self.nodes.items():
-            own, results = named.get(name, []), unique(map(outcome, ranks.get(name, [])))
-            states = [severity(one) for one in own if name not in unread or one.severity == "error"]
-            node.ranks, node.notes = [rank.rank for rank in ranks.get(name, [])], unique(one.code for one in own)
+            host_findings, ranks = findings_by_host.get(name, []), ranks_by_host.get(name, [])
+            outcomes = [rank_outcome(rank.steps) for rank in ranks]
+            node.ranks = [rank.rank for rank in ranks]
+            node.notes = unique(finding.code for finding in host_findings)
+            states = [
+                severity(finding) for finding in host_findings if name not in unread or finding.severity == "error"
+            ]
             if name in unread or name in doubted:
                 states.append("unknown")
                 node.notes.append("ports not inspected" if name in unread else "not fully inspected")
-            elif not own:
-                node.notes = [one for one in results if one not in ("ok", "not run")][:1]
-            node.state = worst([*states, "good" if ran and results == ["ok"] else "plain"])
+            elif not host_findings:
+                node.notes = [outcome.text for outcome in outcomes if outcome.result not in ("ok", NOT_RUN)][:1]
+            passed = ran and {outcome.result for outcome in outcomes} == {"ok"}
+            node.state = worst([*states, "good" if passed else "plain"])
 
     def _judge_tests(self, report: LinksReport) -> None:
-        def passed(link: LinkResult) -> bool:
-            return link.write == "ok" and not is_faulty(link)
-
         ends = ((self._sockets.get((end.host, end.device)), link) for link in report.links for end in link.ends)
         for socket, links in grouped(ends).items():
             if not socket:
                 continue
-            if all(map(passed, links)):
+            if all(link.write == "ok" and not is_faulty(link) for link in links):
                 socket.state = "good"
             elif all(link.write == "failed" for link in links) and self.nodes[socket.port.host].state == "error":
                 socket.blame("error", "no write")
@@ -192,13 +213,19 @@ class Scene:
             for socket in node.sockets:
                 if defect := socket.port.defect:
                     socket.blame("error" if node.state == "error" else "warning", DEFECTS.get(defect, defect))
-        for finding in (one for one in findings if one.code in PORT_FAULTS):
-            hosts, evidence = set(finding.hosts), "\n".join(finding.evidence)
-            cut_short = "\n... and " in evidence
-            for (host, name), socket in (item for item in self._sockets.items() if item[0][0] in hosts):
-                end = f"{host} {name}"
-                named = end in evidence and re.search(rf"(?<!\S){re.escape(end)}\b", evidence)
-                if named or (cut_short and shows(socket.port, name, finding.code)):
-                    socket.blame(severity(finding), PORT_FAULTS[finding.code])
-                elif socket.state == "good" and (cut_short or f"{host} " not in evidence):  # it may be the one
-                    socket.state = "plain"
+        for finding in findings:
+            if finding.code in PORT_FAULTS:
+                self._blame_ports_in_evidence(finding)
+
+    def _blame_ports_in_evidence(self, finding: Finding) -> None:
+        hosts, evidence = set(finding.hosts), "\n".join(finding.evidence)
+        cut_short = "\n... and " in evidence
+        for (host, device), socket in self._sockets.items():
+            if host not in hosts:
+                continue
+            end = f"{host} {device}"
+            named = end in evidence and re.search(rf"(?<!\S){re.escape(end)}\b", evidence)
+            if named or (cut_short and bears_out(socket.port, device, finding.code)):
+                socket.blame(severity(finding), PORT_FAULTS[finding.code])
+            elif socket.state == "good" and (cut_short or f"{host} " not in evidence):  # it may be the port at fault
+                socket.state = "plain"

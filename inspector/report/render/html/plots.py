@@ -9,9 +9,9 @@ from inspector.bench.hops import HopRate, reference
 from inspector.bench.spread import amount, duration, rate
 from inspector.checks.finding import grouped
 from inspector.report.bench import Measurements, latest_first, shown_hops
-from inspector.report.html import axes
-from inspector.report.html.axes import Frame
-from inspector.report.html.canvas import Box, Canvas, fitted, flat, width_of
+from inspector.report.render.html import axes
+from inspector.report.render.html.axes import Frame
+from inspector.report.render.html.canvas import Box, Canvas, fitted, flat, width_of
 
 RATES = [(1e9, "GB/s"), (1e6, "MB/s"), (1e3, "kB/s")]
 SECONDS = [(1.0, "s"), (1e-3, "ms"), (1e-6, "us")]
@@ -130,14 +130,14 @@ def arrivals(barrier: Barrier) -> Figure:
     return Figure("When each rank arrives", canvas, note)
 
 
-def by_heading(bench: Measurements) -> dict[str, list[Figure]]:
-    """By the start of the heading that they go under."""
-    found = {}
+def by_section(bench: Measurements) -> dict[str, list[Figure]]:
+    """Return the plots by the id of the section that they go in."""
+    figures = {}
     if bench.curves:
-        found["All-reduce on"] = [time_by_size(bench.curves[0]), bandwidth_by_size(bench.curves[0], bench.link_rate)]
-        found["Scaling"] = list(scaling(bench))
+        figures["sizes"] = [time_by_size(bench.curves[0]), bandwidth_by_size(bench.curves[0], bench.link_rate)]
+        figures["scaling"] = list(scaling(bench))
     if bench.hops:
-        found["Hops between"] = [hop_rates(bench.hops)]
+        figures["hops"] = [hop_rates(bench.hops)]
     if bench.barrier:
-        found["Arrival at"] = [arrivals(bench.barrier)]
-    return found
+        figures["barrier"] = [arrivals(bench.barrier)]
+    return figures

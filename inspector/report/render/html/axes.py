@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import ceil, floor, log, log10
 
 from inspector.bench.spread import amount, duration
-from inspector.report.html.canvas import SMALL, Box, Canvas, Point, width_of
+from inspector.report.render.html.canvas import SMALL, Box, Canvas, Point, width_of
 
 WIDTH, HEIGHT = 390, 240
 

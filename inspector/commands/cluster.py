@@ -1,0 +1,68 @@
+"""inspect cluster"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inspector.checks.finding import listed
+from inspector.commands import jobs
+from inspector.commands.access import Access
+from inspector.commands.saving import Saver
+from inspector.commands.source import Opened, Source, names_of, parse_operations
+from inspector.errors import InputError
+from inspector.snapshot import store
+from inspector.snapshot.run import Run
+
+if TYPE_CHECKING:
+    from inspector.report.model import Report
+
+
+def cluster(
+    source: Source,
+    access: Access,
+    saver: Saver,
+    *,
+    live: bool = True,
+    operations: str | None = None,
+    diagnostics: bool = False,
+    since: Path | None = None,
+    verbose: bool = False,
+) -> "Report":
+    """Probe the hosts, predict every connection and, if `live`, run NCCL."""
+    required = parse_operations(operations)
+    opened = source.open()
+    if diagnostics and (not live or isinstance(opened, Run) or access.backend == "gloo"):
+        raise InputError("--diagnostics is part of NCCL's live run, so it needs hosts, and neither --no-run nor Gloo")
+    if isinstance(opened, Run) and (access.runner or access.backend):
+        raise InputError("--runner and --backend choose how to run on the hosts, so they need hosts.yaml")
+    earlier = earlier_run(since, opened) if since else None
+    access.validate()
+
+    if isinstance(opened, Run):
+        run = opened
+        if not live:
+            run.live = None
+    else:
+        with access.visit(opened) as session:
+            run = jobs.attach(session.probe(send_traffic=live), opened, session)
+            if live:
+                run.live = session.run_nccl(run.snapshot, required, gloo_group=True, diagnostics=diagnostics)
+    run.operations = required or run.operations
+    saver.keep(run, earlier)
+
+    from inspector.checks.case import Case
+    from inspector.report.build import build
+
+    return saver.shareable(build(Case(run), verbose, earlier))
+
+
+def earlier_run(path: Path, opened: Opened) -> Run:
+    """Return the run of --since, if it can be compared with these hosts."""
+    if path.is_file() and not store.is_saved_run(path):
+        raise InputError(f"--since: {path} is not a saved run; make one with --save while the cluster works")
+    run = store.load(path)
+    if run.redacted != (isinstance(opened, Run) and opened.redacted):
+        raise InputError("--since: a redacted run has other names and addresses; compare the originals, with --redact")
+    names = names_of(run)
+    if set(names).isdisjoint(names_of(opened)):
+        raise InputError(f"--since: {path} is of other hosts ({listed(names)}); hosts are matched by their names")
+    return run

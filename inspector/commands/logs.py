@@ -1,0 +1,29 @@
+"""inspect logs"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from inspector.checks.logs.diagnosis import diagnose
+from inspector.commands.access import Access
+from inspector.commands.saving import Saver
+from inspector.commands.source import Source
+from inspector.logs.scan import scan
+from inspector.report.logs import LogReport, build
+from inspector.snapshot.run import Run
+
+
+def logs(paths: Sequence[Path], cluster: Source | None, access: Access, saver: Saver) -> LogReport:
+    """Find the first cause in these files and folders, where `-` is standard input. `cluster` adds the hosts' facts."""
+    opened = cluster.open() if cluster else None
+    job = scan(paths)
+    if opened is None:
+        return saver.shareable(build(diagnose(job, None)))
+
+    access.validate()
+    if isinstance(opened, Run):
+        run = opened
+    else:
+        with access.visit(opened) as session:
+            run = session.probe(send_traffic=False)  # a job may be running
+    saver.keep(run)
+    return saver.shareable(build(diagnose(job, run.snapshot)))

@@ -1,0 +1,98 @@
+"""Saves a run, and redacts it and its report with the same new names."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from inspector import files
+from inspector.errors import InputError
+from inspector.snapshot import store
+from inspector.snapshot.run import Run
+
+if TYPE_CHECKING:
+    from inspector.redact import Redactor
+    from inspector.report.model import Report
+
+AnyReport = TypeVar("AnyReport", bound="Report")
+
+
+def check_output(
+    option: str, path: Path, kind: str, is_kind: Callable[[Path], bool], inputs: Iterable[Path | None]
+) -> None:
+    """Refuse an output file that cannot be written, is of another kind, or is one of the command's inputs."""
+    files.check_writable(path, kind, is_kind)
+    if any(given and files.same(given, path) for given in inputs):
+        raise InputError(f"{option} {path} would replace a file that this command reads; choose another name")
+
+
+def codes_changed_by_redaction(run: Run, redacted: Run) -> list[str]:
+    from inspector.checks.case import Case
+    from inspector.checks.verdict import judge
+
+    def findings(judged: Run) -> set[tuple[str, str, tuple[int, ...]]]:
+        return {(finding.code, finding.severity, tuple(finding.ranks)) for finding in judge(Case(judged)).findings}
+
+    return sorted({code for code, _, _ in findings(run) ^ findings(redacted)})
+
+
+class Saver:
+    """Carries out --save and --redact for one command. A failed write is raised, unless `on_failure` takes it."""
+
+    def __init__(
+        self,
+        path: Path | None,
+        redact: bool,
+        warn: Callable[[str], None],
+        inputs: Iterable[Path | None] = (),
+        on_failure: Callable[[InputError], None] | None = None,
+    ) -> None:
+        self._path = path
+        self._redact = redact
+        self._warn = warn
+        self._on_failure = on_failure
+        self._run_was_redacted = False
+        self._redactor: Redactor | None = None
+        if path:
+            check_output("--save", path, "a saved run", store.is_replaceable, inputs)
+
+    def _redactor_for(self, *runs: Run) -> "Redactor":
+        """Return the command's one redactor, which is made from the runs of the first call."""
+        from inspector.redact import Redactor
+
+        if self._redactor is None:
+            self._redactor = Redactor(runs)
+        return self._redactor
+
+    def keep(self, run: Run, *others: Run | None) -> None:
+        """Save the run, and learn the names to redact from it and from the `others` that the report may name.
+
+        Commands call this before they judge the run, so that it is saved whatever happens then.
+        """
+        self._run_was_redacted = run.redacted
+        redactor = self._redactor_for(run, *filter(None, others)) if self._redact else None
+        if not self._path:
+            return
+        saved = redactor.run(run) if redactor else run
+        try:
+            store.save(saved, self._path)
+        except InputError as error:
+            if self._on_failure is None:
+                raise
+            self._on_failure(error)
+            return
+        if redactor and (codes := codes_changed_by_redaction(run, saved)):
+            self._warn(f"the redacted run replays to other findings ({', '.join(codes)}); send the report with it")
+
+    def shareable(self, report: AnyReport) -> AnyReport:
+        """Return the report, redacted if that was asked for."""
+        if self._redact:
+            redactor = self._redactor_for()
+            ranks_hosts = [rank.host for rank in report.ranks]
+            hosts_at_fault = [host for finding in report.findings for host in finding.hosts]
+            redactor.meet([*report.hosts, *ranks_hosts, *hosts_at_fault])
+            report = redactor(report)
+        report.redacted = self._redact or self._run_was_redacted
+        return report
+
+    def shareable_text(self, text: str) -> str:
+        return self._redactor_for()(text) if self._redact else text

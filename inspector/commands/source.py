@@ -1,0 +1,111 @@
+"""What a command works on: hosts to visit, or a saved run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from inspector import inventory
+from inspector.agent.secrecy import may_be_kept
+from inspector.commands import jobs
+from inspector.errors import InputError
+from inspector.inventory.names import expand
+from inspector.snapshot import store
+from inspector.snapshot.facts import Snapshot
+from inspector.snapshot.run import OPERATIONS, Operation, Run
+
+# These act when the hosts are probed, so a saved run cannot say what they would change.
+NEED_A_HOST = ("LD_PRELOAD", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "NCCL_CONF_FILE")
+
+Opened = Run | list[inventory.Host]
+
+
+@dataclass(frozen=True)
+class Source:
+    """The hosts as the user named them. With neither a file nor names, they are this Slurm allocation's."""
+
+    file: Path | None = None  # hosts.yaml, another tool's list of hosts, or a saved run
+    hosts: str | None = None  # as for --hosts
+    env: Sequence[str] | None = None  # NAME=VALUE, as for --env
+    exclude: str | None = None
+
+    def open(self, with_job: bool = True) -> Opened:
+        """Return the saved run or the hosts to visit. `with_job` adds the variables that the command of `job:` sets."""
+        opened = self._read(with_job)
+        return opened if self.exclude is None else without(opened, self.exclude)
+
+    def _read(self, with_job: bool) -> Opened:
+        env = self.env or ()
+        if self.file is not None and self.hosts is not None:
+            raise InputError("give either a file or --hosts, not both")
+        if self.hosts is not None:
+            return inventory.from_names(self.hosts, env)
+        if self.file is None:
+            if allocated := inventory.from_slurm(env):
+                return allocated
+            raise InputError("name a hosts.yaml, or the hosts themselves with --hosts a,b,c")
+        if store.is_saved_run(self.file):
+            return what_if(store.load(self.file), env)
+        hosts = inventory.load(self.file, env)
+        return jobs.with_variables(hosts, jobs.launch_of(hosts)) if with_job else hosts
+
+
+def names_of(opened: Opened) -> list[str]:
+    hosts = opened.snapshot.hosts if isinstance(opened, Run) else opened
+    return [host.name for host in hosts]
+
+
+def what_if(run: Run, env: Sequence[str]) -> Run:
+    """Return the saved hosts under other settings. The saved live run says nothing about those, and is left out."""
+    overrides = {
+        name: variable for name, variable in inventory.parse_overrides(env).items() if may_be_kept(name, variable.value)
+    }
+    if not overrides:
+        return run
+    for name in overrides:
+        if name in NEED_A_HOST:
+            raise InputError(
+                f"--env {name} changes what is found on the hosts, so it needs hosts.yaml and not a saved run"
+            )
+    hosts = [host.changed(host.env | overrides) for host in run.snapshot.hosts]
+    return replace(run, snapshot=Snapshot(hosts), live=None)
+
+
+def without(opened: Opened, exclude: str) -> Opened:
+    """Return the hosts that --exclude leaves. A saved run loses its live results, which were of all its hosts."""
+    try:
+        excluded = set(expand(exclude))
+    except ValueError as error:
+        raise InputError(f"--exclude: {error}") from None
+    names = names_of(opened)
+    if excluded.isdisjoint(names):
+        check_host(opened, min(excluded), "--exclude")
+    if excluded.issuperset(names):
+        raise InputError("--exclude leaves no host")
+    if isinstance(opened, Run):
+        snapshot = Snapshot([host for host in opened.snapshot.hosts if host.name not in excluded])
+        return replace(opened, snapshot=snapshot, live=None, bench=None)
+    return [host for host in opened if host.name not in excluded]
+
+
+def check_host(opened: Opened, name: str | None, option: str = "--host") -> None:
+    names = names_of(opened)
+    if name is not None and name not in names:
+        nearest = get_close_matches(name, names, n=1, cutoff=0)[0]
+        raise InputError(f"{option}: {name!r} is not one of the hosts; did you mean {nearest}?")
+
+
+def parse_operations(text: str | None) -> list[Operation]:
+    """Return the operations of --operations, which may be spelled as all_to_all, all-to-all or AllToAll."""
+    by_letters = {name.replace("_", ""): name for name in OPERATIONS}
+    operations: list[Operation] = []
+    for word in (text or "").replace(",", " ").split():
+        letters = word.lower().replace("_", "").replace("-", "")
+        if letters not in by_letters:
+            near = get_close_matches(letters, by_letters, n=1)
+            hint = f"did you mean {by_letters[near[0]]}?" if near else f"choose from {', '.join(OPERATIONS)}"
+            raise InputError(f"--operations: {word!r} is not an operation; {hint}")
+        operations.append(by_letters[letters])
+    return operations

@@ -1,0 +1,57 @@
+"""inspect verify"""
+
+import re
+
+from inspector.checks.case import Case
+from inspector.commands.access import Access
+from inspector.commands.saving import Saver
+from inspector.commands.source import Source
+from inspector.errors import InputError
+from inspector.report.verify import Verification, build
+from inspector.snapshot.run import Run
+from inspector.versions import Requirement
+
+
+def verify(
+    source: Source,
+    access: Access,
+    saver: Saver,
+    *,
+    require: str | None = None,
+    live: bool = False,
+    running: str | None = None,
+) -> Verification:
+    """Report which libnccl every rank loads, and why.
+
+    With `running`, the processes of a job that is up are read instead: those that match it, or any if it is empty.
+    """
+    if live and running is not None:
+        raise InputError("--run starts ranks of its own and --running reads a job's; give only one")
+    try:
+        re.compile(running or "")
+    except re.error as error:
+        raise InputError(f"--running: {running!r} is not a regular expression: {error}") from None
+    opened = source.open()
+    access.validate()
+    try:
+        requirement = None if require is None else Requirement.parse(require).text
+    except ValueError as error:
+        raise InputError(f"--require: {error}") from None
+
+    if isinstance(opened, Run):
+        run = opened
+        if running:
+            raise InputError("a pattern needs hosts.yaml, and this is a saved run")
+        if live and not run.live:
+            raise InputError("--run needs hosts.yaml, and this is a saved run")
+    else:
+        with access.visit(opened) as session:
+            run = session.probe(send_traffic=False, thorough=running is None, running=running)
+            if live:
+                run.live = session.init_nccl(run.snapshot)
+    for host in run.snapshot.hosts:
+        host.require = requirement or host.require
+    saver.keep(run)
+
+    has_processes = any(host.known and host.known.running for host in run.snapshot.hosts)
+    return saver.shareable(build(Case(run), running is not None or has_processes))

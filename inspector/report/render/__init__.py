@@ -1,0 +1,1 @@
+"""Turns the sections of any report into text for a terminal, Markdown, HTML or JUnit."""

@@ -10,8 +10,9 @@ from inspector.nccl.settings import Edits
 from inspector.plan.engine import Engine, Group
 from inspector.snapshot.run import Operation
 
-Order = tuple[str, ...]
-Mends = tuple[str, ...]
+Order = tuple[str, ...]  # host names, in rank order
+Mends = tuple[str, ...]  # keys of MENDS
+# Settings under which NCCL connects fewer pairs of hosts.
 MENDS: dict[str, Edits] = {
     "algorithm": {"NCCL_ALGO": "Ring"},
     "lazy": {"NCCL_CUMEM_ENABLE": "1", "NCCL_RUNTIME_CONNECT": None},
@@ -24,7 +25,7 @@ class Span:
     """A group as the network sees it. Groups that differ only inside their hosts share one."""
 
     slots: tuple[int, ...]  # positions in the order of hosts
-    one_each: bool
+    one_each: bool  # it has one rank on each of its hosts
     aligned: bool  # it has the same GPUs on every host, so NCCL can keep to one rail
     operations: tuple[Operation, ...]
     certain: bool
@@ -32,43 +33,61 @@ class Span:
 
 @dataclass(frozen=True)
 class Remedy:
+    """An order of the hosts, and the settings to run them with."""
+
     order: Order
     mends: Mends
 
 
 def seats(engine: Engine) -> list[tuple[int, int]]:
-    """By rank: the host's position, and the CUDA ordinal."""
-    return [(slot, device) for slot, own in enumerate(engine.devices) for device in own]
+    """Return for each rank the position of its host, and its CUDA ordinal."""
+    return [(slot, device) for slot, ordinals in enumerate(engine.devices) for device in ordinals]
+
+
+def edits_of(mends: Mends) -> dict[str, str | None]:
+    return {name: value for mend in mends for name, value in MENDS[mend].items()}
 
 
 class Cables:
+    """The groups of a plan that span hosts, on the fabric between those hosts."""
+
     def __init__(self, model: Model, engine: Engine, groups: Sequence[Group]) -> None:
         self.model, self.engine, self.fabric = model, engine, model.fabric
         self.order: Order = tuple(machine.name for machine in engine.pool)
         self._seats = seats(engine)
-        self.spans = {group: span for group in groups if len((span := self._span(group)).slots) > 1}
+        self.spans: dict[Group, Span] = {}
+        for group in groups:
+            span = self._span(group)
+            if len(span.slots) > 1:
+                self.spans[group] = span
         self.whole, self.predict = cache(self._whole), cache(self._predict)
         self._stand_ins: dict[object, Prediction] = {}
 
     def _span(self, group: Group) -> Span:
         gpus: dict[int, set[str]] = {}
-        for slot, device in map(self._seats.__getitem__, group.ranks):
+        for rank in group.ranks:
+            slot, device = self._seats[rank]
             visible = self.engine.pool[slot].visible or ()
             gpus.setdefault(slot, set()).add(visible[device] if device < len(visible) else str(device))
         one_each = len(gpus) == len(group.ranks)
+        same_gpus = len(set(map(frozenset, gpus.values()))) == 1
         # torch gives each two stages a communicator of their own, which starts from the NICs nearest to those two.
-        aligned = len(set(map(frozenset, gpus.values()))) == 1 and (one_each or group.kind != "PP")
+        aligned = same_gpus and (one_each or group.kind != "PP")
         return Span(tuple(gpus), one_each, aligned, group.operations, group.certain)
 
     def imposed(self, host: str, mends: Mends = ()) -> dict[str, str]:
-        """What the engine itself sets. To its eyes a nccl.conf sets nothing."""
-        found = self.fabric.hosts[host]
-        environment = (found.known.environment if found.known else {}) | {n: v.value for n, v in found.env.items()}
-        return self.engine.settings(environment | {n: v or "" for mend in mends for n, v in MENDS[mend].items()})
+        """Return the NCCL variables that the engine itself sets. It sees the environment, and no nccl.conf."""
+        facts = self.fabric.hosts[host]
+        environment = dict(facts.known.environment) if facts.known else {}
+        environment |= {name: variable.value for name, variable in facts.env.items()}
+        environment |= {name: value or "" for name, value in edits_of(mends).items()}
+        return self.engine.settings(environment)
 
     def _whole(self, mends: Mends, aligned: bool = True) -> Prediction:
-        common = {name: value for mend in mends for name, value in MENDS[mend].items()}
-        common |= {} if aligned else {"NCCL_CROSS_NIC": "2"}
+        """Return the prediction for all hosts together, of which each group's is a part."""
+        common = edits_of(mends)
+        if not aligned:
+            common["NCCL_CROSS_NIC"] = "2"
         return self.model.predict(Setup(self.order, {host: common | self.imposed(host, mends) for host in self.order}))
 
     def _predict(self, span: Span, remedy: Remedy) -> Prediction:
@@ -76,7 +95,7 @@ class Cables:
         return self.whole(remedy.mends, span.aligned).among(hosts, span.one_each)
 
     def stand_in(self, span: Span, remedy: Remedy) -> Prediction:
-        """Among many hosts, one group is judged for all that have hosts of the same classes."""
+        """Return the prediction for this group, or among many hosts for another whose hosts are of the same classes."""
         whole = self.whole(remedy.mends, span.aligned)
         if not (whole.folded and whole.bootstraps):  # the classes know nothing of the bootstrap network
             return self.predict(span, remedy)
@@ -87,74 +106,96 @@ class Cables:
 
     @property
     def present(self) -> Remedy:
+        """The launch as it is, with no host moved and nothing set."""
         return Remedy(self.order, ())
 
     def outcome(self, span: Span, remedy: Remedy) -> Outcome:
+        """Return the worst outcome of the group's operations."""
         outcomes = set(map(self.stand_in(span, remedy).outcome, span.operations))
-        worst = next(one for one in WORST_FIRST if one in outcomes)
+        worst = next(outcome for outcome in WORST_FIRST if outcome in outcomes)
         return "depends" if worst == "fails" and not span.certain else worst
 
     def outcomes(self, remedy: Remedy) -> set[Outcome]:
         return {self.outcome(span, remedy) for span in set(self.spans.values())}
 
     def uses(self, remedy: Remedy) -> Iterator[tuple[Span, Use]]:
+        """Yield each connection that a group makes between two hosts."""
         for span in dict.fromkeys(self.spans.values()):
             for use in self.predict(span, remedy).all_uses(span.operations):
                 yield span, use
 
     def uncabled(self, remedy: Remedy) -> list[tuple[Span, Use]]:
-        """The connections that are sure to be tried between hosts that share no link."""
+        """Return the connections that are sure to be tried between hosts that share no link."""
         if self.fabric.complete:
             return []
-        failing = ((span, use) for span, use in self.uses(remedy) if span.certain and use.status == "fails")
-        return [(span, use) for span, use in failing if self.fabric.adjacent(use.hop.sender, use.hop.receiver) is False]
+        found = []
+        for span, use in self.uses(remedy):
+            fails = span.certain and use.status == "fails"
+            if fails and self.fabric.adjacent(use.hop.sender, use.hop.receiver) is False:
+                found.append((span, use))
+        return found
 
     @cached_property
     def remedy(self) -> Remedy | None:
         """The fewest settings, and the nearest order of hosts, that leave no connection uncabled."""
         for mends in ((), ("algorithm",), ("lazy",), ("algorithm", "lazy")):
-            if not self.uncabled(unmoved := Remedy(self.order, mends)):
+            unmoved = Remedy(self.order, mends)
+            if not self.uncabled(unmoved):
                 return unmoved
-            if self.holds(along := topology(self.fabric).order) and not self.uncabled(Remedy(along, mends)):
-                return Remedy(along, mends)
-            if (order := self.reordered(unmoved)) and not self.uncabled(Remedy(order, mends)):
+            along_cables = Remedy(topology(self.fabric).order, mends)
+            if self.has_gpus_for(along_cables.order) and not self.uncabled(along_cables):
+                return along_cables
+            order = self.reordered(unmoved)
+            if order and not self.uncabled(Remedy(order, mends)):
                 return Remedy(order, mends)
         return None
 
-    def holds(self, order: Order) -> bool:
-        """Each host has the GPUs for its place."""
+    def has_gpus_for(self, order: Order) -> bool:
+        """Return whether each host has the GPUs that its place in `order` needs."""
         counts = {machine.name: machine.count for machine in self.engine.pool}
         pairs = zip(map(counts.get, order), self.engine.devices, strict=False)
         return all(count is None or count > max(needed, default=-1) for count, needed in pairs)
 
-    def reordered(self, remedy: Remedy) -> Order | None:
-        """Fills the positions one by one, and tries first the host that is there now."""
+    def earlier_peers(self, remedy: Remedy) -> list[set[int]]:
+        """Return for each position the earlier positions that it is sure to connect with."""
         slots = {host: slot for slot, host in enumerate(self.order)}
-        earlier: list[set[int]] = [set() for _ in self.engine.devices]
+        peers: list[set[int]] = [set() for _ in self.engine.devices]
         for span, use in self.uses(remedy):
             if span.certain and use.certain:
-                low, high = sorted((slots[use.hop.sender], slots[use.hop.receiver]))
-                earlier[high].add(low)
+                earlier, later = sorted((slots[use.hop.sender], slots[use.hop.receiver]))
+                peers[later].add(earlier)
+        return peers
+
+    def reordered(self, remedy: Remedy) -> Order | None:
+        """Return an order in which all hosts that connect share a link, or None if the search finds none.
+
+        The search fills the positions one by one and backtracks. It tries first the host that is there now.
+        """
+        peers = self.earlier_peers(remedy)
         adjacent = cache(self.fabric.adjacent)
+        pool = self.engine.pool
 
         def candidates(chosen: Order) -> Iterator[str]:
             slot = len(chosen)
-            needed = max(self.engine.devices[slot], default=-1)
-            for one in (self.engine.pool[slot], *self.engine.pool[:slot], *self.engine.pool[slot + 1 :]):
-                roomy = one.name not in chosen and (one.count is None or one.count > needed)
-                if roomy and all(adjacent(one.name, chosen[low]) is not False for low in earlier[slot]):
-                    yield one.name
+            highest_ordinal = max(self.engine.devices[slot], default=-1)
+            for machine in (pool[slot], *pool[:slot], *pool[slot + 1 :]):
+                if machine.name in chosen or (machine.count is not None and machine.count <= highest_ordinal):
+                    continue
+                if all(adjacent(machine.name, chosen[peer]) is not False for peer in peers[slot]):
+                    yield machine.name
 
-        trail: Order = ()
-        choices = [candidates(trail)]
+        order: Order = ()
+        untried = [candidates(order)]  # for each position so far
         for _ in range(SEARCH_STEPS):
-            if (host := next(choices[-1], None)) is None:
-                if not trail:
+            host = next(untried[-1], None)
+            if host is None:
+                if not order:
                     break
-                trail = trail[:-1]
-                choices.pop()
-            elif len(trail := (*trail, host)) == len(earlier):
-                return (*trail, *(name for name in self.order if name not in trail))
-            else:
-                choices.append(candidates(trail))
+                order = order[:-1]
+                untried.pop()
+                continue
+            order = (*order, host)
+            if len(order) == len(peers):
+                return (*order, *(name for name in self.order if name not in order))
+            untried.append(candidates(order))
         return None

@@ -1,10 +1,12 @@
 """The demo in DeepSeek-V3's repository, inference/generate.py: one group shards both tensors and experts."""
 
 from collections.abc import Iterator
+from math import ceil
 
-from inspector.plan.engine import Breach, Group, cut
-from inspector.plan.sharding import blocks, uneven
+from inspector.plan.engine import Breach, Group, groups_along
+from inspector.plan.sharding import must_divide, partial_fp8_block
 from inspector.plan.torchrun import Torchrun
+from inspector.snapshot.launch import Shape
 
 HEAD_WIDTHS = (192, 256, 128)  # what wq_b and wkv_b give for each head, and what wo takes
 FP8_BLOCK = 128
@@ -14,25 +16,36 @@ class DeepSeek(Torchrun):
     RELEASE = "DeepSeek-V3 9b4e978"
 
     def rules(self) -> Iterator[Breach]:
-        """model.py, and convert.py for the scales of FP8 weights."""
-        if not (shape := self.shape):
+        """Yield the broken rules of model.py, and of convert.py for the scales of FP8 weights."""
+        shape, world = self.shape, self.world
+        if not shape:
             return
-        world, name = self.world, "world size"
-        ending = f"must be divisible by world size (world_size={world})"
         if shape.vocabulary:
-            yield from uneven(shape.vocabulary, "the vocabulary of {}", world, name, f"Vocabulary size {ending}")
+            error = self.indivisible_error("Vocabulary size")
+            yield from must_divide(shape.vocabulary, "the vocabulary of {}", world, "world size", error)
         # The heads themselves are not asserted: where their features divide, the shapes clash later.
         asserted = any(shape.heads * width % world for width in HEAD_WIDTHS)
-        yield from uneven(shape.heads, "the {} attention heads", world, name, f"Output features {ending}" * asserted)
-        for size, what, error in (
-            (shape.intermediate, "the intermediate size {}", "Output features"),
-            (shape.experts, "the {} experts", "Number of experts"),
-            (shape.shared_intermediate, "the shared experts' intermediate size {}", "Output features"),
-        ):
-            if size and size % world:
-                yield from uneven(size, what, world, name, f"{error} {ending}")
-            elif size and shape.block and "intermediate" in what and -(-size // FP8_BLOCK) % world:
-                yield blocks(size, what, world, name, FP8_BLOCK, f"Dimension 0 must be divisible by {world}")
+        error = self.indivisible_error("Output features") if asserted else ""
+        yield from must_divide(shape.heads, "the {} attention heads", world, "world size", error)
+        yield from self.mlp_rules(shape, shape.intermediate, "the intermediate size {}")
+        if shape.experts:
+            error = self.indivisible_error("Number of experts")
+            yield from must_divide(shape.experts, "the {} experts", world, "world size", error)
+        yield from self.mlp_rules(shape, shape.shared_intermediate, "the shared experts' intermediate size {}")
+
+    def mlp_rules(self, shape: Shape, size: int | None, what: str) -> Iterator[Breach]:
+        """Yield a breach if the ranks cannot share an MLP of this intermediate `size`, or its FP8 scales."""
+        if not size:
+            return
+        world = self.world
+        if size % world:
+            yield from must_divide(size, what, world, "world size", self.indivisible_error("Output features"))
+        elif shape.block and ceil(size / FP8_BLOCK) % world:
+            error = f"Dimension 0 must be divisible by {world}"
+            yield partial_fp8_block(size, what, world, "world size", FP8_BLOCK, error)
+
+    def indivisible_error(self, subject: str) -> str:
+        return f"{subject} must be divisible by world size (world_size={self.world})"
 
     def groups(self) -> Iterator[Group]:
-        yield from cut({"all": self.world}, "all", "world", ("all_reduce", "all_gather", "broadcast"))
+        yield from groups_along({"all": self.world}, "all", "world", ("all_reduce", "all_gather", "broadcast"))

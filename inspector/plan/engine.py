@@ -1,10 +1,9 @@
-"""What every engine's module provides."""
+"""The base class of the engines: how one places its ranks, groups them, and which sizes it refuses."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from math import prod
 from typing import ClassVar
 
 from inspector.nccl.block import Engine as Launcher
@@ -14,7 +13,8 @@ from inspector.snapshot.run import Operation
 
 BAD_ORDINAL = "CUDA error: invalid device ordinal"
 NO_GPU = "No CUDA GPUs are available"
-COLLECTIVES: tuple[Operation, ...] = ("all_reduce", "all_gather", "reduce_scatter", "broadcast")
+REDUCE_AND_GATHER: tuple[Operation, ...] = ("all_reduce", "all_gather", "reduce_scatter")
+COLLECTIVES: tuple[Operation, ...] = (*REDUCE_AND_GATHER, "broadcast")
 
 
 @dataclass(frozen=True)
@@ -39,23 +39,40 @@ class Group:
 
 
 def never_joined(joined: int, expected: int) -> str:
+    """Return the error of torch's TCPStore when only `joined` of the `expected` clients connect."""
     return f"Timed out after ... seconds waiting for clients. {joined}/{expected} clients joined."
 
 
+def count_of_ranks(count: int) -> str:
+    return f"{count} ranks" if count > 1 else f"{count} rank"
+
+
 def divisors(number: int) -> list[int]:
-    return [one for one in range(1, number + 1) if number % one == 0]
+    return [candidate for candidate in range(1, number + 1) if number % candidate == 0]
 
 
-def cut(
+def groups_along(
     grid: Mapping[str, int], axes: str, kind: str, operations: Sequence[Operation], certain: bool = True
 ) -> Iterator[Group]:
-    """The groups whose ranks differ only along `axes`. The first axis of `grid` counts fastest."""
-    sizes = list(grid.values())
-    steps = {name: range(0, prod(sizes[: at + 1]), prod(sizes[:at])) for at, name in enumerate(grid)}
-    inside = sorted(map(sum, product(*(steps[name] for name in axes.split()))))
-    if len(inside) > 1:
-        for first in sorted(map(sum, product(*(steps[name] for name in grid if name not in axes.split())))):
-            yield Group(kind, tuple(first + offset for offset in inside), tuple(operations), certain)
+    """Yield the groups whose ranks differ only along `axes`, which are names of `grid` with spaces between them.
+
+    The first axis of `grid` counts fastest. A group of one rank uses no network, and is left out.
+    """
+    offsets_by_axis = {}
+    stride = 1
+    for axis, size in grid.items():
+        offsets_by_axis[axis] = range(0, stride * size, stride)
+        stride *= size
+
+    def offsets(chosen: Sequence[str]) -> list[int]:
+        return sorted(map(sum, product(*(offsets_by_axis[axis] for axis in chosen))))
+
+    group_axes = axes.split()
+    within_group = offsets(group_axes)
+    if len(within_group) <= 1:
+        return
+    for first_rank in offsets([axis for axis in grid if axis not in group_axes]):
+        yield Group(kind, tuple(first_rank + offset for offset in within_group), tuple(operations), certain)
 
 
 class Engine:
@@ -63,7 +80,7 @@ class Engine:
 
     RELEASE: ClassVar[str]
     LAUNCHER: ClassVar[Launcher]
-    # By our name: the spellings of a flag. The first is the one that we print.
+    # These three map our name for a flag to its spellings, with spaces between them. We print the first.
     NUMBERS: ClassVar[dict[str, str]]
     SWITCHES: ClassVar[dict[str, str]] = {}
     CHOICES: ClassVar[dict[str, str]] = {}
@@ -76,7 +93,7 @@ class Engine:
 
     @property
     def nodes(self) -> int:
-        """The hosts that the command itself asks for."""
+        """The number of hosts that the command itself asks for."""
         return self.launch.size("nnodes")
 
     @property
@@ -85,7 +102,7 @@ class Engine:
 
     @property
     def ordered(self) -> bool:
-        """The user chooses which host gets which ranks."""
+        """Whether the user chooses which host gets which ranks."""
         return True
 
     @cached_property
@@ -94,34 +111,41 @@ class Engine:
         raise NotImplementedError
 
     def refusals(self) -> Iterator[Breach]:
-        """Why the ranks cannot be laid out, however many GPUs there are."""
-        if (rank := self.launch.numbers.get("node_rank", 0)) >= self.nodes > 1:
-            yield Breach(f"--node-rank {rank} is not below --nnodes {self.nodes}", self.stray_node(rank))
+        """Yield the reasons why the ranks cannot be laid out, however many GPUs there are."""
+        node_rank = self.launch.numbers.get("node_rank", 0)
+        if self.nodes > 1 and node_rank >= self.nodes:
+            text = f"--node-rank {node_rank} is not below --nnodes {self.nodes}"
+            yield Breach(text, self.node_rank_error(node_rank))
 
-    def stray_node(self, rank: int) -> str:
+    def node_rank_error(self, rank: int) -> str:
+        """Return the engine's error for a --node-rank that is not below --nnodes."""
         return never_joined(self.nodes - 1, self.nodes)
 
     def overflow(self, visible: int) -> str:
-        """The error on a host that has too few GPUs."""
+        """Return the engine's error on a host that shows only `visible` GPUs, which are too few."""
         return BAD_ORDINAL if visible else NO_GPU
 
     def rules(self) -> Iterator[Breach]:
-        """The sizes that do not divide, in the order in which the engine meets them."""
+        """Yield the divisibility rules that the sizes break, in the order in which the engine tests them."""
         yield from ()
 
     def groups(self) -> Iterator[Group]:
+        """Yield the communicators that the engine makes."""
         raise NotImplementedError
 
     def settings(self, environment: Mapping[str, str]) -> dict[str, str]:
-        """The NCCL variables that the engine sets in a process that was started with `environment`."""
+        """Return the NCCL variables that the engine sets in a process that was started with `environment`."""
         return {}
 
     def variants(self, limit: int) -> Iterator[Launch]:
-        """Other splits of up to `limit` ranks, spread over whatever hosts they need."""
+        """Yield launches with other splits of up to `limit` ranks, spread over whatever hosts they need."""
         raise NotImplementedError
 
     def splits(self, limit: int) -> Iterator[dict[str, int]]:
-        """No new replicas are offered, since each must hold the whole model."""
+        """Yield TP, PP and DP sizes near the launch's that take up to `limit` ranks.
+
+        DP never grows, since each replica must hold the whole model.
+        """
         for tp in range(1, min(limit, 2 * self.tp * self.pp, 128) + 1):
             for pp in range(1, min(limit // tp, max(2 * self.pp, self.tp * self.pp), 64) + 1):
                 for dp in {1, min(self.dp, limit // (tp * pp))}:
@@ -129,50 +153,69 @@ class Engine:
 
     @staticmethod
     def in_order(launch: Launch) -> Launch:
-        """The launch with a backend under which the user places the ranks."""
+        """Return the launch with a backend under which the user places the ranks."""
         return launch
 
     def short(self) -> list[Machine]:
-        """The hosts that lack a GPU for one of their ranks."""
-        pairs = zip(self.pool, self.devices, strict=False)
-        return [one for one, needed in pairs if needed and one.count is not None and max(needed) >= one.count]
+        """Return the hosts that lack a GPU for one of their ranks."""
+        return [
+            machine
+            for machine, ordinals in zip(self.pool, self.devices, strict=False)
+            if ordinals and machine.count is not None and max(ordinals) >= machine.count
+        ]
 
     @property
     def seated(self) -> bool:
+        """Whether the engine takes the launch, and every rank has a host and a GPU."""
         return not any(self.refusals()) and len(self.devices) <= len(self.pool) and not self.short()
 
     def settled(self) -> "Engine":
-        """Gives a launch that leaves the node count open the fewest hosts that hold it."""
+        """Return the engine on the fewest hosts that hold it, if the launch leaves the node count open."""
         if not self.launch.spread:
             return self
         trials = [type(self)(self.launch.changed(nnodes=count), self.pool) for count in divisors(self.world)]
-        if fitting := next((one for one in trials if one.seated), None):
-            return fitting
-        # Otherwise the failure to show is that of too few hosts, or else that of using all there are.
-        if len(self.pool) > 1 and sum(one.count or 0 for one in self.pool) < self.world:
-            roomy = (one for one in trials if not any(one.refusals()) and not one.short())
-            return next(roomy, trials[0])
+        for trial in trials:
+            if trial.seated:
+                return trial
+        # No count fits. The failure to show is that of too few hosts, or else that of using all there are.
+        visible_gpus = sum(machine.count or 0 for machine in self.pool)
+        if len(self.pool) > 1 and visible_gpus < self.world:
+            for trial in trials:
+                if not any(trial.refusals()) and not trial.short():
+                    return trial
+            return trials[0]
         return type(self)(self.launch.changed(nnodes=len(self.pool)), self.pool)
 
-    def packed(self, unit: int = 1) -> list[list[int]]:
-        """Fills each host in turn with whole units. What is left over goes on the last."""
-        counts, left = [], self.world
+    def fill_hosts(self, unit: int = 1) -> list[list[int]]:
+        """Return each host's CUDA ordinals when the hosts are filled in turn, `unit` ranks at a time.
+
+        The ranks that are left over go on the last host.
+        """
+        counts = []
+        unplaced = self.world
         for machine in self.pool:
-            counts.append(left if machine.count is None else min(left, machine.count // unit * unit))
-            if not (left := left - counts[-1]):
+            room = unplaced if machine.count is None else machine.count // unit * unit
+            counts.append(min(unplaced, room))
+            unplaced -= counts[-1]
+            if not unplaced:
                 break
-        return [list(range(count)) for count in [*counts[:-1], sum(counts[-1:]) + left]]
+        counts = counts or [0]
+        counts[-1] += unplaced
+        return [list(range(count)) for count in counts]
 
     def describe(self, before: "Engine | None" = None) -> str:
-        """Such as "TP 2 x PP 2". A size of 1 is named only where `before` had another."""
-        named = [f"{self.SPLIT[name]} {self.launch.size(name)}" for name in self.named(before)]
-        return " x ".join(named) or f"{self.world} rank{'s' * (self.world > 1)}"
+        """Return the split in words, such as "TP 2 x PP 2". A size of 1 is named only where `before` had another."""
+        sizes = [f"{self.SPLIT[name]} {self.launch.size(name)}" for name in self.sizes_to_name(before)]
+        return " x ".join(sizes) or count_of_ranks(self.world)
 
-    def named(self, before: "Engine | None") -> list[str]:
+    def sizes_to_name(self, before: "Engine | None") -> list[str]:
+        """Return the keys of SPLIT whose size is above 1, here or in `before`."""
         launches = [self.launch, (before or self).launch]
-        return [name for name in self.SPLIT if any(one.size(name) > 1 for one in launches)]
+        return [name for name in self.SPLIT if any(launch.size(name) > 1 for launch in launches)]
 
     def flags(self, before: "Engine") -> list[str]:
-        """What to write in place of the flags of `before`."""
-        words = [f"{self.NUMBERS[name].split()[0]} {self.launch.size(name)}" for name in self.named(before)]
-        return words + [f"--nnodes {self.nodes}"] * (self.launch.size("nnodes") > 1 or before.launch.size("nnodes") > 1)
+        """Return the flags to write in place of those of `before`."""
+        words = [f"{self.NUMBERS[name].split()[0]} {self.launch.size(name)}" for name in self.sizes_to_name(before)]
+        if self.launch.size("nnodes") > 1 or before.launch.size("nnodes") > 1:
+            words.append(f"--nnodes {self.nodes}")
+        return words

@@ -15,18 +15,23 @@ from inspector.plan.engines import ENGINES
 from inspector.plan.gpus import Machine
 from inspector.snapshot.launch import Launch
 
-MOST_OFFERED, MOST_TRIED = 3, 500
-PARTITION = "_PP_LAYER_PARTITION"  # ends the name of a variable that suits only one PP
+MOST_OFFERED = 3
+MOST_TRIED = 500
+LAYER_PARTITION = "_PP_LAYER_PARTITION"  # ends the name of a variable that suits only one PP
 
 
 @dataclass(frozen=True)
 class Offer:
+    """A plan that is suggested in place of the user's."""
+
     engine: Engine
     remedy: Remedy | None  # what its cables need, where they are known
-    unset: list[str]
+    unset: list[str]  # the launch's variables that no longer apply
 
 
 class Fit:
+    """A launch on a pool of hosts. Without a `model` of NCCL on those hosts, the cables are not judged."""
+
     def __init__(self, launch: Launch, pool: Sequence[Machine], model: Model | None = None) -> None:
         self.launch, self.pool, self.model = launch, pool, model
         self.engine = ENGINES[launch.engine](launch, pool).settled()
@@ -34,12 +39,17 @@ class Fit:
 
     @classmethod
     def on_hosts(cls, launch: Launch, model: Model, order: Sequence[str]) -> "Fit":
-        ordered = ENGINES[launch.engine](launch).ordered  # Ray does not pass the mask on
-        pool = [gpus.probed(launch, model.fabric.hosts[name], ordered or not at) for at, name in enumerate(order)]
+        """Return the launch on hosts that were probed, taken in this `order`."""
+        ordered = ENGINES[launch.engine](launch).ordered
+        pool = []
+        for position, name in enumerate(order):
+            masked = ordered or position == 0  # Ray does not pass CUDA_VISIBLE_DEVICES on to other hosts
+            pool.append(gpus.probed(launch, model.fabric.hosts[name], masked))
         return cls(launch, pool, model)
 
     @cached_property
     def broken(self) -> list[Breach]:
+        """The divisibility rules that the launch breaks."""
         return list(self.engine.rules())
 
     @cached_property
@@ -48,52 +58,69 @@ class Fit:
 
     @cached_property
     def capacity(self) -> int | None:
+        """The number of visible GPUs on all hosts together, or None if a host's is not known."""
         counts = [machine.count for machine in self.pool]
         return None if None in counts else sum(filter(None, counts))
 
     @cached_property
     def cables(self) -> Cables | None:
-        """None where they are not known, or the ranks have no place."""
+        """The groups on the fabric, or None if that is not known or the ranks do not fit the hosts."""
         return Cables(self.model, self.engine, self.groups) if self.model and self.engine.seated else None
 
     def respread(self, launch: Launch) -> "Fit":
+        """Return `launch` on these hosts, with its node count left open."""
         return Fit(replace(launch, spread=True), self.pool, self.model)
 
     @cached_property
     def laid_out(self) -> "Fit":
-        """A launch that only lacks its node count is shown and checked as it would be with one."""
+        """The fit to show and check: this one, or the same launch with a node count if that is all it lacks."""
         if self.refusals or self.engine.seated or self.engine.nodes > 1 or self.engine.LAUNCHER == "torchrun":
             return self
-        return other if (other := self.respread(self.launch)).engine.seated else self
+        spread = self.respread(self.launch)
+        return spread if spread.engine.seated else self
 
-    def _distance(self, launch: Launch, goal: int) -> tuple[int, ...]:
-        own, other = self.engine, ENGINES[launch.engine](launch, self.pool)
-        names = [*own.SPLIT, *own.SWITCHES]
-        changes = sum(launch.size(name) != own.launch.size(name) for name in own.SPLIT)
-        switches = sum(launch.on(name) != own.launch.on(name) for name in own.SWITCHES)
-        steps = sum(abs(launch.size(name) - own.launch.size(name)) for name in names)
-        return abs(other.world - goal), changes, abs(other.tp * other.pp - own.tp * own.pp), steps, switches, -other.tp
+    def _distance(self, launch: Launch, wanted_world: int) -> tuple[int, ...]:
+        """Return a sort key that puts first the launch that is nearest to the user's."""
+        given, other = self.engine, ENGINES[launch.engine](launch, self.pool)
+        sizes_changed = sum(launch.size(name) != given.launch.size(name) for name in given.SPLIT)
+        replica_change = abs(other.tp * other.pp - given.tp * given.pp)
+        steps = sum(abs(launch.size(name) - given.launch.size(name)) for name in [*given.SPLIT, *given.SWITCHES])
+        switches_changed = sum(launch.on(name) != given.launch.on(name) for name in given.SWITCHES)
+        return abs(other.world - wanted_world), sizes_changed, replica_change, steps, switches_changed, -other.tp
 
-    def _offers(self) -> Iterator[Offer]:
-        world, seen = self.engine.world, set()
+    def _variants(self, env: dict[str, str]) -> Iterator[Launch]:
+        """Yield the launches with `env` that break no divisibility rule, the nearest to the user's first."""
+        world = self.engine.world
         limit = 2 * world if self.capacity is None else min(2 * world, self.capacity)
-        env = {name: value for name, value in self.launch.env.items() if not name.endswith(PARTITION)}
         base = replace(self.engine.launch, env=env)
         if base.size("nnodes") > 1 or (self.model and not self.model.fabric.complete):
             base = self.engine.in_order(base)
-        variants = sorted(
-            type(self.engine)(base, self.pool).variants(limit), key=lambda one: self._distance(one, min(world, limit))
-        )
-        dividing = (one for one in variants if not any(ENGINES[one.engine](one, self.pool).rules()))
-        for launch in islice(dividing, MOST_TRIED):
-            other = self.respread(launch)
-            engine = other.engine
+        variants = type(self.engine)(base, self.pool).variants(limit)
+        for launch in sorted(variants, key=lambda variant: self._distance(variant, min(world, limit))):
+            if not any(ENGINES[launch.engine](launch, self.pool).rules()):
+                yield launch
+
+    def _offers(self) -> Iterator[Offer]:
+        """Yield the variants that fit the GPUs and the cables, one for each world size, TP and PP."""
+        env = {name: value for name, value in self.launch.env.items() if not name.endswith(LAYER_PARTITION)}
+        offered = set()
+        for launch in islice(self._variants(env), MOST_TRIED):
+            fit = self.respread(launch)
+            engine = fit.engine
             split = engine.world, engine.tp, engine.pp
-            even = engine.LAUNCHER != "torchrun" or len(set(map(len, engine.devices))) == 1
-            if split not in seen and engine.seated and even and (other.cables is None or other.cables.remedy):
-                seen.add(split)
-                yield Offer(engine, other.cables.remedy if other.cables else None, sorted(self.launch.env.keys() - env))
+            if split in offered or not engine.seated:
+                continue
+            ranks_per_host = {len(ordinals) for ordinals in engine.devices}
+            if engine.LAUNCHER == "torchrun" and len(ranks_per_host) != 1:  # there is one --nproc-per-node
+                continue
+            remedy = fit.cables.remedy if fit.cables else None
+            if fit.cables is None or remedy:
+                offered.add(split)
+                yield Offer(engine, remedy, unset=sorted(self.launch.env.keys() - env))
 
     @cached_property
     def offers(self) -> list[Offer]:
-        return list(islice(self._offers(), MOST_OFFERED)) if self.capacity != 0 else []
+        """The nearest plans that would run."""
+        if self.capacity == 0:
+            return []
+        return list(islice(self._offers(), MOST_OFFERED))

@@ -18,6 +18,8 @@ Gpus = Sequence[str | None]  # by index: the UUID, where it is known
 
 @dataclass(frozen=True)
 class Machine:
+    """A host, as far as its GPUs go."""
+
     name: str
     visible: tuple[str, ...] | None = None  # by CUDA's ordinal: the host's index or a UUID. None if not known
     installed: int | None = None
@@ -30,9 +32,10 @@ class Machine:
 
 
 def look_up(entry: str, gpus: Gpus | None) -> str | None:
-    """The index that an entry names, the entry itself if there is no telling, or None if it names no GPU."""
+    """Return the index that an entry of a mask names, the entry itself if there is no telling, or None for no GPU."""
     if match := INDEX.match(entry):
-        return str(int(match[1])) if gpus is None or int(match[1]) < len(gpus) else None
+        number = int(match[1])
+        return str(number) if gpus is None or number < len(gpus) else None
     if not entry.startswith(("GPU-", "MIG-")):
         return None
     if gpus is None or None in gpus or (gpus and entry.startswith("MIG-")):
@@ -42,7 +45,7 @@ def look_up(entry: str, gpus: Gpus | None) -> str | None:
 
 
 def read_mask(text: str, gpus: Gpus | None) -> tuple[list[str], str]:
-    """The GPUs that CUDA_VISIBLE_DEVICES leaves, and what is wrong with it (torch/cuda/__init__.py, 2.14.1)."""
+    """Return the GPUs that CUDA_VISIBLE_DEVICES leaves, and what is wrong with it (torch/cuda/__init__.py, 2.14.1)."""
     if not text:
         return [], "an empty list hides every GPU"
     found: list[str] = []
@@ -50,31 +53,43 @@ def read_mask(text: str, gpus: Gpus | None) -> tuple[list[str], str]:
         gpu = look_up(entry, gpus)
         if gpu in found:
             return [], f"it names GPU {gpu} twice, and CUDA then shows none"
-        if gpu is None or (gpus is not None and len(found) == len(gpus) and not gpu.startswith("MIG-")):
+        all_taken = gpus is not None and len(found) == len(gpus)
+        if gpu is None or (all_taken and not gpu.startswith("MIG-")):
             return found, f"{entry[:48]!r} names no single GPU, and CUDA ignores the list from there on"
         found.append(gpu)
     return found, ""
 
 
-def narrowed(name: str, gpus: Gpus | None, launch: Launch, mask: str | None) -> Machine:
-    """A container numbers its own GPUs from 0, and the mask counts those."""
-    installed, notes = None if gpus is None else len(gpus), []
-    labels = None if gpus is None else [str(index) for index in range(len(gpus))]
-    if launch.devices is not None:
-        labels, fault = read_mask(launch.devices, gpus) if launch.devices else ([], "")
-        gpus = [gpus[int(label)] if gpus and label.isdecimal() else None for label in labels]
-        notes += [f"the container is given {f'only {launch.devices}' if launch.devices else 'no GPU'}", fault]
+def with_visible_gpus(name: str, gpus: Gpus | None, launch: Launch, mask: str | None) -> Machine:
+    """Return the host with the GPUs that are left by the container's devices, and then by the `mask`.
+
+    A container numbers its own GPUs from 0, and the mask counts those.
+    """
+    installed = None if gpus is None else len(gpus)
+    visible = None if gpus is None else [str(index) for index in range(len(gpus))]
+    notes = []
+    if launch.devices == "":
+        visible, gpus = [], []
+        notes.append("the container is given no GPU")
+    elif launch.devices is not None:
+        visible, fault = read_mask(launch.devices, gpus)
+        gpus = [gpus[int(gpu)] if gpus and gpu.isdecimal() else None for gpu in visible]
+        notes += [f"the container is given only {launch.devices}", fault]
     if mask is not None:
         chosen, fault = read_mask(mask, gpus)
-        labels = [labels[int(one)] if labels and one.isdecimal() else one for one in chosen]
+        visible = [visible[int(gpu)] if visible and gpu.isdecimal() else gpu for gpu in chosen]
         notes += [f"{MASK}={mask[:100]}", fault]
-    assumed = bool(labels) and (installed is None or not all(map(str.isdecimal, labels or ())))
-    return Machine(name, None if labels is None else tuple(labels), installed, "; ".join(filter(None, notes)), assumed)
+    if visible is None:
+        return Machine(name)
+    looked_up = installed is not None and all(gpu.isdecimal() for gpu in visible)
+    assumed = bool(visible) and not looked_up
+    return Machine(name, tuple(visible), installed, "; ".join(filter(None, notes)), assumed)
 
 
 def counted(launch: Launch, names: Sequence[str], gpus_per_host: int | None) -> list[Machine]:
+    """Return hosts that were not probed, and have as many GPUs as the user says."""
     gpus = None if gpus_per_host is None else [None] * gpus_per_host
-    return [narrowed(name, gpus, launch, launch.env.get(MASK)) for name in names]
+    return [with_visible_gpus(name, gpus, launch, launch.env.get(MASK)) for name in names]
 
 
 def in_container(host: Host) -> bool:
@@ -82,19 +97,25 @@ def in_container(host: Host) -> bool:
 
 
 def probed(launch: Launch, host: Host, masked: bool) -> Machine:
-    """`masked` says that the command's own mask reaches this host. It replaces the one that the probe ran under."""
+    """Return a probed host with the GPUs that the launch sees on it.
+
+    `masked` says that the command's own mask reaches this host. It replaces the one that the probe ran under.
+    """
     if not host.known or isinstance(host.known.cuda, Unreadable):
         return Machine(host.name)
     if in_container(host):  # which has chosen its GPUs already
         launch = replace(launch, devices=None)
     gpus = [gpu.uuid if isinstance(gpu.uuid, str) else None for gpu in host.gpus]
-    settings, mask = Settings.of(host), launch.env.get(MASK) if masked else None
-    own = settings.variables.get(MASK)
-    if own is None:
-        return narrowed(host.name, gpus, launch, mask)
-    entries, fault = read_mask(own.value, None)
+    mask = launch.env.get(MASK) if masked else None
+    settings = Settings.of(host)
+    probe_mask = settings.variables.get(MASK)
+    if probe_mask is None:
+        return with_visible_gpus(host.name, gpus, launch, mask)
+    # The probe saw only the GPUs that its own mask left, so the number installed is not known.
+    entries, fault = read_mask(probe_mask.value, None)
     seen = [*entries, *map(str, range(len(entries), len(gpus)))][: len(gpus)]
-    if launch.devices is None and (mask in (None, own.value) or own.origin == "--env"):
+    if launch.devices is None and (mask in (None, probe_mask.value) or probe_mask.origin == "--env"):
         return Machine(host.name, tuple(seen), None, "; ".join(filter(None, [settings.describe(MASK), fault])))
-    machine = narrowed(host.name, None, launch, mask)
-    return Machine(host.name, machine.visible, None, machine.note, not set(machine.visible or ()) <= set(seen))
+    machine = with_visible_gpus(host.name, None, launch, mask)
+    all_seen = set(machine.visible or ()) <= set(seen)
+    return Machine(host.name, machine.visible, None, machine.note, assumed=not all_seen)

@@ -1,12 +1,13 @@
 """Megatron-LM's training scripts. Paths are those under megatron/."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import ClassVar
 
 from msgspec.structs import replace
 
-from inspector.plan.engine import COLLECTIVES, Breach, Engine, Group, cut, divisors
-from inspector.plan.sharding import uneven
+from inspector.plan.engine import COLLECTIVES, REDUCE_AND_GATHER, Breach, Engine, Group, divisors, groups_along
+from inspector.plan.sharding import must_divide
 from inspector.plan.torchrun import Torchrun
 from inspector.snapshot.launch import Launch, Shape
 from inspector.snapshot.run import Operation
@@ -47,25 +48,27 @@ class Megatron(Torchrun):
     SPLIT: ClassVar = {"tp": "TP", "cp": "CP", "pp": "PP", "ep": "EP", "expert_tp": "expert TP"}
 
     @staticmethod
-    def own_shape(launch: Launch) -> Shape | None:
-        """The model that the flags describe, with the defaults of training/arguments.py."""
-        get = launch.numbers.get
-        if not (heads := get("heads")):
+    def shape_from_flags(launch: Launch) -> Shape | None:
+        """Return the model that the flags describe, with the defaults of training/arguments.py."""
+        numbers = launch.numbers
+        heads, experts, hidden = numbers.get("heads"), numbers.get("experts"), numbers.get("hidden", 0)
+        if not heads:
             return None
-        hidden = get("hidden", 0)
-        width = get("intermediate") or (hidden * 8 // 3 // 64 * 64 if launch.on("swiglu") else 4 * hidden) or None
+        default_width = hidden * 8 // 3 // 64 * 64 if launch.on("swiglu") else 4 * hidden
+        width = numbers.get("intermediate") or default_width or None
         return Shape(
             "the command's flags",
             heads,
             kv_heads=launch.size("kv_heads") if launch.on("grouped") else heads,
-            layers=get("layers"),
-            intermediate=None if get("experts") else width,
-            experts=get("experts"),
-            expert_intermediate=get("expert_intermediate", width) if get("experts") else None,
+            layers=numbers.get("layers"),
+            intermediate=None if experts else width,
+            experts=experts,
+            expert_intermediate=numbers.get("expert_intermediate", width) if experts else None,
         )
 
     @property
     def replica(self) -> int:
+        """The number of ranks that hold one copy of the dense layers."""
         return self.tp * self.pp * self.launch.size("cp")
 
     @property
@@ -74,14 +77,15 @@ class Megatron(Torchrun):
 
     @property
     def expert_replica(self) -> int:
+        """The number of ranks that hold one copy of the experts."""
         return self.expert_tp * self.launch.size("ep") * self.pp
 
     @property
-    def least(self) -> int:
+    def fewest_ranks(self) -> int:
         return max(self.replica, self.expert_replica)
 
     def refusals(self) -> Iterator[Breach]:
-        """training/arguments.py and core/parallel_state.py."""
+        """Yield the refusals of training/arguments.py and core/parallel_state.py."""
         world = self.world
         if world % self.replica:
             error = f"world size ({world}) is not divisible by total_model_size (total_model_size={self.replica})"
@@ -93,18 +97,20 @@ class Megatron(Torchrun):
             yield from super().refusals()
 
     def rules(self) -> Iterator[Breach]:
-        """training/arguments.py and core/transformer/transformer_config.py. The vocabulary is padded to fit."""
-        launch, shape, tp = self.launch, self.shape, self.tp
+        """Yield the broken rules of training/arguments.py and core/transformer/transformer_config.py.
+
+        There is none for the vocabulary, which is padded to fit.
+        """
+        launch, shape = self.launch, self.shape
         yield from self.stage_rules(shape.layers if shape else launch.numbers.get("layers"))
-        if launch.on("sequence") and launch.size("cp") > 1:
+        cp, ep = launch.size("cp"), launch.size("ep")
+        if launch.on("sequence") and cp > 1:
             error = "seq-length should be a multiple of 2 * context-parallel-size if context-parallel-size > 1."
-            yield from uneven(
-                launch.size("sequence"), "the sequence length {}", 2 * launch.size("cp"), "2 x CP =", error
-            )
-        experts, ep = shape.experts if shape else launch.numbers.get("experts"), launch.size("ep")
+            yield from must_divide(launch.size("sequence"), "the sequence length {}", 2 * cp, "2 x CP =", error)
+        experts = shape.experts if shape else launch.numbers.get("experts")
         if experts:
             error = "Number of experts should be a multiple of expert model parallel_size."
-            yield from uneven(experts, "the {} experts", ep, "EP", error)
+            yield from must_divide(experts, "the {} experts", ep, "EP", error)
         elif shape and ep > 1:
             error = "num_experts must be non None to use expert model parallelism"
             yield Breach(f"EP is {ep}, and the model has no experts", error)
@@ -114,81 +120,112 @@ class Megatron(Torchrun):
                 f"global batch size ({batch}) is not divisible by micro batch size ({micro}) "
                 f"times data parallel size ({dp})"
             )
-            yield from uneven(batch, "the global batch of {}", micro * dp, "micro batch x DP =", error)
-        if not shape:
-            return
+            yield from must_divide(batch, "the global batch of {}", micro * dp, "micro batch x DP =", error)
+        if shape:
+            yield from self.tensor_parallel_rules(shape)
+
+    def tensor_parallel_rules(self, shape: Shape) -> Iterator[Breach]:
+        """Yield a breach for each part of a layer that TP, or the experts' TP, cannot split."""
+        tp, query_groups = self.tp, shape.kv_heads
         error = f"num_attention_heads ({shape.heads}) must be a multiple of tensor_model_parallel_size ({tp})."
-        yield from uneven(shape.heads, "the {} attention heads", tp, "TP", error)
-        if (count := shape.kv_heads) and count != shape.heads and tp % count:
-            error = f"num_query_groups ({count}) must be a multiple or divisor of tensor_model_parallel_size ({tp})."
-            yield from uneven(count, "the {} query groups (KV heads)", tp, "TP", error)
+        yield from must_divide(shape.heads, "the {} attention heads", tp, "TP", error)
+        if query_groups and query_groups != shape.heads and tp % query_groups:
+            error = (
+                f"num_query_groups ({query_groups}) must be a multiple or divisor of tensor_model_parallel_size ({tp})."
+            )
+            yield from must_divide(query_groups, "the {} query groups (KV heads)", tp, "TP", error)
         for size, what, parts, name in (
             (shape.intermediate, "the intermediate size {}", tp, "TP"),
             (shape.expert_intermediate, "the experts' intermediate size {}", self.expert_tp, "expert TP"),
         ):
-            yield from uneven(size or 0, what, parts, name, f"{size} is not divisible by {parts}")
+            if size:
+                yield from must_divide(size, what, parts, name, f"{size} is not divisible by {parts}")
 
     def stage_rules(self, layers: int | None) -> Iterator[Breach]:
+        """Yield a breach if the layers cannot be dealt evenly to the PP stages, or to their virtual stages."""
         if not layers or self.launch.on("custom_stages"):
             return
-        extra = self.launch.on("embedding_layer") + self.launch.on("loss_layer")
-        what, virtual = (
-            "the {} layers" + " (counting embedding or loss)" * bool(extra),
-            self.launch.on("virtual_layers"),
-        )
+        what = "the {} layers"
+        for switch in ("embedding_layer", "loss_layer"):
+            if self.launch.on(switch):
+                layers += 1
+                what = "the {} layers (counting embedding or loss)"
+        virtual = self.launch.on("virtual_layers")
         error = "Number of layers should be divisible by the pipeline-model-parallel size"
         if virtual:
             error = "number of layers of the model must be divisible pipeline model parallel size"
-        yield from uneven(layers + extra, what, self.pp, "PP", error)
-        if virtual and (layers + extra) % self.pp == 0:
+        yield from must_divide(layers, what, self.pp, "PP", error)
+        if virtual and layers % self.pp == 0:
             error = "number of layers per pipeline stage must be divisible number of layers per virtual pipeline stage"
-            each, parts = (layers + extra) // self.pp, self.launch.size("virtual_layers")
-            yield from uneven(each, "the {} layers of a stage", parts, "a virtual stage of", error)
+            per_stage, per_virtual_stage = layers // self.pp, self.launch.size("virtual_layers")
+            yield from must_divide(
+                per_stage, "the {} layers of a stage", per_virtual_stage, "a virtual stage of", error
+            )
 
     def grid(self, inner: dict[str, int], dp: int) -> dict[str, int]:
-        return inner | ({"pp": self.pp, "dp": dp} if self.launch.on("pp_before_dp") else {"dp": dp, "pp": self.pp})
+        """Return the axes of the ranks, fastest first: `inner`, and then DP and PP in the launch's order."""
+        if self.launch.on("pp_before_dp"):
+            return inner | {"pp": self.pp, "dp": dp}
+        return inner | {"dp": dp, "pp": self.pp}
 
     def groups(self) -> Iterator[Group]:
-        """core/parallel_state.py. Barriers join all ranks, and the gradient norm those of one replica."""
+        """Yield the groups of core/parallel_state.py.
+
+        Barriers join all ranks, and the gradient norm those of one replica.
+        """
         launch = self.launch
         grid = self.grid({"tp": self.tp, "cp": launch.size("cp")}, self.world // self.replica)
-        gradients = COLLECTIVES[: 3 if launch.on("sharded_optimizer") else 1]
-        context: tuple[Operation, ...] = (*COLLECTIVES[:3], "send_recv_neighbours")
-        yield from cut(grid, "tp", "TP", COLLECTIVES)
-        yield from cut(grid, "cp", "CP", (*context, "all_to_all") if "a2a" in self.choice("cp_exchange") else context)
-        yield from cut(grid, "pp", "PP", ("send_recv_neighbours",))
-        yield from cut(grid, "cp dp", "DP", gradients)
+        gradient_operations = REDUCE_AND_GATHER if launch.on("sharded_optimizer") else ("all_reduce",)
+        context_operations: tuple[Operation, ...] = (*REDUCE_AND_GATHER, "send_recv_neighbours")
+        if "a2a" in self.choice("cp_exchange"):
+            context_operations += ("all_to_all",)
+        yield from groups_along(grid, "tp", "TP", COLLECTIVES)
+        yield from groups_along(grid, "cp", "CP", context_operations)
+        yield from groups_along(grid, "pp", "PP", ("send_recv_neighbours",))
+        yield from groups_along(grid, "cp dp", "DP", gradient_operations)
         if launch.size("ep") > 1 or launch.on("experts") or (self.shape and self.shape.experts):
-            experts = self.grid({"tp": self.expert_tp, "ep": launch.size("ep")}, self.world // self.expert_replica)
-            if self.choice("dispatcher") in ("alltoall", "flex"):
-                yield from cut(
-                    experts, "ep" if self.choice("dispatcher") == "alltoall" else "tp ep", "EP", ["all_to_all"]
-                )
-            yield from cut(experts, "tp ep", "expert TP x EP", COLLECTIVES[1:3])
-            yield from cut(experts, "dp", "expert DP", gradients)
+            expert_grid = self.grid({"tp": self.expert_tp, "ep": launch.size("ep")}, self.world // self.expert_replica)
+            if self.choice("dispatcher") == "alltoall":
+                yield from groups_along(expert_grid, "ep", "EP", ("all_to_all",))
+            elif self.choice("dispatcher") == "flex":
+                yield from groups_along(expert_grid, "tp ep", "EP", ("all_to_all",))
+            yield from groups_along(expert_grid, "tp ep", "expert TP x EP", ("all_gather", "reduce_scatter"))
+            yield from groups_along(expert_grid, "dp", "expert DP", gradient_operations)
         if self.pp > 1 and self.replica < self.world:
-            yield from cut(grid, "tp pp", "replica", ("all_reduce",))
-        yield from cut({"all": self.world}, "all", "world", ("all_reduce", "all_gather", "broadcast"))
+            yield from groups_along(grid, "tp pp", "replica", ("all_reduce",))
+        yield from groups_along({"all": self.world}, "all", "world", ("all_reduce", "all_gather", "broadcast"))
 
     def choice(self, name: str) -> str:
         return self.launch.choices.get(name, "")
 
     def variants(self, limit: int) -> Iterator[Launch]:
-        same = min(self.world, limit)
-        for world in {same, max(same // self.least, 1) * self.least, 1 << same.bit_length() - 1} - {0}:
-            base, parts = self.resized(world), [one for one in divisors(world) if one <= 64]
-            for tp in parts if world <= limit else ():
-                for pp in (one for one in parts if world % (tp * one) == 0):
-                    for ep in (one for one in parts if one <= self.launch.size("ep")):
+        nearest = min(self.world, limit)
+        whole_replicas = max(nearest // self.fewest_ranks, 1) * self.fewest_ranks
+        power_of_two = 1 << (nearest.bit_length() - 1)
+        for world in {nearest, whole_replicas, power_of_two} - {0}:
+            if world > limit:
+                continue
+            base = self.resized(world)
+            sizes = [size for size in divisors(world) if size <= 64]
+            ep_sizes = [size for size in sizes if size <= self.launch.size("ep")]
+            for tp, pp in product(sizes, sizes):
+                if world % (tp * pp) == 0:
+                    for ep in ep_sizes:
                         yield base.changed(tp=tp, pp=pp, ep=ep)
 
     def describe(self, before: Engine | None = None) -> str:
-        sizes = {name: f"{self.SPLIT[name]} {self.launch.size(name)}" for name in self.named(before)}
-        inside = [sizes.pop(name) for name in ("ep", "expert_tp") if name in sizes]
-        dp = [f"DP {self.world // self.replica}"] * (self.world % self.replica == 0 and self.world > self.replica)
-        return (" x ".join([*sizes.values(), *dp]) or "1 rank") + (f", with {' and '.join(inside)}" if inside else "")
+        sizes = {name: f"{self.SPLIT[name]} {self.launch.size(name)}" for name in self.sizes_to_name(before)}
+        # The experts' sizes share out the same ranks again, so they are no factors of the world size.
+        expert_sizes = [sizes.pop(name) for name in ("ep", "expert_tp") if name in sizes]
+        factors = list(sizes.values())
+        if self.world % self.replica == 0 and self.world > self.replica:
+            factors.append(f"DP {self.world // self.replica}")
+        text = " x ".join(factors) or "1 rank"
+        if expert_sizes:
+            text += f", with {' and '.join(expert_sizes)}"
+        return text
 
 
-def with_own_shape(launch: Launch) -> Launch:
-    """Megatron builds the model from its flags, whatever a config.json says."""
-    return replace(launch, shape=Megatron.own_shape(launch) or launch.shape)
+def with_shape_from_flags(launch: Launch) -> Launch:
+    """Return the launch with the model of its flags, from which Megatron builds it whatever a config.json says."""
+    return replace(launch, shape=Megatron.shape_from_flags(launch) or launch.shape)

@@ -16,7 +16,7 @@ from inspector.inventory.references import Expander
 
 ASSIGNMENT = re.compile(r"(?:--env=|-e)?([A-Za-z_]\w*)=(.*)", re.ASCII | re.DOTALL)
 REFERENCE = re.compile(r"\$(?:\w+|\{.*\})", re.ASCII | re.DOTALL)
-ENDS = re.compile(r"&&|\|[|&]?|[;&]")
+SEPARATOR = re.compile(r"&&|\|[|&]?|[;&]")
 REDIRECTION = re.compile(r"[12&]?>>?([^\s>]*)")
 PROGRAMS = {
     "vllm": re.compile(r"vllm serve|-m vllm\S*( serve)?"),
@@ -24,13 +24,16 @@ PROGRAMS = {
     "torchrun": re.compile(r"torchrun|-m torch\.distributed\.(run|launch)"),
 }
 SCRIPTS = re.compile(r"generate\.py|pretrain_\w+\.py")
-SPREADING = ("launch-cluster.sh", "run-recipe.sh", "run-recipe.py", "sparkrun", "srun")
-DEEPEST, MOST_ENV_FILES = 8, 64
+CONTAINER_LAUNCHERS = ("launch-cluster.sh", "run-recipe.sh", "run-recipe.py", "sparkrun")
+MULTI_NODE_LAUNCHERS = (*CONTAINER_LAUNCHERS, "srun")  # these choose the node count themselves
+TAKES_COMMAND_LINE = re.compile(r"-[a-z]*c|-[il]+|exec")  # as in `bash -lc 'vllm serve ...'`
+MAX_DEPTH = 8
+MAX_ENV_FILES = 64
 
 
 @dataclass
 class Command:
-    """It holds every word and variable, so it must not outlive the reading of the launch."""
+    """A launch command, taken apart. It holds every word and variable, so it must not outlive the launch's reading."""
 
     program: str | None = None  # a key of PROGRAMS, or "script"
     words: list[str] = field(default_factory=list)  # the program's arguments
@@ -47,10 +50,11 @@ class Command:
         self.expander = Expander(self.shell)
 
     def expand(self, word: str) -> str:
-        with reading():
+        with as_input_error():
             return self.expander.expand(word).text
 
     def on_host(self, path: str) -> str:
+        """Return the path on the host of a `path` in the container, going by the longest mount that holds it."""
         for inside in sorted(self.mounts, key=len, reverse=True):
             if f"{path}/".startswith(f"{inside}/"):
                 return self.mounts[inside] + path[len(inside) :]
@@ -58,11 +62,13 @@ class Command:
 
     @property
     def spread(self) -> bool:
-        return any(os.path.basename(word) in SPREADING for word in self.before) and "--solo" not in self.before
+        """Whether a launcher around the engine takes as many hosts as it needs."""
+        has_launcher = any(os.path.basename(word) in MULTI_NODE_LAUNCHERS for word in self.before)
+        return has_launcher and "--solo" not in self.before
 
 
 @contextmanager
-def reading() -> Iterator[None]:
+def as_input_error() -> Iterator[None]:
     try:
         yield
     except ValueError as error:
@@ -70,17 +76,17 @@ def reading() -> Iterator[None]:
 
 
 def split(line: str) -> list[str]:
-    with reading():
+    with as_input_error():
         return shell_words.split(line)
 
 
 def check_size(words: Sequence[str]) -> None:
-    with reading():
+    with as_input_error():
         shell_words.within_limits(words)
 
 
 def program_at(words: Sequence[str]) -> tuple[str, int] | None:
-    """The program that these words start with, and how many of them name it."""
+    """Return the program that these words start with, and how many of them name it."""
     names = [os.path.basename(words[0]), *words[1:3]]
     for length in (3, 2, 1):
         for name, pattern in PROGRAMS.items():
@@ -90,95 +96,137 @@ def program_at(words: Sequence[str]) -> tuple[str, int] | None:
 
 
 def given_devices(run: docker.DockerRun, env: dict[str, str]) -> str | None:
-    """The GPUs that the container is given, or None for all of them."""
-    options = dict(run.options)
-    named = [value.partition("=")[2] for name, value in run.options if value.startswith("nvidia.com/gpu=")]
-    if request := options.get("--gpus", "").strip("'\""):
+    """Return the GPUs that the container is given, with commas between them, or None for all of them."""
+    request = dict(run.options).get("--gpus", "").strip("'\"")
+    if request:
         if listed := re.search(r"device=((?:[\w-]+(?:,|$))+)", request.replace('"', "")):
             return None if listed[1] == "all" else listed[1].rstrip(",")
         count = re.fullmatch(r"(?:count=)?(\d{1,3})(,.*)?", request)
         return ",".join(map(str, range(int(count[1])))) if count else None
-    text = ",".join(named) or env.get("NVIDIA_VISIBLE_DEVICES", "all")
-    return None if text == "all" or "$" in text else "" if text in ("none", "void") else text
+    cdi_devices = [value.partition("=")[2] for _, value in run.options if value.startswith("nvidia.com/gpu=")]
+    devices = ",".join(cdi_devices) or env.get("NVIDIA_VISIBLE_DEVICES", "all")
+    if devices == "all" or "$" in devices:
+        return None
+    return "" if devices in ("none", "void") else devices
 
 
 def take_env_file(command: Command, path: Path) -> None:
-    """Docker takes all that follows the = for the value, and knows no `export` (kvfile.go in docker/cli)."""
+    """Add the variables of an --env-file, and doubt the first line that Docker reads otherwise than a shell.
+
+    Docker takes all that follows the = for the value, and knows no `export` (kvfile.go in docker/cli).
+    """
     found = list(assignments(path, foreign=True))
-    command.env |= {one.name: one.value for one in found}
-    if odd := next((one for one in found if one.exported or (is_relevant(one.name) and not one.plain)), None):
-        fault = "refuses 'export'" if odd.exported else f"keeps the quotes, spaces or comment of {odd.name}"
-        command.doubts.append(f"{path.name}:{odd.line}: Docker's --env-file {fault}, so write plain NAME=VALUE")
+    command.env |= {assignment.name: assignment.value for assignment in found}
+    for assignment in found:
+        if assignment.exported:
+            fault = "refuses 'export'"
+        elif is_relevant(assignment.name) and not assignment.plain:
+            fault = f"keeps the quotes, spaces or comment of {assignment.name}"
+        else:
+            continue
+        command.doubts.append(f"{path.name}:{assignment.line}: Docker's --env-file {fault}, so write plain NAME=VALUE")
+        return
 
 
-def enter(command: Command, words: Sequence[str], folder: Path) -> list[str]:
-    """Steps into a `docker run`, and gives the words that run inside it."""
-    with reading():
-        run = docker.parse_run([command.expand(word) for word in words])
-    if sum(name == "--env-file" for name, _ in run.options) > MOST_ENV_FILES:
-        raise InputError(f"the launch command has more than {MOST_ENV_FILES} --env-file options. Join the files.")
-    outside, command.env, command.contained = command.env, {}, True
-    for name, value in sorted(run.options, key=lambda option: option[0] != "--env-file"):
-        if name == "--env-file" and os.path.isfile(path := folder / os.path.expanduser(value)):
+def take_container_env(command: Command, run: docker.DockerRun, folder: Path) -> None:
+    """Replace the command's variables with those that `docker run` gives the container. --env wins over a file."""
+    env_files = [value for name, value in run.options if name == "--env-file"]
+    if len(env_files) > MAX_ENV_FILES:
+        raise InputError(f"the launch command has more than {MAX_ENV_FILES} --env-file options. Join the files.")
+    outside = command.env
+    command.env = {}
+    for env_file in env_files:
+        path = folder / os.path.expanduser(env_file)
+        if os.path.isfile(path):
             take_env_file(command, path)
-        elif name == "--env-file":
+        else:
             command.doubts.append("the container's --env-file is not on this machine, so its settings were not read")
-        elif name == "--env" and ("=" in value or value in outside):
-            command.env[value.partition("=")[0]] = value.partition("=")[2] if "=" in value else outside[value]
-        elif name == "--volume" and len(parts := value.split(":")) > 1:
-            command.mounts[parts[1].rstrip("/")] = re.sub(r"^\$(HOME\b|\{HOME\})", "~", parts[0].rstrip("/"))
+    for setting in [value for name, value in run.options if name == "--env"]:
+        variable, equals, value = setting.partition("=")
+        if equals:
+            command.env[variable] = value
+        elif variable in outside:
+            command.env[variable] = outside[variable]
+
+
+def enter_container(command: Command, words: Sequence[str], folder: Path) -> list[str]:
+    """Note in `command` what a `docker run` gives its container, and return the words that run inside it."""
+    with as_input_error():
+        run = docker.parse_run([command.expand(word) for word in words])
+    command.contained = True
+    take_container_env(command, run, folder)
+    for name, value in run.options:
+        if name == "--volume" and ":" in value:
+            source, target, *_ = value.split(":")
+            command.mounts[target.rstrip("/")] = re.sub(r"^\$(HOME\b|\{HOME\})", "~", source.rstrip("/"))
     command.devices = given_devices(run, command.env)
     command.shell |= command.env
     if not any(name in ("--gpus", "--runtime") or "nvidia" in value for name, value in run.options):
         command.doubts.append("`docker run` has no --gpus, so it gets a GPU only if NVIDIA's runtime is the default")
-    entry = dict(run.options).get("--entrypoint")
-    if entry is None and "vllm-openai" in run.image and not (run.command and program_at(run.command)):
-        return ["vllm", "serve", *run.command]
-    return [*filter(None, [entry]), *run.command]
+    entrypoint = dict(run.options).get("--entrypoint")
+    if entrypoint is None and "vllm-openai" in run.image and not (run.command and program_at(run.command)):
+        return ["vllm", "serve", *run.command]  # the image's own entrypoint
+    return [entrypoint, *run.command] if entrypoint else list(run.command)
 
 
 def arguments(command: Command, words: Sequence[str]) -> list[str]:
+    """Return the words up to the end of the shell command, expanded and without redirections."""
+    ends = (index for index, word in enumerate(words) if SEPARATOR.fullmatch(word) or word.endswith(";"))
+    end = next(ends, len(words))
     found: list[str] = []
-    end = next((at for at, word in enumerate(words) if ENDS.fullmatch(word) or word.endswith(";")), len(words))
-    is_target = False
+    is_redirection_target = False
     for word in words[: end + 1]:
         redirection = REDIRECTION.fullmatch(word)
-        if not (redirection or is_target or ENDS.fullmatch(word)):
+        if not (redirection or is_redirection_target or SEPARATOR.fullmatch(word)):
             expanded = command.expand(word.removesuffix(";"))
-            spreads = REFERENCE.fullmatch(word) and expanded.lstrip()[:1] in ("-", "")
-            found += split(expanded) if spreads else [expanded]
-            if spreads:
+            if REFERENCE.fullmatch(word) and expanded.lstrip()[:1] in ("-", ""):  # a variable that holds flags
+                found += split(expanded)
                 check_size(found)
-        is_target = bool(redirection and not redirection[1])
-    if any(program_at(words[at : at + 3]) for at in range(end + 1, len(words))):
+            else:
+                found.append(expanded)
+        is_redirection_target = bool(redirection and not redirection[1])
+    if any(program_at(words[index : index + 3]) for index in range(end + 1, len(words))):
         command.doubts.append("the command has several launches, and only the first was checked")
     return found
 
 
+def is_command_line(words: Sequence[str], index: int, ssh_index: int) -> bool:
+    """Return whether the word at `index` may be a whole command in quotes, such as `bash -c` and `ssh` take."""
+    word = words[index]
+    if not re.search(r"\s", word):
+        return False
+    if index == 0:
+        return len(words) == 1 or not ASSIGNMENT.fullmatch(word)
+    return index > ssh_index or bool(TAKES_COMMAND_LINE.fullmatch(words[index - 1]))
+
+
 def scan(command: Command, given: Sequence[str], folder: Path, depth: int = 0) -> Command:
+    """Fill in `command` from the `given` words, up to the first engine's arguments, and return it."""
     check_size(given)
-    if depth > DEEPEST:
-        raise InputError(f"the launch command is wrapped more than {DEEPEST} deep. Give the innermost one.")
+    if depth > MAX_DEPTH:
+        raise InputError(f"the launch command is wrapped more than {MAX_DEPTH} deep. Give the innermost one.")
     # A backslash that was pasted along with its line break leaves a space before the next word.
-    words = [word.strip() for word in given if word.strip() != "\\" and (word.strip() or not word)]
-    remote_from = words.index("ssh") if "ssh" in words else len(words)
-    for at, word in enumerate(words):
-        rest, previous = words[at : at + 3], words[at - 1] if at else "-c"
-        is_line = re.fullmatch(r"-[a-z]*c|-[il]+|exec", previous) or at > remote_from
-        if is_line and re.search(r"\s", word) and (at or len(words) == 1 or not ASSIGNMENT.fullmatch(word)):
+    words = [word.strip() for word in given if word.strip() != "\\" and not word.isspace()]
+    ssh_index = words.index("ssh") if "ssh" in words else len(words)
+    for index, word in enumerate(words):
+        if is_command_line(words, index, ssh_index):
             inner = split(word)
             if len(inner) > 1 and scan(command, inner, folder, depth + 1).program:
                 return command
-        if match := ASSIGNMENT.fullmatch(word):
-            command.env[match[1]] = command.shell[match[1]] = command.expand(match[2].removesuffix(";"))
-        elif os.path.basename(word) in docker.RUNTIMES and "run" in rest[1:3]:
-            return scan(command, enter(command, words[at:], folder), folder, depth + 1)
-        elif found := program_at(rest):
-            command.program, command.words = found[0], arguments(command, words[at + found[1] :])
+        name, following = os.path.basename(word), words[index + 1 : index + 3]
+        if assignment := ASSIGNMENT.fullmatch(word):
+            variable, value = assignment.groups()
+            command.env[variable] = command.shell[variable] = command.expand(value.removesuffix(";"))
+        elif name in docker.RUNTIMES and "run" in following:
+            return scan(command, enter_container(command, words[index:], folder), folder, depth + 1)
+        elif found := program_at([word, *following]):
+            command.program, length = found
+            command.words = arguments(command, words[index + length :])
             break
         else:
-            if os.path.basename(word) in docker.RUNTIMES and "exec" in rest[1:3]:
+            if name in docker.RUNTIMES and "exec" in following:
                 command.env = {}  # only its own -e options reach the container
-            command.contained |= os.path.basename(word) in (*docker.RUNTIMES, *SPREADING[:-1])
+            if name in (*docker.RUNTIMES, *CONTAINER_LAUNCHERS):
+                command.contained = True
             command.before.append(word)
     return command

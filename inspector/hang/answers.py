@@ -15,7 +15,7 @@ BLOCK = re.compile(r"^#(\d+)-\d+ \((\w+)\) (INCOMPLETE|MISMATCH|ERROR)\n((?:(?: 
 SUBJECT = re.compile(r"have different (?:(\w+) operation counts|status)")
 LAUNCHED = re.compile(r"(?:has|have) (?:launched up to operation (\d{1,18})|not launched any)")
 RANK = re.compile(r"  Rank (\d{1,6}) (?:.{0,200}GPU (\d{1,6}).{0,200} process (\d{1,9}) on node (\S+))?")
-SYSTEM_ERROR = 2
+SYSTEM_ERROR = 2  # ncclSystemError
 
 
 class Status(Struct):
@@ -51,6 +51,7 @@ class Answer(Struct):
 
 
 def is_answer(start: bytes) -> bool:
+    """Return whether a file that begins with `start` is an answer of RAS, in either form."""
     return bool(
         re.match(rb'\s*(OK\s+)?\{\s*"nccl_version".{0,400}"communicators_count"', start, re.DOTALL)
         or re.match(rb"\s*NCCL version .{0,200}\nJob summary\r?\n", start, re.DOTALL)
@@ -58,6 +59,7 @@ def is_answer(start: bytes) -> bool:
 
 
 def named_rank(ranks: dict[int, Rank], line: str) -> Rank | None:
+    """Return the rank that a line of the text form names, after noting its process in `ranks`."""
     if not (match := RANK.match(line)):
         return None
     rank = ranks.setdefault(int(match[1]), Rank(int(match[1])))
@@ -67,38 +69,51 @@ def named_rank(ranks: dict[int, Rank], line: str) -> Rank | None:
 
 
 def read_counts(ranks: dict[int, Rank], operation: str, text: str) -> None:
-    """Only the ranks of a minority are named, and the rest have the one count that is followed by no name."""
-    counts: dict[int, int] = {}
-    values: list[int] = []
+    """Note in `ranks` how often each has launched `operation`, from a MISMATCH block of the text form.
+
+    Only the ranks of a minority are named, and the rest have the one count that is followed by no name.
+    """
+    named_counts: dict[int, int] = {}
+    all_counts: list[int] = []
     for line in text.splitlines():
         if launched := LAUNCHED.search(line):
-            values.append(int(launched[1] or 0))
-        if values and (rank := named_rank(ranks, line)):
-            counts[rank.rank] = values[-1]
-    unnamed = set(values) - set(counts.values())
+            all_counts.append(int(launched[1] or 0))
+        if all_counts and (rank := named_rank(ranks, line)):
+            named_counts[rank.rank] = all_counts[-1]
+    unnamed_counts = set(all_counts) - set(named_counts.values())
+    majority_count = min(unnamed_counts) if len(unnamed_counts) == 1 else None
     for rank in ranks.values():
-        if rank.collective_counts is not None and (rank.rank in counts or len(unnamed) == 1):
-            rank.collective_counts[operation] = counts[rank.rank] if rank.rank in counts else min(unnamed)
-        else:
+        count = named_counts.get(rank.rank, majority_count)
+        if rank.collective_counts is None or count is None:
             rank.collective_counts = None
+        else:
+            rank.collective_counts[operation] = count
+
+
+def read_block(ranks: dict[int, Rank], kind: str, body: str) -> None:
+    """Note in `ranks` what a MISMATCH, ERROR or INCOMPLETE block of the text form says about them."""
+    if kind == "MISMATCH":
+        pieces = SUBJECT.split(body)[1:]
+        for operation, piece in zip(pieces[::2], pieces[1::2], strict=True):
+            if operation:
+                read_counts(ranks, operation, piece)
+        return
+    for line in body.splitlines():
+        if rank := named_rank(ranks, line):
+            rank.status = Status(async_error=SYSTEM_ERROR) if kind == "ERROR" else Status(unresponsive=True)
 
 
 def from_text(text: str) -> Answer:
-    sizes = {group: min(int(size), MOST_RANKS) for group, size in SUMMARY_ROW.findall(text.partition("\nErrors\n")[0])}
+    """Return the text form of an answer as the JSON form would give it."""
+    summary = text.partition("\nErrors\n")[0]
+    sizes = {group: min(int(size), MOST_RANKS) for group, size in SUMMARY_ROW.findall(summary)}
     found: dict[str, dict[int, Rank]] = {}
     blocks = BLOCK.findall(text)
     check_members({name: sizes.get(group, 1) for group, name, *_ in reversed(blocks)}.values())
     for group, name, kind, body in blocks:
         if name not in found:
             found[name] = {rank: Rank(rank, collective_counts={}) for rank in range(sizes.get(group, 1))}
-        if kind == "MISMATCH":
-            pieces = SUBJECT.split(body)[1:]
-            for operation, piece in zip(pieces[::2], pieces[1::2], strict=True):
-                if operation:
-                    read_counts(found[name], operation, piece)
-            continue
-        for rank in filter(None, (named_rank(found[name], line) for line in body.splitlines())):
-            rank.status = Status(async_error=SYSTEM_ERROR) if kind == "ERROR" else Status(unresponsive=True)
+        read_block(found[name], kind, body)
     communicators = [
         Communicator(
             f"0x{name.lstrip('0')}",
@@ -109,14 +124,15 @@ def from_text(text: str) -> Answer:
         for name, ranks in found.items()
     ]
     # One of the largest size stands in for those that are in order, or a subgroup would be taken for the whole job.
-    if (largest := max(sizes.values(), default=0)) > max((one.size for one in communicators), default=0):
+    largest = max(sizes.values(), default=0)
+    if largest > max((communicator.size for communicator in communicators), default=0):
         ranks_in_order = [Rank(rank, collective_counts={}) for rank in range(largest)]
         communicators.append(Communicator("of all ranks", largest, ranks=ranks_in_order))
     return Answer(communicators, partial=True)
 
 
 def parse(text: str) -> Answer:
-    """Raises ValueError if it is neither form."""
+    """Return the answer in `text`. Raises ValueError if it is in neither form."""
     text = text.replace("\r\n", "\n")  # as a terminal leaves it
     if "\nJob summary\n" in text and "\nWarnings\n" in text:
         return from_text(text)
@@ -124,6 +140,7 @@ def parse(text: str) -> Answer:
         answer = msgspec.json.decode(LOST_COMMA.sub(r"\1,\2", text[max(0, text.find("{")) :]), type=Answer)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)) from None
-    if any(rank.rank >= one.size for one in answer.communicators for rank in (*one.ranks, *one.missing_ranks)):
-        raise ValueError("a rank is beyond the size of its communicator")
+    for communicator in answer.communicators:
+        if any(rank.rank >= communicator.size for rank in (*communicator.ranks, *communicator.missing_ranks)):
+            raise ValueError("a rank is beyond the size of its communicator")
     return answer

@@ -48,9 +48,11 @@ class Entry(Struct):
     frames: list[Frame] = []
 
     def tensors(self, outputs: bool) -> tuple[int | None, str | None]:
-        """The number of elements and their type."""
+        """Return the number of elements in the inputs or the outputs, and their type."""
         sizes, dtypes = (self.output_sizes, self.output_dtypes) if outputs else (self.input_sizes, self.input_dtypes)
-        return sum(map(prod, sizes)) if sizes else None, dtypes[0] if dtypes else None
+        count = sum(map(prod, sizes)) if sizes else None
+        dtype = dtypes[0] if dtypes else None
+        return count, dtype
 
 
 class Config(Struct):
@@ -74,16 +76,17 @@ class Dump(Struct):
     entries: list[Entry] = []
     groups: dict[str, tuple[int, ...]] = {}  # each group's global ranks, by position
     status: dict[str, Status] = {}
-    damage: str = ""
+    damage: str = ""  # why it cannot be read
 
 
 def is_dump(start: bytes) -> bool:
+    """Return whether a file that begins with `start` is a dump, as a pickle or as JSON."""
     as_json = start.lstrip().startswith(b"{") and (b'"pg_config"' in start or b'"collective_seq_id"' in start)
     return as_json or start.startswith(PICKLE)
 
 
 def rank_of(path: Path) -> int:
-    """A dump has no field for its rank."""
+    """Return the global rank in the name of the file or of its folder. A dump has no field for it."""
     numbers = RANK.findall(path.name) or LAST_NUMBER.findall(path.name) or RANK.findall(path.parent.name)
     if not numbers or int(numbers[-1]) >= MOST_RANKS:
         raise InputError(f"{path}: a dump's rank is read from its name. End the name with it, as in trace_rank_3.")
@@ -91,7 +94,10 @@ def rank_of(path: Path) -> int:
 
 
 def ranks_in(config: Config) -> tuple[int, ...]:
-    ranks = msgspec.json.decode(config.ranks or "[]", type=list[int]) if isinstance(config.ranks, str) else config.ranks
+    """Return a group's global ranks, by position. Raises ValueError if they are impossible."""
+    ranks = config.ranks
+    if isinstance(ranks, str):
+        ranks = msgspec.json.decode(ranks or "[]", type=list[int])
     if not all(0 <= rank < MOST_RANKS for rank in ranks) or len(set(ranks)) < len(ranks):
         raise ValueError("pg_config lists impossible ranks")
     return tuple(ranks)
@@ -107,7 +113,10 @@ def contents_of(data: bytes) -> Contents:
 
 
 def read(path: Path, data: bytes) -> Dump:
-    """A rank that is killed while it writes leaves a damaged dump, which must not hide the others."""
+    """Return the dump in `data`.
+
+    A damaged one is returned with its `damage` set: a rank that is killed while it writes must not hide the others.
+    """
     try:
         contents = contents_of(data)
         groups = {name: ranks_in(config) for name, config in contents.pg_config.items()}
@@ -123,5 +132,6 @@ def read(path: Path, data: bytes) -> Dump:
             f"{path}: this is no flight-recorder dump: it has neither `entries` nor `pg_config`. Leave it out."
         )
     for entry in contents.entries:  # stacks are most of a dump, and one frame of each is enough
-        entry.frames = next(([frame] for frame in entry.frames if not NOT_USER_CODE.search(frame.filename)), [])
+        user_frame = next((frame for frame in entry.frames if not NOT_USER_CODE.search(frame.filename)), None)
+        entry.frames = [user_frame] if user_frame else []
     return Dump(str(path), rank_of(path), contents.entries, groups, contents.pg_status)

@@ -14,7 +14,7 @@ VALUES = {
 SHORT_TUPLES = {"EMPTY_TUPLE": 0, "EMPTY_LIST": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 MOST_ITEMS_PER_BYTE = 16  # shared stack frames give a real dump about 2
 MOST_STEPS = 20_000_000  # an entry takes about 200
-DEEPEST = 32
+MAX_DEPTH = 32
 MOST_OPEN = 1 << 20  # values that wait to be put in a list or a dict
 
 
@@ -22,14 +22,15 @@ class NotPlainError(Exception):
     """The pickle would import something or build an object."""
 
 
-def take(stack: list[Any], start: int) -> list[Any]:
+def pop_from(stack: list[Any], start: int) -> list[Any]:
+    """Remove the items from `start` on, and return them."""
     items = stack[start:]
     del stack[start:]
     return items
 
 
 def build(data: bytes) -> object:
-    """Tuples become lists, so nothing nested is ever hashed."""
+    """Return the value that the pickle's opcodes build. Tuples become lists, so nothing nested is ever hashed."""
     stack: list[Any] = []
     marks: list[int] = []
     memo: dict[object, object] = {}
@@ -46,16 +47,16 @@ def build(data: bytes) -> object:
         elif name == "MARK":
             marks.append(len(stack))
         elif name in SHORT_TUPLES:
-            stack.append(take(stack, len(stack) - SHORT_TUPLES[name]))
+            stack.append(pop_from(stack, len(stack) - SHORT_TUPLES[name]))
         elif name in ("TUPLE", "LIST"):
-            stack.append(take(stack, marks.pop()))
+            stack.append(pop_from(stack, marks.pop()))
         elif name in ("APPEND", "APPENDS"):
-            items = take(stack, marks.pop() if name == "APPENDS" else -1)
+            items = pop_from(stack, marks.pop() if name == "APPENDS" else -1)
             stack[-1].extend(items)
         elif name == "EMPTY_DICT":
             stack.append({})
         elif name in ("SETITEM", "SETITEMS"):
-            items = take(stack, marks.pop() if name == "SETITEMS" else -2)
+            items = pop_from(stack, marks.pop() if name == "SETITEMS" else -2)
             stack[-1].update(zip(items[::2], items[1::2], strict=True))
         elif name in CONSTANTS:
             stack.append(CONSTANTS[name])
@@ -64,22 +65,26 @@ def build(data: bytes) -> object:
     return stack.pop()
 
 
-def expanded(item: list[Any] | dict[Any, Any], sizes: dict[int, int], depth: int = 0) -> int:
-    """The number of values with shared parts written out. Each part is visited once, unless it holds itself."""
-    if depth > DEEPEST:
+def expanded_size(item: list[Any] | dict[Any, Any], sizes: dict[int, int], depth: int = 0) -> int:
+    """Return the number of values in `item` with its shared parts written out.
+
+    `sizes` holds the result for each part by its id, so each is visited once unless it holds itself.
+    """
+    if depth > MAX_DEPTH:
         raise ValueError("the pickle expands without end, or is nested too deep")
     if id(item) not in sizes:
-        inner = (one for one in (item.values() if isinstance(item, dict) else item) if isinstance(one, list | dict))
-        sizes[id(item)] = len(item) + sum(expanded(one, sizes, depth + 1) for one in inner)
+        values = item.values() if isinstance(item, dict) else item
+        containers = (value for value in values if isinstance(value, list | dict))
+        sizes[id(item)] = len(item) + sum(expanded_size(container, sizes, depth + 1) for container in containers)
     return sizes[id(item)]
 
 
 def load(data: bytes) -> object:
-    """Raises ValueError if it is damaged, or if its shared parts would expand without bound."""
+    """Return the pickle's value. Raises ValueError if it is damaged, or its shared parts would expand without bound."""
     try:
         value = build(data)
     except (LookupError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError("the pickle is malformed") from error
-    if expanded([value], {}) > min(MOST_ITEMS_PER_BYTE * len(data), 4 * MOST_STEPS):
+    if expanded_size([value], {}) > min(MOST_ITEMS_PER_BYTE * len(data), 4 * MOST_STEPS):
         raise ValueError("the pickle expands to far more than its size")
     return value

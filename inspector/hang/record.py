@@ -21,13 +21,19 @@ VARIANTS = ("coalesced", "intotensor", "tensor", "single", "base", "oop")
 
 
 def check_members(sizes: Iterable[int]) -> None:
-    """A few bytes can claim a huge group, and each member takes memory."""
+    """Raise InputError if groups of these sizes have too many members in all.
+
+    A few bytes can claim a huge group, and each member takes memory.
+    """
     if sum(sizes) > MOST_MEMBERS:
         raise InputError(f"the groups have more than {MOST_MEMBERS} members in all. Give the files of one job only.")
 
 
 def operation_named(name: str) -> str:
-    """One name for NCCL's `AllGather`, the watchdog's `_ALLGATHER_BASE` and the recorder's `all_gather_single`."""
+    """Return our one name for an operation that each source spells differently.
+
+    NCCL has `AllGather`, the watchdog `_ALLGATHER_BASE` and the recorder `all_gather_single`.
+    """
     key = name.lower().replace("_", "").replace("allreducebarrier", "barrier")
     for variant in VARIANTS:
         key = key.removesuffix(variant)
@@ -36,11 +42,11 @@ def operation_named(name: str) -> str:
 
 @dataclass(slots=True)
 class Call:
-    """A field that is None was not recorded, or may rightly differ between ranks."""
+    """One rank's call of an operation. A field that is None was not recorded, or may rightly differ between ranks."""
 
     operation: str | None
     state: State
-    place: str
+    place: str  # where it is recorded, such as a file and a line
     count: int | None = None  # of elements
     dtype: str | None = None
     root: int | None = None  # a position
@@ -50,6 +56,8 @@ class Call:
 
 @dataclass
 class Member:
+    """One rank's part in a group."""
+
     position: int | None = None
     issued: int | None = None  # the number of its last call; the first is 1
     calls: dict[int, Call] = field(default_factory=dict)  # by number; the oldest may be gone
@@ -75,11 +83,14 @@ class Group:
 
     @property
     def whole(self) -> bool:
+        """Whether the group's size is known, and so is each of its members."""
         return len(self.members) == self.size
 
 
 @dataclass
 class Process:
+    """The process behind a rank."""
+
     host: str | None = None
     pid: int | None = None
     seen: bool = True  # False if it left no record at all
@@ -89,6 +100,8 @@ class Process:
 
 @dataclass
 class Trace:
+    """All that one source says about a job."""
+
     source: Source
     processes: dict[int, Process] = field(default_factory=dict)
     groups: list[Group] = field(default_factory=list)
@@ -99,10 +112,14 @@ class Trace:
         return self.processes[rank].alias or f"rank {rank}"
 
     def ranks_among(self, keys: Iterable[int]) -> list[int]:
+        """Return those keys of `processes` that are true global ranks, in order."""
         return sorted(key for key in keys if not self.processes[key].alias)
 
     def channel(self, group: Group, sender: int, receiver: int) -> Group:
-        """Sends and receives pair up in order, so each direction is judged as a group of two."""
+        """Add and return a group of two for the transfers from `sender` to `receiver`.
+
+        Sends and receives pair up in order, so each direction is judged like any other group.
+        """
         ends = {rank: replace(group.members[rank], issued=0, calls={}) for rank in (sender, receiver)}
         self.groups.append(Group(group.name, 2, ends, (sender, receiver)))
         return self.groups[-1]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from inspector.hang.record import Group, Member, Process, Trace, check_members
 
 
-class Seat(NamedTuple):
+class GpuProcess(NamedTuple):
     """One GPU of one process, which is the same in every communicator."""
 
     host: str
@@ -17,52 +17,66 @@ class Seat(NamedTuple):
 
 @dataclass
 class Communicator:
+    """A communicator's members, each with its process where the source names one."""
+
     name: str
     size: int
-    members: list[tuple[Seat | None, Member]] = field(default_factory=list)
+    members: list[tuple[GpuProcess | None, Member]] = field(default_factory=list)
 
 
 def world_of(communicators: Sequence[Communicator]) -> Communicator | None:
-    """The largest communicator gives the global ranks, unless another one shows that it does not hold everyone."""
-    world = max(communicators, key=lambda one: (one.size, sum(bool(seat) for seat, _ in one.members)))
-    seats = {seat for one in communicators for seat, _ in one.members if seat}
-    inside = {seat for seat, _ in world.members if seat}
-    numbered = all(member.position is not None for _, member in world.members)
-    return world if numbered and len(seats - inside) <= world.size - len(inside) else None
+    """Return the communicator whose ranks are the global ones, or None if there is none.
+
+    That is the largest, unless another one shows that it does not hold every process.
+    """
+
+    def processes_of(communicator: Communicator) -> list[GpuProcess]:
+        return [process for process, _ in communicator.members if process]
+
+    world = max(communicators, key=lambda communicator: (communicator.size, len(processes_of(communicator))))
+    if any(member.position is None for _, member in world.members):
+        return None
+    inside = set(processes_of(world))
+    outside = {process for communicator in communicators for process in processes_of(communicator)} - inside
+    return world if len(inside) + len(outside) <= world.size else None
 
 
-def seat_all(trace: Trace, communicators: Sequence[Communicator]) -> list[Group]:
-    """Adds the processes and a group for each communicator."""
+def add_groups(trace: Trace, communicators: Sequence[Communicator]) -> list[Group]:
+    """Add to `trace` the processes, and a group for each communicator. Return those groups, in the same order."""
     if not communicators:
         return []
-    check_members(one.size for one in communicators)
+    check_members(communicator.size for communicator in communicators)
     world = world_of(communicators)
     keys: dict[object, int] = {}
     if world:
         trace.processes = {rank: Process(seen=False) for rank in range(world.size)}
-        for seat, member in world.members:
+        for process, member in world.members:
             assert member.position is not None
-            keys[seat] = member.position
-            trace.processes[member.position] = Process(seat.host, seat.pid) if seat else Process()
+            keys[process] = member.position
+            trace.processes[member.position] = Process(process.host, process.pid) if process else Process()
 
-    def key_of(communicator: Communicator, seat: Seat | None, member: Member) -> int:
-        if seat and seat in keys:
-            return keys[seat]
-        if not seat and world and communicator.size == world.size and member.position is not None:
+    def key_of(communicator: Communicator, process: GpuProcess | None, member: Member) -> int:
+        """Return the member's global rank, or else a key of its own, under which it has a name in place of a rank."""
+        if process and process in keys:
+            return keys[process]
+        if not process and world and communicator.size == world.size and member.position is not None:
             return member.position
-        key = keys[seat] = len(trace.processes)
-        if seat:
-            gpu = f" GPU {seat.device}" if seat.device else ""
-            trace.processes[key] = Process(seat.host, seat.pid, alias=f"{seat.host} pid {seat.pid}{gpu}")
+        key = keys[process] = len(trace.processes)
+        if process:
+            gpu = f" GPU {process.device}" if process.device else ""
+            trace.processes[key] = Process(process.host, process.pid, alias=f"{process.host} pid {process.pid}{gpu}")
         else:
             trace.processes[key] = Process(alias=f"member {member.position} of {communicator.name}")
         return key
 
     groups = []
-    for one in communicators:
-        members = {key_of(one, seat, member): member for seat, member in one.members}
-        if world and one.size == world.size and all(key < world.size for key in members):
-            members |= {rank: Member(rank if one is world else None) for rank in range(one.size) if rank not in members}
-        groups.append(Group(one.name, one.size, dict(sorted(members.items()))))
+    for communicator in communicators:
+        members = {key_of(communicator, process, member): member for process, member in communicator.members}
+        if world and communicator.size == world.size and all(key < world.size for key in members):
+            # It holds every rank, so those that left no record are members too.
+            for rank in range(communicator.size):
+                if rank not in members:
+                    members[rank] = Member(rank if communicator is world else None)
+        groups.append(Group(communicator.name, communicator.size, dict(sorted(members.items()))))
     trace.groups += groups
     return groups

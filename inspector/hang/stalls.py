@@ -1,13 +1,14 @@
 """The first call at which one group stopped going together."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field
 from typing import Literal
 
 from inspector.hang.record import SYNCHRONISING, TRANSFERS, Call, Group
 
 Difference = Literal["other-operation", "other-root", "other-shape", "other-dtype"]
+# What must be equal in every rank's call, in the order in which a difference is reported.
 ASPECTS: dict[Difference, Callable[[Call], Hashable]] = {
     "other-operation": lambda call: TRANSFERS if call.operation in TRANSFERS else call.operation,
     "other-root": lambda call: call.root,
@@ -18,6 +19,8 @@ ASPECTS: dict[Difference, Callable[[Call], Hashable]] = {
 
 @dataclass(eq=False)
 class Stall:
+    """A call that a group's ranks did not all make alike, or did not finish."""
+
     group: Group
     number: int | None  # None if a rank is gone, and the others show no call that waits for it
     difference: Difference | None = None
@@ -28,31 +31,39 @@ class Stall:
 
     @property
     def waiting(self) -> set[int]:
-        def through(rank: int) -> bool:
+        """The ranks that arrived, and whose last call has not completed."""
+
+        def finished(rank: int) -> bool:
             member = self.group.members[rank]
             last = member.calls.get(member.issued or 0)
             return bool(last and last.state == "completed")
 
-        return {rank for rank in self.arrived if not through(rank)}
+        return {rank for rank in self.arrived if not finished(rank)}
 
     @property
     def opens_channel(self) -> bool:
+        """Whether this is the first transfer from its sender to its receiver."""
         return bool(self.group.channel) and self.group.counted and self.number == 1
 
 
-def difference(calls: Iterable[Call]) -> Difference | None:
-    made = list(calls)
-    return next((name for name, aspect in ASPECTS.items() if len(set(map(aspect, made)) - {None}) > 1), None)
+def difference(calls: Collection[Call]) -> Difference | None:
+    """Return the first aspect in which the calls differ, leaving out what was not recorded."""
+    for name, aspect in ASPECTS.items():
+        if len(set(map(aspect, calls)) - {None}) > 1:
+            return name
+    return None
 
 
-def unfinished(calls: Iterable[Call]) -> bool:
-    made = list(calls)
+def unfinished(calls: Collection[Call]) -> bool:
+    """Return whether some rank still waits in this call."""
     # Gloo retires an entry a moment after the call returns, so a rank that dumps at once seems to lag.
-    lagging = any(call.state == "ended" and call.operation in SYNCHRONISING for call in made)
-    return not lagging and any(call.state == "pending" for call in made)
+    if any(call.state == "ended" and call.operation in SYNCHRONISING for call in calls):
+        return False
+    return any(call.state == "pending" for call in calls)
 
 
 def first_stall(group: Group) -> Stall | None:
+    """Return the group's first call that differs, is unfinished or lacks a rank, or None if all is in order."""
     by_number: dict[int, dict[int, Call]] = defaultdict(dict)
     proven = 0  # every rank has entered this call, whatever a record that was taken earlier says
     for rank, member in group.members.items():
@@ -63,11 +74,11 @@ def first_stall(group: Group) -> Stall | None:
     counts = {rank: member.issued for rank, member in group.members.items() if member.issued is not None}
     unsure = {rank for rank, member in group.members.items() if member.cut or counts.get(rank, proven) < proven}
 
-    candidates = [
-        number
-        for number, calls in by_number.items()
-        if difference(calls.values()) or unfinished(c for r, c in calls.items() if counts[r] >= proven)
-    ]
+    candidates = []
+    for number, calls in by_number.items():
+        up_to_date = [call for rank, call in calls.items() if counts[rank] >= proven]
+        if difference(calls.values()) or unfinished(up_to_date):
+            candidates.append(number)
     fewest = min((count for rank, count in counts.items() if rank not in unsure), default=None)
     if fewest is not None and fewest < max(counts.values()):
         candidates.append(fewest + 1)
@@ -81,4 +92,6 @@ def first_stall(group: Group) -> Stall | None:
     calls = by_number.get(first, {})
     if first <= proven:
         arrived, others = set(group.members), set()
-    return Stall(group, first, difference(calls.values()), calls, arrived, others - unsure, others & unsure)
+    return Stall(
+        group, first, difference(calls.values()), calls, arrived, absent=others - unsure, unsure=others & unsure
+    )

@@ -39,14 +39,16 @@ WANTED: Wanted = [
     b"Error: ",
     re.compile(rb"\[rank(\d+)\]"),
 ]
-DEFAULT = "0"
+DEFAULT_GROUP = "0"
 LONGEST_QUOTE = 160
+MOST_REPORTS = 64  # kept of each rank
+# The operations whose input must be equally large on every rank.
 SAME_COUNT = ("all_reduce", "reduce", "broadcast", "all_gather", "reduce_scatter")
 
 
 @dataclass
 class Report:
-    """A rank's last word on one group."""
+    """What a rank last printed about one group."""
 
     rank: int
     position: int
@@ -61,142 +63,186 @@ class Report:
 
     @property
     def transfer(self) -> bool:
-        """Sends and receives are numbered apart from collectives, and a batch may be either."""
+        """Whether the call may be a send or a receive, which are numbered apart from collectives. A batch may be."""
         return self.operation in (*TRANSFERS, "coalesced")
 
 
 def counter(text: str) -> int:
-    """-1 means none, and some versions print it unsigned."""
+    """Return a count of works, or 0 for the -1 that means none, which some versions print unsigned."""
     return int(text) if 0 < int(text) < 1 << 63 else 0
 
 
 def group_size(timeout: re.Match[str]) -> int | None:
-    """A gather's result is its input once for each rank."""
+    """Return the size of the group if a timeout shows it: a gather's result is its input once for each rank."""
+    if operation_named(timeout["name"]) not in ("all_gather", "reduce_scatter"):
+        return None
     smaller, larger = sorted(int(timeout[name] or 0) for name in ("count", "result"))
-    scaled = operation_named(timeout["name"]) in ("all_gather", "reduce_scatter") and 0 < smaller < larger
-    return larger // smaller if scaled and not larger % smaller and larger // smaller <= MOST_RANKS else None
+    if not 0 < smaller < larger or larger % smaller:
+        return None
+    size = larger // smaller
+    return size if size <= MOST_RANKS else None
+
+
+def member_of(report: Report, group_has_transfers: bool) -> Member:
+    """Return the rank's part in its group, as the report gives it."""
+    if group_has_transfers and not report.operation:  # its numbers may count either transfers or collectives
+        return Member(report.position, cut=bool(report.stuck))
+    member = Member(report.position, report.enqueued)
+    if report.stuck:
+        member.add(report.stuck, Call(report.operation, "pending", report.place, report.count, report.dtype))
+    else:
+        member.remark = f"it had completed all that it had enqueued ({report.place})"
+    return member
 
 
 class Reader:
+    """Takes a job's log lines one by one, and makes a trace of what the watchdogs reported."""
+
     def __init__(self) -> None:
         self.reports: dict[int, list[Report]] = defaultdict(list)
         self.descriptions: dict[str, str] = {}
         self.timed_out: set[tuple[int, int | None]] = set()  # by position and number
-        self.numbered: set[bool] = set()  # without a number, each rank's first timeout is taken for call 1
-        self.unplaced = ""
+        self.numbered: set[bool] = set()  # whether the timeouts have a SeqNum; both values if only some do
+        self.unplaced = ""  # the place of a line whose global rank is not known
         self.highest = -1  # of the ranks that wrote anything
         self.errors: dict[int, str] = {}
 
     def feed(self, line: SourceLine) -> None:
-        if own := GLOBAL_RANK.search(line.text) if "[rank" in line.text else None:
-            self.highest = max(self.highest, int(own[1]) % MOST_RANKS)
-            for event, words in programs.events_of(line.text) if "Error: " in line.text else ():
-                if event == Noted("crash") and not self.reports.get(int(own[1])):
-                    quote = hide(words[: 2 * LONGEST_QUOTE], ())[:LONGEST_QUOTE]
-                    self.errors.setdefault(int(own[1]), f"it failed with {quote} ({line.place})")
+        global_rank = GLOBAL_RANK.search(line.text) if "[rank" in line.text else None
+        if global_rank:
+            self.highest = max(self.highest, int(global_rank[1]) % MOST_RANKS)
+            if "Error: " in line.text:
+                self.read_crash(int(global_rank[1]), line)
         if "collectives on ranks" in line.text and (found := FINGERPRINT.search(line.text)):
-            self.fingerprint(found, int(own[1] if own else found["position"]), line.place)
+            self.read_fingerprint(found, int(global_rank[1] if global_rank else found["position"]), line.place)
         if "aught collective" not in line.text and "ast enqueued" not in line.text:
             return
         # Ranks that abort together often share a line.
         cuts = [0, *(match.start() for match in GLOBAL_RANK.finditer(line.text)), len(line.text)]
         for start, end in pairwise(cuts):
-            self.read(line.text[start:end], line.place)
+            self.read_watchdog(line.text[start:end], line.place)
 
-    def fingerprint(self, found: re.Match[str], rank: int, place: str) -> None:
-        if rank < MOST_RANKS:
-            # It gives the number of calls that went before.
-            report = self.report(Report(rank, int(found["position"]), place, stuck=int(found["number"] or 0) + 1))
-            report.operation = operation_named(found["name"])
-            if found["dtype"] and report.operation in SAME_COUNT:
-                report.count, report.dtype = prod(map(int, re.findall(r"\d+", found["shape"]))), found["dtype"]
+    def read_crash(self, rank: int, line: SourceLine) -> None:
+        """Note the rank's first exception, unless its watchdog has reported before it."""
+        for event, words in programs.events_of(line.text):
+            if event == Noted("crash") and not self.reports.get(rank):
+                quote = hide(words[: 2 * LONGEST_QUOTE], ())[:LONGEST_QUOTE]
+                self.errors.setdefault(rank, f"it failed with {quote} ({line.place})")
 
-    def read(self, text: str, place: str) -> None:
+    def read_fingerprint(self, found: re.Match[str], rank: int, place: str) -> None:
+        """Note the call that a rank was making when TORCH_DISTRIBUTED_DEBUG=DETAIL found a mismatch."""
+        if rank >= MOST_RANKS:
+            return
+        calls_before = int(found["number"] or 0)
+        report = self.merge(Report(rank, int(found["position"]), place, stuck=calls_before + 1))
+        report.operation = operation_named(found["name"])
+        if found["dtype"] and report.operation in SAME_COUNT:
+            report.count = prod(map(int, re.findall(r"\d+", found["shape"])))
+            report.dtype = found["dtype"]
+
+    def read_watchdog(self, text: str, place: str) -> None:
+        """Note a watchdog's timeout or its status, from one rank's part of a line."""
         timeout, status = TIMEOUT.search(text), STATUS.search(text)
         event = timeout or status
-        if not event or not (prefixes := list(PREFIX.finditer(text, 0, event.start()))):
+        if not event:
+            return
+        prefixes = list(PREFIX.finditer(text, 0, event.start()))
+        if not prefixes:
             return
         group = next((prefix["group"] for prefix in prefixes if prefix["group"]), None)
-        position, own = int(prefixes[-1]["position"]), GLOBAL_RANK.match(text)
-        if group and (description := prefixes[0]["description"]) not in (None, "", "undefined"):
+        description, position = prefixes[0]["description"], int(prefixes[-1]["position"])
+        if group and description not in (None, "", "undefined"):
             self.descriptions[group] = description
-        stuck = int(event["number"]) if event["number"] else 1 if timeout else None
+        stuck = int(event["number"]) if event["number"] else None
         if timeout:
-            self.numbered.add(bool(timeout["number"]))
+            self.numbered.add(stuck is not None)
+            if stuck is None:
+                stuck = 1  # without a number, each rank's first timeout is taken for call 1
+        global_rank = GLOBAL_RANK.match(text)
         # The exception that ends a process quotes its timeout again, without the global rank.
-        if not own and timeout and (position, stuck) in self.timed_out:
+        if not global_rank and timeout and (position, stuck) in self.timed_out:
             return
-        if not own and group not in (None, DEFAULT):
+        if not global_rank and group not in (None, DEFAULT_GROUP):
             self.unplaced = place
             return
-        if (rank := int(own[1]) if own else position) >= MOST_RANKS:
+        rank = int(global_rank[1]) if global_rank else position
+        if rank >= MOST_RANKS:
             return
-        report = self.report(Report(rank, position, place, group, stuck))
+        report = self.merge(Report(rank, position, place, group, stuck))
         if timeout and not report.operation:
             report.operation = operation_named(timeout["name"])
             report.count = int(timeout["count"]) if timeout["count"] and report.operation in SAME_COUNT else None
             report.size = group_size(timeout)
         elif status:
             report.enqueued, completed = counter(status["enqueued"]), counter(status["completed"])
-            report.stuck = report.stuck or (completed + 1 if completed < report.enqueued else None)
+            if not report.stuck:
+                report.stuck = completed + 1 if completed < report.enqueued else None
         self.timed_out.add((position, report.stuck))
 
-    def report(self, new: Report) -> Report:
-        """A timeout's line names no group: the status line that follows it does."""
+    def merge(self, new: Report) -> Report:
+        """Return the rank's earlier report on the same group if there is one, and otherwise keep and return `new`.
+
+        A timeout's line names no group: the status line that follows it does, and the call's number joins the two.
+        """
         for old in reversed(self.reports[new.rank]):
-            if old.position == new.position and (
-                old.group == new.group if old.group and new.group else old.stuck == new.stuck
-            ):
+            same_group = old.group == new.group if old.group and new.group else old.stuck == new.stuck
+            if same_group and old.position == new.position:
                 old.group = old.group or new.group
                 return old
         self.reports[new.rank].append(new)
-        del self.reports[new.rank][:-64]
+        del self.reports[new.rank][:-MOST_REPORTS]
         return new
 
     def trace(self, world_size: int | None) -> Trace:
+        """Return the trace of all lines so far."""
         trace = Trace("watchdog")
-        # PyTorch 1.x reports every call in a rank's queue. The oldest is the one that holds it, so that comes last.
-        reports = [one for own in self.reports.values() for one in sorted(own, key=lambda one: -(one.stuck or inf))]
         if len(self.numbered) > 1:
             trace.doubts.append("only some watchdog lines have a SeqNum, so give those of one job and one PyTorch")
             return trace
         if self.unplaced:
             trace.doubts.append(f"{self.unplaced} lacks its [rankN] prefix, and its Rank is only that in the group")
+        reports = []
+        for of_rank in self.reports.values():
+            # PyTorch 1.x reports every call in a rank's queue. The oldest is the one that holds it, so that comes last.
+            reports += sorted(of_rank, key=lambda report: report.stuck or inf, reverse=True)
         if not reports:
             return trace
+        self.add_groups(trace, reports, world_size)
+        for group in trace.groups:
+            group.counted = False not in self.numbered
+        trace.doubts.append("a watchdog timed out, and its lines do not show for whom it waited")
+        return trace
+
+    def add_groups(self, trace: Trace, reports: list[Report], world_size: int | None) -> None:
+        """Add to `trace` the processes and the groups that the reports tell of."""
         # A rank whose place in a group is its global rank shares that group with all lower ranks.
-        named = {one.group for one in reports if one.group}
-        one_group = len(named) <= 1 and all(one.position == one.rank for one in reports)
-        default = min(named) if one_group and named else DEFAULT
-        sizes = {one.group or (default if one_group else None): one.size for one in reports if one.size}
-        world_size = sizes.get(default) or world_size
-        highest = -1 if default != DEFAULT and default in sizes else self.highest  # a subgroup of known size
-        size = max(world_size or 0, 1 + max(highest, *(one.rank for one in reports)))
-        trace.processes = {
-            rank: Process(seen=bool(self.reports.get(rank)), remark=self.errors.get(rank, "")) for rank in range(size)
-        }
-        world = Group(self.label(default), size if size == world_size else None, {n: Member(n) for n in range(size)})
-        groups = {default: world}
-        mixed = {one.group or default for one in reports if one.transfer}
+        names = {report.group for report in reports if report.group}
+        one_group = len(names) <= 1 and all(report.position == report.rank for report in reports)
+        world_name = min(names) if one_group and names else DEFAULT_GROUP
+        implied_name = world_name if one_group else None  # of the group of a report that names none
+        sizes = {report.group or implied_name: report.size for report in reports if report.size}
+
+        world_size = sizes.get(world_name) or world_size
+        highest_rank = max(report.rank for report in reports)
+        is_sized_subgroup = world_name != DEFAULT_GROUP and world_name in sizes
+        if not is_sized_subgroup:
+            highest_rank = max(highest_rank, self.highest)
+        ranks = range(max(world_size or 0, highest_rank + 1))
+        for rank in ranks:
+            trace.processes[rank] = Process(seen=bool(self.reports.get(rank)), remark=self.errors.get(rank, ""))
+        known_size = world_size if world_size == len(ranks) else None
+        groups = {world_name: Group(self.label(world_name), known_size, {rank: Member(rank) for rank in ranks})}
+
+        with_transfers = {report.group or world_name for report in reports if report.transfer}
         for report in reports:
-            name = report.group or (default if one_group else None)
+            name = report.group or implied_name
             if name is None or report.transfer:
                 group = Group(self.label(name) if name else "a group that the log does not name", None)
                 trace.groups.append(group)
             else:
                 group = groups.setdefault(name, Group(self.label(name), sizes.get(name)))
-            member = group.members[report.rank] = Member(report.position, report.enqueued)
-            if name in mixed and not report.operation:
-                member.issued, member.cut = None, bool(report.stuck)
-            elif report.stuck:
-                member.add(report.stuck, Call(report.operation, "pending", report.place, report.count, report.dtype))
-            else:
-                member.remark = f"it had completed all that it had enqueued ({report.place})"
+            group.members[report.rank] = member_of(report, name in with_transfers)
         trace.groups += groups.values()
-        for group in trace.groups:
-            group.counted = False not in self.numbered
-        trace.doubts.append("a watchdog timed out, and its lines do not show for whom it waited")
-        return trace
 
     def label(self, name: str) -> str:
         return f"group {name} ({self.descriptions[name]})" if name in self.descriptions else f"group {name}"

@@ -19,5 +19,6 @@ class Analysis(Struct):
 
 def analyse(bench: Bench, backend: Backend) -> Analysis:
     curves = [curve(bench, sweep) for sweep in bench.sweeps]
-    smallest, arrived = latencies(curves), barrier(bench.arrivals, bench.places) if bench.arrivals else None
-    return Analysis(curves, smallest, growth(smallest), rates(bench, backend), arrived)
+    by_rank_count = latencies(curves)
+    at_barrier = barrier(bench.arrivals, bench.places) if bench.arrivals else None
+    return Analysis(curves, by_rank_count, growth(by_rank_count), rates(bench, backend), at_barrier)

@@ -41,45 +41,65 @@ class Barrier(Struct):
         return [rank for rank in self.ranks if rank.straggler]
 
 
-def stands_out(late: list[bool], usual: int) -> bool:
-    """Late far more often than its peers, and throughout the run: one bad spell can strike any host."""
+def is_straggler(late: list[bool], usual_late_rounds: int) -> bool:
+    """Return whether a rank, `late` in these rounds, is late far more often than its peers and throughout the run.
+
+    It must be late in three quarters of the run's four, since one bad spell can strike any host.
+    """
+    if len(late) < FEWEST_ROUNDS or sum(late) < max(LEAST_SHARE * len(late), 4 * usual_late_rounds + 10):
+        return False
     quarter = ceil(len(late) / 4)
-    spells = sum(any(late[start : start + quarter]) for start in range(0, len(late), quarter))
-    return len(late) >= FEWEST_ROUNDS and sum(late) >= max(LEAST_SHARE * len(late), 4 * usual + 10) and spells >= 3
+    late_quarters = sum(any(late[start : start + quarter]) for start in range(0, len(late), quarter))
+    return late_quarters >= 3
 
 
-def bins(table: list[list[float]]) -> tuple[list[float], list[list[int]]]:
-    """The range leaves out each rank's rare stalls, and so never the bulk of a straggler's rounds."""
-    low, high = min(map(min, table)), max(quantile(sorted(own), 0.97) for own in table)
+def histograms(times_by_rank: list[list[float]]) -> tuple[list[float], list[list[int]]]:
+    """Return the edges of the bins, and each rank's count in each bin.
+
+    The range leaves out each rank's rare stalls, and so never the bulk of a straggler's rounds.
+    """
+    low = min(map(min, times_by_rank))
+    high = max(quantile(sorted(times), 0.97) for times in times_by_rank)
     width = max(high - low, low * 0.01) / BINS
-    counts = [Counter(min(BINS - 1, int((one - low) / width)) for one in own) for own in table]
-    return [low + width * at for at in range(BINS + 1)], [[own[at] for at in range(BINS)] for own in counts]
+    counts_by_rank = []
+    for times in times_by_rank:
+        counts = [0] * BINS
+        for seconds in times:
+            counts[min(BINS - 1, int((seconds - low) / width))] += 1
+        counts_by_rank.append(counts)
+    return [low + width * index for index in range(BINS + 1)], counts_by_rank
 
 
 def barrier(arrivals: Arrivals, places: list[str]) -> Barrier:
-    """The lower median stands for the fleet throughout, so that one host of two can be named."""
-    rounds = list(zip(*arrivals.work, strict=True))
-    typical = [median_low(one) for one in rounds]
-    work = median(typical)
-    scatter = median_low(quantile(own, 0.9) - quantile(own, 0.1) for own in map(sorted, arrivals.work))
+    """Return how late each rank reaches the barrier. `places` gives each rank's host.
+
+    The lower median stands for the fleet throughout, so that one host of two can be named.
+    """
+    rounds = list(zip(*arrivals.work, strict=True))  # for each round, every rank's time
+    medians = [median_low(times) for times in rounds]
+    work = median(medians)
+    scatter = median_low(quantile(times, 0.9) - quantile(times, 0.1) for times in map(sorted, arrivals.work))
     margin = max(LEAST_DELAY * work, scatter)
-    delays = [[mine - usual for mine, usual in zip(own, typical, strict=True)] for own in arrivals.work]
-    late = [[delay > margin for delay in own] for own in delays]
-    usually_late, last = median_low(map(sum, late)), Counter(one.index(max(one)) for one in rounds)
-    edges, histograms = bins(arrivals.work)
+
+    # These two go by rank, and then by round.
+    delays = [[seconds - usual for seconds, usual in zip(times, medians, strict=True)] for times in arrivals.work]
+    late = [[delay > margin for delay in of_rank] for of_rank in delays]
+    usual_late_rounds = median_low(map(sum, late))
+    last_rounds = Counter(times.index(max(times)) for times in rounds)
+    edges, counts = histograms(arrivals.work)
     ranks = [
         RankArrival(
             rank,
             host,
-            spread(arrivals.work[rank]),
-            spread(arrivals.wait[rank]),
-            sum(late[rank]),
-            last[rank],
-            median([delay for delay in delays[rank] if delay > margin] or [0]),
-            stands_out(late[rank], usually_late),
-            histograms[rank],
+            work=spread(arrivals.work[rank]),
+            wait=spread(arrivals.wait[rank]),
+            late_rounds=sum(late[rank]),
+            last_rounds=last_rounds[rank],
+            delay=median([delay for delay in delays[rank] if delay > margin] or [0]),
+            straggler=is_straggler(late[rank], usual_late_rounds),
+            histogram=counts[rank],
         )
         for rank, host in enumerate(places)
     ]
-    cost = fmean(max(one) - usual for one, usual in zip(rounds, typical, strict=True)) / work
+    cost = fmean(max(times) - usual for times, usual in zip(rounds, medians, strict=True)) / work
     return Barrier(len(rounds), arrivals.warm_up, work, margin, cost, edges, ranks)

@@ -6,9 +6,11 @@ from typing import Literal
 from msgspec import Struct
 
 from inspector.bench.analysis import Analysis
+from inspector.bench.curves import Curve
 from inspector.bench.spread import Spread, amount, duration, rate
 
-LEAST_CHANGE = 1.2
+Verdict = Literal["slower", "faster", "same", "cannot-tell"]
+LEAST_CHANGE = 1.2  # the ratio of two times
 
 
 class Change(Struct):
@@ -16,37 +18,53 @@ class Change(Struct):
     before: float  # seconds
     after: float
     size: int | None  # the bytes moved in that time, where the figure is a rate
-    verdict: Literal["slower", "faster", "same", "cannot-tell"]
+    verdict: Verdict
     hosts: list[str] = []  # if it concerns only these
 
     @property
     def figures(self) -> list[str]:
+        """The figure before and the figure after, in words."""
         return [rate(self.size / seconds) if self.size else duration(seconds) for seconds in (self.before, self.after)]
 
 
+def verdict_of(before: Spread, after: Spread) -> Verdict:
+    """Return how two times compare. They differ only if even their nearest quartiles are LEAST_CHANGE apart."""
+    quick, slow = sorted((before, after), key=lambda seconds: seconds.median)
+    if slow.median < LEAST_CHANGE * quick.median:
+        return "same"
+    if slow.low < LEAST_CHANGE * quick.high:
+        return "cannot-tell"
+    return "slower" if slow is after else "faster"
+
+
 def change(subject: str, before: Spread, after: Spread, size: int | None, hosts: list[str]) -> Change:
-    found = Change(subject, before.median, after.median, size, "same", hosts)
-    quick, slow = sorted((before, after), key=lambda one: one.median)
-    if slow.median >= LEAST_CHANGE * quick.median:
-        clear = slow.low >= LEAST_CHANGE * quick.high
-        found.verdict = "cannot-tell" if not clear else "slower" if slow is after else "faster"
-    return found
+    return Change(subject, before.median, after.median, size, verdict_of(before, after), hosts)
 
 
 def seconds_for(size: int, speed: Spread) -> Spread:
+    """Return the time that `size` bytes take at this speed."""
     return Spread(size / speed.median, size / speed.high, size / speed.low, speed.samples)
 
 
+def curve_changes(earlier_curves: list[Curve], new: Curve) -> Iterator[Change]:
+    """Yield the changes of latency, and of bus bandwidth at the largest size that both runs timed."""
+    old = next(
+        (curve for curve in earlier_curves if curve.hosts == new.hosts and len(curve.ranks) == len(new.ranks)), None
+    )
+    if not old:
+        return
+    yield change("latency", old.latency, new.latency, None, [])
+    for sample in reversed(new.samples[1:]):
+        if old_sample := old.at(sample.size):
+            moved = round(sample.bus_bandwidth * sample.seconds.median)
+            yield change(f"bus bandwidth at {amount(sample.size)}", old_sample.seconds, sample.seconds, moved, [])
+            return
+
+
 def changes(before: Analysis, after: Analysis) -> Iterator[Change]:
-    """Only like is held against like: the same number of ranks, and the same size."""
-    for new in after.curves[:1]:
-        shape = new.hosts, len(new.ranks)
-        if old := next((one for one in before.curves if (one.hosts, len(one.ranks)) == shape), None):
-            yield change("latency", old.latency, new.latency, None, [])
-            shared = [(then, now) for now in new.samples[1:] if (then := old.at(now.size))]
-            for then, now in shared[-1:]:
-                moved = round(now.bus_bandwidth * now.seconds.median)
-                yield change(f"bus bandwidth at {amount(now.size)}", then.seconds, now.seconds, moved, [])
+    """Yield a change for each figure that both runs measured, with the same number of ranks and the same size."""
+    if after.curves:
+        yield from curve_changes(before.curves, after.curves[0])
     hops = {(hop.sender, hop.receiver, hop.ranks, hop.size): hop for hop in before.hops}
     for hop in after.hops:
         if earlier := hops.get((hop.sender, hop.receiver, hop.ranks, hop.size)):

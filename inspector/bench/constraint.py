@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import Literal
 
 from msgspec import Struct
@@ -19,13 +18,15 @@ Kind = Literal[
 ]  # fmt: skip
 JITTER = 0.15  # of the work, lost in each round to whoever is last
 NOISY = 0.5  # an interquartile range, as a share of the median
-FALL, GAIN = 0.7, 1.2  # of bus bandwidth: with more hosts, and with more ranks on each
-NEAR_RATE, LOW_OF_RATE = 0.7, 0.5
+FALL = 0.7  # more hosts that leave less than this share of the bus bandwidth are oversubscribed
+GAIN = 1.2  # more ranks on each host should raise the bus bandwidth by this factor
+NEAR_RATE = 0.7  # from this share of the link rate, the link is the limit
+LOW_OF_RATE = 0.5  # below this share of the link rate, something is wrong
 # NCCL gives small messages few channels and protocols that trade bandwidth for latency. A slow link shows by the time.
 FULL_SIZE, FULL_SECONDS = 64 << 20, 0.005
 
 # Each kind's look-alike, and the measurement that separates them.
-DOUBLES: dict[Kind, tuple[str, str]] = {
+LOOK_ALIKES: dict[Kind, tuple[str, str]] = {
     "straggler": (
         "A slow link, which also makes every other rank wait.",
         "This work uses no network. Run it again with the ranks in another order: a sick host stays late.",
@@ -84,17 +85,19 @@ class Constraint(Struct):
     separating_measurement: str
 
 
-Candidate = tuple[Kind, str]
+Candidate = tuple[Kind, str]  # a possible limit, and the reason
 
 
 def shows_bandwidth(whole: Curve, context: Context) -> bool:
+    """Return whether the largest size timed on all ranks is large enough to show the bandwidth."""
     top = whole.largest
     if context.rdma and context.link_rate and top.bus_bandwidth < NEAR_RATE * context.link_rate:
         return whole.levelled(top) and (top.size >= FULL_SIZE or top.seconds.median >= FULL_SECONDS)
     return whole.levelled(top)
 
 
-def uneven(analysis: Analysis) -> Iterator[Candidate]:
+def slow_hosts_and_links(analysis: Analysis) -> Iterator[Candidate]:
+    """Yield the stragglers, and then each slow link."""
     barrier = analysis.barrier
     if barrier and barrier.stragglers:
         hosts = ", ".join(dict.fromkeys(rank.host for rank in barrier.stragglers))
@@ -106,42 +109,59 @@ def uneven(analysis: Analysis) -> Iterator[Candidate]:
 
 
 def jitter(analysis: Analysis) -> Iterator[Candidate]:
+    """Yield jitter if waiting for the last rank, whichever that is, costs much of each round."""
     barrier = analysis.barrier
     if barrier and barrier.rounds >= FEWEST_ROUNDS and barrier.cost >= JITTER:
         cost = f"{barrier.cost:.0%}"
         yield "jitter", f"Waiting for the last rank makes each round of equal work {cost} longer; no host stands out."
 
 
-def lower(first: Sample, second: Sample, ratio: float) -> bool:
-    """`first` has less than `ratio` of the bus bandwidth of `second`, even with the quartiles in its favour."""
-    best = first.bus_bandwidth * first.seconds.median / first.seconds.low
-    return best < ratio * second.bus_bandwidth * second.seconds.median / second.seconds.high
+def clearly_below(first: Sample, second: Sample, ratio: float) -> bool:
+    """Return whether `first` has less than `ratio` of `second`'s bus bandwidth, with the quartiles in its favour."""
+    first_at_best = first.bus_bandwidth * first.seconds.median / first.seconds.low
+    second_at_worst = second.bus_bandwidth * second.seconds.median / second.seconds.high
+    return first_at_best < ratio * second_at_worst
 
 
-def scaling(whole: Curve, others: list[Curve], context: Context) -> Iterator[Candidate]:
+def steady_samples(curves: list[Curve], size: int) -> list[tuple[Curve, Sample]]:
+    """Return the curves that timed this size without much noise, each with its sample."""
+    found = []
+    for curve in curves:
+        sample = curve.at(size)
+        if sample and sample.seconds.noise <= NOISY:
+            found.append((curve, sample))
+    return found
+
+
+def oversubscription(whole: Curve, others: list[Curve], context: Context) -> Iterator[Candidate]:
+    """Yield oversubscription for each run on fewer hosts that was clearly faster, the fastest first."""
     top = whole.largest
-    alike = [(one, sample) for one in others if (sample := one.at(top.size)) and sample.seconds.noise <= NOISY]
-    fewer_hosts = [
-        (one, at) for one, at in alike if one.hosts < whole.hosts and one.ranks_per_host == whole.ranks_per_host
-    ]
-    # On two hosts Tree reports more than the wire carries, so they count only where nothing else does.
-    fewer_hosts = [pair for pair in fewer_hosts if pair[0].hosts > 2] or fewer_hosts
     near_rate = context.link_rate and top.bus_bandwidth >= NEAR_RATE * context.link_rate
-    for one, sample in sorted(fewer_hosts, key=lambda pair: -pair[1].bus_bandwidth):
-        if context.switched and not near_rate and lower(top, sample, FALL):
-            speeds = f"from {rate(sample.bus_bandwidth)} on {one.hosts} hosts to {rate(top.bus_bandwidth)}"
+    if near_rate or not context.switched:
+        return
+    smaller = [curve for curve in others if curve.hosts < whole.hosts and curve.ranks_per_host == whole.ranks_per_host]
+    samples = steady_samples(smaller, top.size)
+    # On two hosts Tree reports more than the wire carries, so they count only where nothing else does.
+    samples = [(curve, sample) for curve, sample in samples if curve.hosts > 2] or samples
+    for curve, sample in sorted(samples, key=lambda pair: -pair[1].bus_bandwidth):
+        if clearly_below(top, sample, FALL):
+            speeds = f"from {rate(sample.bus_bandwidth)} on {curve.hosts} hosts to {rate(top.bus_bandwidth)}"
             yield "oversubscription", f"Bus bandwidth falls {speeds} on {whole.hosts}, though no hop is slow alone."
-    fewer_ranks = [(one, at) for one, at in alike if one.hosts == whole.hosts > 1]
-    for one, sample in sorted(fewer_ranks, key=lambda pair: pair[0].ranks_per_host):
-        if lower(top, sample, GAIN):
-            speeds = f"{rate(sample.bus_bandwidth)} with {one.ranks_per_host} and {rate(top.bus_bandwidth)}"
-            yield (
-                "injection",
-                f"More ranks on a host bring no more bus bandwidth: {speeds} with {whole.ranks_per_host}.",
-            )
 
 
-def speed(analysis: Analysis, context: Context) -> Iterator[Candidate]:
+def injection(whole: Curve, others: list[Curve]) -> Iterator[Candidate]:
+    """Yield injection for each run with fewer ranks on the same hosts that was about as fast, the fewest first."""
+    top = whole.largest
+    same_hosts = [curve for curve in others if curve.hosts == whole.hosts and curve.hosts > 1]
+    for curve, sample in steady_samples(sorted(same_hosts, key=lambda curve: curve.ranks_per_host), top.size):
+        if clearly_below(top, sample, GAIN):
+            fewer = f"{rate(sample.bus_bandwidth)} with {curve.ranks_per_host}"
+            more = f"{rate(top.bus_bandwidth)} with {whole.ranks_per_host}"
+            yield "injection", f"More ranks on a host bring no more bus bandwidth: {fewer} and {more}."
+
+
+def fabric_limits(analysis: Analysis, context: Context) -> Iterator[Candidate]:
+    """Yield what would limit the speed if all hosts and links were alike. There is always at least one."""
     whole, *others = analysis.curves
     top, latency = whole.largest, whole.latency
     if context.message and whole.fit and context.message < whole.fit.knee:
@@ -155,7 +175,8 @@ def speed(analysis: Analysis, context: Context) -> Iterator[Candidate]:
         yield "cannot-tell", f"{amount(top.size)}, the largest size timed, is too small to show the bandwidth."
     if any(hop.state == "cannot-tell" for hop in analysis.hops):
         yield "cannot-tell", "A hop was slow in most repeats, but the noise is too large to blame it."
-    yield from scaling(whole, others, context)
+    yield from oversubscription(whole, others, context)
+    yield from injection(whole, others)
     reached = f"Bus bandwidth reaches {rate(top.bus_bandwidth)}"
     if context.link_rate:
         share = top.bus_bandwidth / context.link_rate
@@ -165,7 +186,10 @@ def speed(analysis: Analysis, context: Context) -> Iterator[Candidate]:
 
 
 def share_of_rate(analysis: Analysis, context: Context) -> float | None:
-    """Where the link rate is one that NCCL should reach. The best quartile is taken, to allow for noise."""
+    """Return the share of the link rate that is reached, or None if that is no rate that NCCL should reach.
+
+    The best quartile is taken, to allow for noise.
+    """
     whole = analysis.curves[0]
     top = whole.largest
     if not (context.rdma and context.link_rate and shows_bandwidth(whole, context)):
@@ -174,8 +198,12 @@ def share_of_rate(analysis: Analysis, context: Context) -> float | None:
 
 
 def binding(analysis: Analysis, context: Context) -> Constraint:
-    """Candidates come in the order in which one would hide the next."""
-    paced = next(speed(analysis, context))
-    pressing = paced[0] == "latency" or (share_of_rate(analysis, context) or 1) < LOW_OF_RATE
-    kind, reason = next(chain(uneven(analysis), () if pressing else jitter(analysis)), paced)
-    return Constraint(kind, reason, *DOUBLES[kind])
+    """Return what limits the speed. Candidates are tried in the order in which one would hide the next."""
+    fabric_kind, fabric_reason = next(fabric_limits(analysis, context))
+    far_below_rate = (share_of_rate(analysis, context) or 1) < LOW_OF_RATE
+    candidates = list(slow_hosts_and_links(analysis))
+    if fabric_kind != "latency" and not far_below_rate:  # either of those matters more than jitter
+        candidates += jitter(analysis)
+    candidates.append((fabric_kind, fabric_reason))
+    kind, reason = candidates[0]
+    return Constraint(kind, reason, *LOOK_ALIKES[kind])

@@ -9,30 +9,45 @@ from inspector.nccl.model import Prediction
 from inspector.snapshot.bench import Bench
 
 
-def plug_gigabits(fabric: Fabric, ends: Collection[Endpoint]) -> float | None:
-    """Both halves of a DGX Spark's cable count, each with its PCIe link, up to the rate of the port."""
-    slots = {end.pci_slot: limit(fabric, end) for end in ends}
-    port = min(end.speed for end in ends)
-    return min(port, sum(filter(None, slots.values()))) or None if all(slots.values()) else None
+def cable_gigabits(fabric: Fabric, ends: Collection[Endpoint]) -> float | None:
+    """Return what the devices on one cable can send together, or None if that is not known.
+
+    Both halves of a DGX Spark's cable count, each with its PCIe link, up to the rate of the port.
+    """
+    limits = {end.pci_slot: limit(fabric, end) for end in ends}
+    if not all(limits.values()):
+        return None
+    port_speed = min(end.speed for end in ends)
+    return min(port_speed, sum(filter(None, limits.values()))) or None
 
 
-def over_rdma(now: Prediction, ranks_per_host: int) -> float | None:
-    """The narrowest hop of the ring. A rank is counted on for one cable, though NCCL may give it more."""
+def over_rdma(prediction: Prediction, ranks_per_host: int) -> float | None:
+    """Return the rate of the ring's narrowest hop, or None if a hop's is not known.
+
+    A rank is counted on for one cable, though NCCL may give it more.
+    """
     widths = []
-    for hop in now.hops("ring"):
+    for hop in prediction.hops("ring"):
         ends = {pair.sender.endpoint for pair in hop.queue_pairs}
-        plugs = [plug_gigabits(now.fabric, [e for e in ends if e.plug == plug]) for plug in {end.plug for end in ends}]
-        if not (plugs and all(plugs)):
+        cables = []
+        for plug in {end.plug for end in ends}:
+            gigabits = cable_gigabits(prediction.fabric, [end for end in ends if end.plug == plug])
+            if not gigabits:
+                return None
+            cables.append(gigabits)
+        if not cables:
             return None
-        widths.append(sum(sorted(filter(None, plugs), reverse=True)[:ranks_per_host]))
+        widths.append(sum(sorted(cables, reverse=True)[:ranks_per_host]))
     return min(widths) * 1e9 / 8 if widths else None
 
 
 def over_tcp(bench: Bench) -> float | None:
-    """The lowest speed among the interfaces that carried each host's bytes."""
+    """Return the lowest of the hosts' rates, each that of the interfaces that carried its bytes, or None if unknown."""
     speeds = []
     for host in set(bench.places):
-        own = [one for one in bench.traffic if one.host == host and not one.rdma and one.device != "lo"]
-        most = max((one.sent for one in own), default=0)
-        speeds.append(sum(max(0, one.megabits or 0) for one in own if one.sent > most / 2))
+        counters = [traffic for traffic in bench.traffic if traffic.host == host]
+        interfaces = [traffic for traffic in counters if not traffic.rdma and traffic.device != "lo"]
+        most_sent = max((interface.sent for interface in interfaces), default=0)
+        busy = [interface for interface in interfaces if interface.sent > most_sent / 2]
+        speeds.append(sum(max(0, interface.megabits or 0) for interface in busy))
     return min(speeds) * 1e6 / 8 or None

@@ -23,9 +23,11 @@ class Spread(Struct, frozen=True):
 
 
 def quantile(ordered: Sequence[float], share: float) -> float:
+    """Return the value below which this `share` of the sorted samples lies, interpolating between two of them."""
     position = share * (len(ordered) - 1)
     below = int(position)
-    return ordered[below] + (ordered[min(below + 1, len(ordered) - 1)] - ordered[below]) * (position - below)
+    above = min(below + 1, len(ordered) - 1)
+    return ordered[below] + (ordered[above] - ordered[below]) * (position - below)
 
 
 def spread(samples: Iterable[float]) -> Spread:
@@ -34,7 +36,8 @@ def spread(samples: Iterable[float]) -> Spread:
 
 
 def scaled(value: float, units: Sequence[tuple[float, str]]) -> str:
-    factor, unit = next((one for one in units if abs(value) >= one[0]), units[-1])
+    """Return `value` in the first of the `units`, largest first, that it fills, or else in the last."""
+    factor, unit = next(((factor, unit) for factor, unit in units if abs(value) >= factor), units[-1])
     number = value / factor
     return f"{number:.0f} {unit}" if abs(number) >= 100 else f"{number:.3g} {unit}"
 

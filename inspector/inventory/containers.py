@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from itertools import takewhile
+from dataclasses import replace
 
 from inspector.agent.settings import SECRET, is_relevant
 from inspector.inventory import commands, compose, docker
@@ -26,23 +26,26 @@ UNEXPANDED = re.compile(r"\$[\w({]|`")
 
 
 def merged(common: Mapping[str, Node], node: Node) -> dict[str, Node]:
+    """Return the keys of `container:` with those at `node` laid over the `common` ones, or none if it says `none`."""
     if isinstance(node.value, str):
         if node.absent or node.value.lower() == "none" or TRUTH.get(node.value.lower()) is False:
             return {}
         raise node.error("say what kind it is: 'container: {name: NAME}' for a running one, or '{image: NAME}'.")
-    own = {key: item for key, item in node.fields(KEYS).items() if not item.absent}
+    given = {key: item for key, item in node.fields(KEYS).items() if not item.absent}
     # A host's name replaces a common image, and the other way round.
-    replaced = SOURCES if own.keys() & SOURCES else ()
-    return {key: item for key, item in common.items() if key not in replaced} | own
+    replaced = SOURCES if given.keys() & SOURCES else ()
+    return {key: item for key, item in common.items() if key not in replaced} | given
 
 
 def _operand(node: Node) -> str:
+    """Return a name that is safe to pass to the runtime as one word that is no option."""
     if re.search(r"^-|\s", node.word()):
         raise node.error(f"{node.label} cannot start with '-' or hold spaces. Options belong in container.args.")
     return node.text()
 
 
 def _arguments(node: Node) -> list[Option]:
+    """Return the options of `container.args`."""
     with node.blamed():
         options, rest = docker.parse_options(node.words())
     if rest:
@@ -50,12 +53,13 @@ def _arguments(node: Node) -> list[Option]:
     return options
 
 
-def _sorted_out(options: Iterable[Option], node: Node) -> tuple[list[Option], dict[str, Variable]]:
-    """The flags that an inspection may copy, and the variables among them. Tokens are dropped."""
+def _flags_and_variables(options: Iterable[Option], node: Node) -> tuple[list[Option], dict[str, Variable]]:
+    """Return the flags that an inspection may copy, and apart from them the variables. Tokens are dropped."""
     flags, env = [], {}
     for name, value in options:
         variable, equals, text = value.partition("=")
-        if NOT_COPIED.fullmatch(name) or "volume-opt" in value or (name == "--env" and SECRET.search(variable.upper())):
+        is_secret = name == "--env" and SECRET.search(variable.upper())
+        if is_secret or NOT_COPIED.fullmatch(name) or "volume-opt" in value:
             continue
         if name == "--env" and is_relevant(variable) and not NAME.fullmatch(variable):
             raise node.error(
@@ -76,47 +80,71 @@ def _sorted_out(options: Iterable[Option], node: Node) -> tuple[list[Option], di
     return flags, env
 
 
+def _docker_run(node: Node) -> docker.DockerRun:
+    """Return the line of `container.run`. In `A=1 docker run -e A`, the option becomes `-e A=1`."""
+    with node.blamed():
+        words = node.words()
+        run = docker.parse_run(words)
+    assigned = dict(word.split("=", 1) for word in words[: words.index(run.runtime)] if "=" in word)
+    options = []
+    for flag, value in run.options:
+        if flag == "--env" and value in assigned:
+            value = f"{value}={assigned[value]}"
+        options.append((flag, value))
+    return replace(run, options=tuple(options))
+
+
 def resolve(fields: Mapping[str, Node], node: Node) -> tuple[Container, dict[str, Variable]]:
-    """The container, and the settings that its flags give."""
+    """Return the container, and the variables that its flags and its command set."""
     if len(fields.keys() & SOURCES) != 1:
         raise node.error("container needs exactly one of 'name' (a running one), 'image', 'run' and 'compose'.")
     name, image, runtime = (_operand(fields[key]) if key in fields else None for key in ("name", "image", "runtime"))
-    sudo, given, place = False, [], node
-    words: tuple[str, ...] = ()
-    if line := fields.get("run"):
-        with line.blamed():
-            run = docker.parse_run(written := line.words())
+    sudo = False
+    flags: list[Option] = []
+    env: dict[str, Variable] = {}
+
+    def take(options: Iterable[Option], place: Node) -> None:
+        more_flags, variables = _flags_and_variables(options, place)
+        flags.extend(more_flags)
+        env.update(variables)
+
+    command_words: list[str] = []
+    command_node = node
+    if "run" in fields:
+        command_node = fields["run"]
+        run = _docker_run(command_node)
         image, runtime, sudo = run.image, runtime or run.runtime, run.sudo
-        before = dict(
-            word.split("=", 1) for word in takewhile(lambda word: word != run.runtime, written) if "=" in word
-        )
-        options = (
-            ("--env", f"{value}={before[value]}") if flag == "--env" and value in before else (flag, value)
-            for flag, value in run.options
-        )
-        given.append(_sorted_out(options, line))
-        words, place = (*(value for flag, value in run.options if flag == "--entrypoint"), *run.command), line
-    if file := fields.get("compose"):
-        service = compose.read(file, fields.get("service"))
-        image, words, place = service.image, service.command, file
-        given += [_sorted_out([option], at) for option, at in service.options]
+        take(run.options, command_node)
+        command_words = [value for flag, value in run.options if flag == "--entrypoint"] + list(run.command)
+    if "compose" in fields:
+        command_node = fields["compose"]
+        service = compose.read(command_node, fields.get("service"))
+        image, command_words = service.image, list(service.command)
+        for option, place in service.options:
+            take([option], place)
     if image is not None and (UNEXPANDED.search(image) or re.search(r"^-|\s|^$", image)):
         raise node.error("the container's image is not a plain name. Write it out, with no shell variable.")
     if "args" in fields:
-        given.append(_sorted_out(_arguments(fields["args"]), fields["args"]))
-    if choice := fields.get("sudo"):
-        sudo = choice.truth()
-    with place.blamed():
-        command = commands.read(words)
-    flags = tuple(option for own, _ in given for option in own)
-    env = {key: variable for _, variables in given for key, variable in variables.items()}
-    env |= {
-        key: Variable(value, f"the command in {place.path.name}:{place.line}") for key, value in command.env.items()
-    }
+        take(_arguments(fields["args"]), fields["args"])
+    if "sudo" in fields:
+        sudo = fields["sudo"].truth()
+
+    with command_node.blamed():
+        command = commands.read(command_words)
+    origin = f"the command in {command_node.path.name}:{command_node.line}"
+    env.update({key: Variable(value, origin) for key, value in command.env.items()})
     # An export extends what the flags gave, so the shell must have that first.
-    names = {one.removeprefix("export ").partition("=")[0] for one in command.exports}
-    extended = [f"export {key}={shlex.quote(env.pop(key).value)}" for key in list(env) if key in names]
+    exports = [
+        f"export {key}={shlex.quote(variable.value)}" for key, variable in env.items() if key in command.extended
+    ]
     container = Container(
-        name, image, runtime, flags, sudo, (*extended, *command.exports), tuple(command.scripts), "image" in fields
+        name=name,
+        image=image,
+        runtime=runtime,
+        options=tuple(flags),
+        sudo=sudo,
+        exports=(*exports, *command.exports),
+        scripts=tuple(command.scripts),
+        assumed="image" in fields,
     )
-    return container, env
+    return container, {key: variable for key, variable in env.items() if key not in command.extended}

@@ -32,37 +32,46 @@ class DockerRun:
 
 
 def parse_options(words: Sequence[str]) -> tuple[list[Option], list[str]]:
-    """The leading options under their long names, and the words after them. Raises ValueError."""
+    """Return the leading options under their long names, and the words after them. Raises ValueError."""
     options: list[Option] = []
     rest = list(words)
 
     def add(name: str, value: str | None) -> None:
+        """Add an option. One that needs a value and has none attached takes the next word."""
         if name in SWITCHES:
             value = "false" if value and value.lower() in ("false", "f", "0") else "true"
-        elif value is None and not rest:
-            raise ValueError(f"{name} needs a value. Add it, or remove the option.")
-        options.append((ALIASES.get(name, name), rest.pop(0) if value is None else value))
+        elif value is None:
+            if not rest:
+                raise ValueError(f"{name} needs a value. Add it, or remove the option.")
+            value = rest.pop(0)
+        options.append((ALIASES.get(name, name), value))
 
-    while rest and rest[0].startswith("-") and (word := rest.pop(0)) != "--":
+    while rest and rest[0].startswith("-"):
+        word = rest.pop(0)
+        if word == "--":
+            break
         if word.startswith("--"):
             name, equals, value = word.partition("=")
             add(name, value if equals else None)
             continue
-        for at, letter in enumerate(word[1:], 2):
+        # Short switches can be joined, and the last letter may take a value, as in -iteA=1.
+        for end, letter in enumerate(word[1:], start=2):
             if letter not in LONG:
                 raise ValueError(f"-{letter} is not an option of `docker run`. Check its spelling.")
-            if LONG[letter] not in SWITCHES or word[at:].startswith("="):
-                add(LONG[letter], word[at:].removeprefix("=") or None)
+            attached = word[end:]
+            if LONG[letter] not in SWITCHES or attached.startswith("="):
+                add(LONG[letter], attached.removeprefix("=") or None)
                 break
             add(LONG[letter], None)
     return options, rest
 
 
 def parse_run(words: Sequence[str]) -> DockerRun:
-    """Raises ValueError, with a message that shows no option's value, since that may be a token."""
-    start = next((at for at, word in enumerate(words) if os.path.basename(word) in RUNTIMES), None)
+    """Return the parts of the line. Raises ValueError, which shows no option's value, since that may be a token."""
+    start = next((index for index, word in enumerate(words) if os.path.basename(word) in RUNTIMES), None)
     after = list(words[start + 1 :]) if start is not None else []
-    after = after[1:] if after[:1] == ["container"] else after
+    if after[:1] == ["container"]:
+        after = after[1:]
     if start is None or after[:1] != ["run"]:
         raise ValueError("expected `docker run` or `podman run`, then its options and the image")
     options, rest = parse_options(after[1:])

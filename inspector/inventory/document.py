@@ -19,7 +19,10 @@ _PASTED = re.compile(r"[\xa0\u2000-\u200c\u202f\u3000\ufeff]|(?<![^\0-\x7f])\u20
 
 
 class _Composer(yaml.composer.Composer, yaml.resolver.BaseResolver):
-    """libyaml is ten times as fast and takes tabs where YAML does, but its own composer has no limits."""
+    """PyYAML's composer with limits, on libyaml's parser.
+
+    libyaml is ten times as fast and takes tabs where YAML does, but its own composer has no limits.
+    """
 
     def __init__(self, path: Path, text: str) -> None:
         yaml.composer.Composer.__init__(self)
@@ -29,7 +32,9 @@ class _Composer(yaml.composer.Composer, yaml.resolver.BaseResolver):
         self.path, self.depth, self.count = path, 0, 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        self.depth, self.count, event = self.depth + 1, self.count + 1, self.peek_event()
+        self.depth += 1
+        self.count += 1
+        event = self.peek_event()
         if self.depth > MAX_DEPTH or self.count > MAX_VALUES:
             cause = f"nested more than {MAX_DEPTH} deep" if self.depth > MAX_DEPTH else f"over {MAX_VALUES} values"
             raise InputError(f"{self.path}:{event.start_mark.line + 1}: {cause}. Is it the right file?")
@@ -40,6 +45,7 @@ class _Composer(yaml.composer.Composer, yaml.resolver.BaseResolver):
         return node
 
     def roots(self) -> list[yaml.Node]:
+        """Return the root of each document in the file that is not empty."""
         found = []
         while self.check_node():
             found.append(self.get_node())
@@ -51,6 +57,7 @@ def read_document(path: Path) -> Node:
 
 
 def parse_document(path: Path, text: str) -> Node:
+    """Return the one YAML document in `text`. An empty file is an empty map."""
     if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
         line = text.count("\n", 0, control.start()) + 1
         raise InputError(f"{path}:{line}: YAML does not allow {control[0]!r}. Remove it.")
@@ -62,11 +69,13 @@ def parse_document(path: Path, text: str) -> Node:
         raise InputError(f"{path}: an escape names no character. Use single quotes around backslashes.") from None
     if len(roots) > 1:
         raise InputError(f"{path}:{roots[1].start_mark.line + 1}: a second YAML document. Remove the '---' above it.")
-    return _Tree(path).build(roots[0], roots[0], "", 0) if roots else Node({}, path, 1, "the file")
+    if not roots:
+        return Node({}, path, 1, "the file")
+    return _Tree(path).build(roots[0], place=roots[0], label="", depth=0)
 
 
 def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputError:
-    # The line itself is not shown: it may hold a token.
+    """Return the parser's error with a hint at its likely cause. The line itself is not shown: it may hold a token."""
     mark = error.problem_mark or error.context_mark
     line = mark.line + 1 if mark else 1
     problem = error.problem
@@ -83,7 +92,8 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputEr
     elif rest.startswith("```"):
         hint = "Remove the ``` lines."
     elif pasted := _PASTED.search(text):
-        line, hint = text.count("\n", 0, pasted.start()) + 1, _retype(pasted[0])
+        line = text.count("\n", 0, pasted.start()) + 1
+        hint = _retype(pasted[0])
     return InputError(f"{path}:{line}: not valid YAML: {problem}. {hint}")
 
 
@@ -99,11 +109,14 @@ class _Tree:
         self.count = self.characters = 0
 
     def build(self, node: yaml.Node, place: yaml.Node, label: str, depth: int) -> Node:
+        """Return `node` as a Node that is called `label` and has the line of `place`."""
+
         def made(value: str | list[Node] | dict[str, Node], quoted: bool = False) -> Node:
             return Node(value, self.path, place.start_mark.line + 1, label or "the file", quoted)
 
         self.count += 1
-        self.characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        if isinstance(node, yaml.ScalarNode):
+            self.characters += len(node.value)
         if depth > MAX_DEPTH:
             raise made("").error(f"aliases are nested more than {MAX_DEPTH} deep. Does one refer to itself?")
         if self.count > MAX_VALUES or self.characters > MAX_CHARACTERS:
@@ -121,7 +134,8 @@ class _Tree:
         return made(self._map(node, label, depth + 1))
 
     def _map(self, node: yaml.Node, label: str, depth: int) -> dict[str, Node]:
-        own: dict[str, Node] = {}
+        """Return the entries of a map. Its own keys win over merged ones, and an earlier merge over a later one."""
+        entries: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         for key_node, value_node in node.value:
             key = self.build(key_node, key_node, "a key", depth)
@@ -131,9 +145,10 @@ class _Tree:
                 for source in value.items():
                     if not isinstance(source.value, dict):
                         raise key.error("'<<' merges maps only. Give it an alias of a map, such as *defaults.")
-                    merged |= {new: one for new, one in source.value.items() if new not in merged}
-            elif name in own:
-                raise key.error(f"{shown(name)} is already given on line {own[name].line}. Keep one of the two.")
+                    for merged_name, entry in source.value.items():
+                        merged.setdefault(merged_name, entry)
+            elif name in entries:
+                raise key.error(f"{shown(name)} is already given on line {entries[name].line}. Keep one of the two.")
             else:
-                own[name] = self.build(value_node, key_node, f"{label}.{name[:60]}" if label else name[:60], depth)
-        return merged | own
+                entries[name] = self.build(value_node, key_node, f"{label}.{name[:60]}" if label else name[:60], depth)
+        return merged | entries

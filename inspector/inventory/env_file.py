@@ -34,7 +34,10 @@ class Assignment(NamedTuple):
 
 
 def assignments(path: Path, foreign: bool = False) -> Iterator[Assignment]:
-    """A `foreign` file is another tool's, in which only the lines about NCCL must be clear."""
+    """Yield the file's assignments as written, with no variable expanded.
+
+    A `foreign` file is another tool's, in which only the lines about NCCL must be clear.
+    """
     text = _DECLARATION.sub("export ", _PADDING.sub(r"\1", read_text(path)))
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{path}: longer than the limit of {MAX_LINES} lines. Is it the right file?")
@@ -42,7 +45,9 @@ def assignments(path: Path, foreign: bool = False) -> Iterator[Assignment]:
     for name, value, original, error in parse_stream(io.StringIO(text)):
         source = original.string.lstrip()
         line = original.line + original.string.removesuffix(source).count("\n")
-        if (name is None and not error) or _SHELL_OPTIONS.fullmatch(source) or (value is None and name in names):
+        is_comment = name is None and not error
+        exports_earlier_name = value is None and name in names
+        if is_comment or exports_earlier_name or _SHELL_OPTIONS.fullmatch(source):
             continue
         matters = not foreign or any(map(is_relevant, re.findall(r"\w+", source)))
         if name is None or value is None or not NAME.fullmatch(name):
@@ -61,13 +66,15 @@ def assignments(path: Path, foreign: bool = False) -> Iterator[Assignment]:
         if len(names) > MAX_VARIABLES:
             raise InputError(f"{path}:{line}: more than {MAX_VARIABLES} variables. Keep those that the job needs.")
         plain = source.rstrip("\n") == f"{name}={value}"
-        yield Assignment(name, value, line, quote, plain, source.split(maxsplit=1)[0] == "export")
+        exported = source.split(maxsplit=1)[0] == "export"
+        yield Assignment(name, value, line, quote, plain, exported)
 
 
 def read_env_file(path: Path, outer: Mapping[str, str] | None = None) -> dict[str, Variable]:
-    """As in a shell, the last assignment wins. The controller's environment says nothing about a host's.
+    """Return the file's variables, expanded. As in a shell, the last assignment wins.
 
-    Another tool's file comes with the `outer` variables that it may use, and keeps unknown ones as written.
+    The controller's environment is not used, since it says nothing about a host's. Another tool's file comes with the
+    `outer` variables that it may use, and keeps unknown ones as written.
     """
     found: dict[str, Variable] = {}
     values: dict[str, str] = {}

@@ -29,29 +29,43 @@ def is_host_file(path: Path, text: str) -> bool:
     return path.suffix not in (".yaml", ".yml", ".json") and not YAML.search(text)
 
 
+def host_in_line(line: str, place: str) -> str | None:
+    """Return the `[user@]host[:port]` that a line of a host file names, or None for a blank line or a comment."""
+    words = re.sub("[\"']", "", line.partition("#")[0]).split()
+    if not words:
+        return None
+    name, *options = re.sub(" ?([=,]) ?", r"\1", " ".join(words)).split()
+    if "=" in name.partition(":")[0] or any("=" not in option for option in options):
+        raise InputError(f"{place}: expected one host a line, as in 'node01 slots=8', or a hosts.yaml.")
+    if with_slots := re.fullmatch(r"([^:]+):(\d{1,9})(:[\w.=]+)?", name):
+        name, slots = with_slots[1], int(with_slots[2])
+        if slots == 22 or slots > MOST_SLOTS:
+            raise InputError(f"{place}: in a host file ':N' counts slots. Write a port as 'port=N'.")
+    given = dict(option.split("=", 1) for option in options)
+    if user := given.get("username") or given.get("user"):
+        name = f"{user}@{name}"
+    if port := given.get("port"):
+        name = f"{name}:{port}"
+    return name
+
+
 def host_file(path: Path, text: str) -> Node:
-    """Open MPI's, MPICH's, DeepSpeed's or a scheduler's. Slots are passed over, since every GPU gets a rank."""
-    found: dict[str, Node] = {}
-    lines: dict[str, int] = {}  # a scheduler repeats a host for each slot
+    """Return the host file of Open MPI, MPICH, DeepSpeed or a scheduler as a hosts.yaml.
+
+    Slots are passed over, since every GPU gets a rank.
+    """
+    first_numbers: dict[str, int] = {}  # a scheduler repeats a host's line for each slot
     for number, line in enumerate(text.split("\n"), 1):
-        lines.setdefault(line, number)
-    for line, number in lines.items():
-        if not (words := re.sub("[\"']", "", line.partition("#")[0]).split()):
+        first_numbers.setdefault(line, number)
+    hosts: dict[str, Node] = {}
+    for line, number in first_numbers.items():
+        name = host_in_line(line, f"{path}:{number}")
+        if name is None:
             continue
-        name, *options = re.sub(" ?([=,]) ?", r"\1", " ".join(words)).split()
-        if "=" in name.partition(":")[0] or any("=" not in option for option in options):
-            raise InputError(f"{path}:{number}: expected one host a line, as in 'node01 slots=8', or a hosts.yaml.")
-        if counted := re.fullmatch(r"([^:]+):(\d{1,9})(:[\w.=]+)?", name):
-            if int(counted[2]) == 22 or int(counted[2]) > MOST_SLOTS:
-                raise InputError(f"{path}:{number}: in a host file ':N' counts slots. Write a port as 'port=N'.")
-            name = counted[1]
-        given = dict(option.partition("=")[::2] for option in options)
-        user, port = given.get("username") or given.get("user"), given.get("port")
-        name = (f"{user}@" if user else "") + name + (f":{port}" if port else "")
-        found.setdefault(name, Node(name, path, number, "the host"))
-        if len(found) > MAX_HOSTS:
+        hosts.setdefault(name, Node(name, path, number, "the host"))
+        if len(hosts) > MAX_HOSTS:
             raise InputError(f"{path}:{number}: {TOO_MANY}")
-    return Node({"hosts": Node(list(found.values()), path, 1, "hosts")}, path, 1, "the file")
+    return Node({"hosts": Node(list(hosts.values()), path, 1, "hosts")}, path, 1, "the file")
 
 
 def is_sparkrun(root: Node) -> bool:
@@ -59,11 +73,13 @@ def is_sparkrun(root: Node) -> bool:
 
 
 def sparkrun(root: Node) -> Node:
-    """Its `env_file` sets nothing: it only serves the references in `env`."""
-    if own := next((key for key in KEYS if key in root.entries() and key not in SPARKRUN_KEYS), None):
-        raise root.entries()["name"].error(
-            f"unknown key 'name'. It marks a sparkrun cluster, and that has no {own!r}. Remove one of the two."
-        )
+    """Return a sparkrun cluster as a hosts.yaml. Its `env_file` sets nothing, and only serves references in `env`."""
+    entries = root.entries()
+    for key in KEYS:
+        if key in entries and key not in SPARKRUN_KEYS:
+            raise entries["name"].error(
+                f"unknown key 'name'. It marks a sparkrun cluster, and that has no {key!r}. Remove one of the two."
+            )
     fields = {key: node for key, node in root.fields(SPARKRUN_KEYS).items() if node.value and not node.absent}
     kept: dict[str, Node] = {key: fields[key] for key in ("hosts", "env") if key in fields}
 
@@ -73,10 +89,13 @@ def sparkrun(root: Node) -> Node:
         return Expander({name: variable.value for name, variable in found.items()})
 
     def resolved(name: str, node: Node) -> Node:
-        if not (references := REFERENCE.findall(node.text())):
+        """Return the variable's value with each ${NAME} filled in from the env_file."""
+        references = REFERENCE.findall(node.text())
+        if not references:
             return node
         for reference in references:
-            if (value := expander().values.get(reference)) is None:
+            value = expander().values.get(reference)
+            if value is None:
                 raise node.error(f"{node.label} refers to {reference}. Set that in the cluster's env_file.")
             if "$" in value and is_relevant(name):
                 raise node.error(f"{node.label}: {reference} uses a shell variable or command. Write its value out.")

@@ -19,28 +19,38 @@ from inspector.inventory.text import read_text
 from inspector.inventory.variables import parse_overrides
 
 NODE_LIST = "SLURM_JOB_NODELIST"
-TOP_KEYS, HOST_KEYS = ("hosts", "slurm", *KEYS), ("name", "address", *KEYS)
+SSH_PORT = 22
+TOP_KEYS = ("hosts", "slurm", *KEYS)
+HOST_KEYS = ("name", "address", *KEYS)
 
 
 class _Entry(NamedTuple):
     host: Host
-    place: str
+    place: str  # where it is listed, for errors
     named: bool = False  # the user chose the name, so it is never changed
 
 
 def load(path: Path, overrides: Sequence[str] = ()) -> list[Host]:
-    """The hosts of a hosts.yaml, a host file or a sparkrun cluster, in rank order. `overrides` are from `--env`."""
+    """Return the hosts of a hosts.yaml, a host file or a sparkrun cluster, in rank order.
+
+    `overrides` are the values of `--env`.
+    """
     variables = parse_overrides(overrides)
     text = read_text(path)
     root = foreign.host_file(path, text) if foreign.is_host_file(path, text) else parse_document(path, text)
     if isinstance(root.value, list):
         raise root.error("the file must be a map. Put a line 'hosts:' above this list.")
-    fields = (foreign.sparkrun(root) if foreign.is_sparkrun(root) else root).fields(TOP_KEYS)
-    hosts, slurm = fields.get("hosts"), "slurm" in fields and not fields["slurm"].absent and fields["slurm"].truth()
-    if slurm and not (nodes := allocation()):
-        raise fields["slurm"].error("this is not inside a Slurm allocation. Run it under salloc or sbatch.")
-    if slurm and (hosts is None or hosts.absent):
-        hosts = Node(nodes, path, fields["slurm"].line, NODE_LIST)
+    if foreign.is_sparkrun(root):
+        root = foreign.sparkrun(root)
+    fields = root.fields(TOP_KEYS)
+    hosts = fields.get("hosts")
+    slurm = "slurm" in fields and not fields["slurm"].absent and fields["slurm"].truth()
+    if slurm:
+        nodes = allocation()
+        if not nodes:
+            raise fields["slurm"].error("this is not inside a Slurm allocation. Run it under salloc or sbatch.")
+        if hosts is None or hosts.absent:
+            hosts = Node(nodes, path, fields["slurm"].line, NODE_LIST)
     if hosts is None or hosts.absent or not hosts.value:
         raise (hosts or root).error("no hosts are listed. Write, for example, 'hosts: [spark-a, spark-b]'.")
     if isinstance(hosts.value, dict):
@@ -51,7 +61,7 @@ def load(path: Path, overrides: Sequence[str] = ()) -> list[Host]:
 
 
 def allocation() -> str:
-    """The nodes of the Slurm job that this runs in."""
+    """Return the node list of the Slurm job that this runs in, or "" outside one."""
     if os.environ.get("SLURM_STEP_NUM_TASKS", "1") != "1":
         raise InputError("this is one of several tasks of srun. Run it once: it starts its own steps.")
     return os.environ.get(NODE_LIST, "") if os.environ.get("SLURM_JOB_ID") else ""
@@ -62,12 +72,15 @@ def _through_slurm(hosts: list[Host]) -> list[Host]:
 
 
 def from_slurm(overrides: Sequence[str] = ()) -> list[Host]:
-    """The nodes of this allocation; none outside one."""
-    return _through_slurm(from_names(nodes, overrides, NODE_LIST)) if (nodes := allocation()) else []
+    """Return the nodes of this Slurm allocation, or no host outside one."""
+    nodes = allocation()
+    if not nodes:
+        return []
+    return _through_slurm(from_names(nodes, overrides, NODE_LIST))
 
 
 def from_names(text: str, overrides: Sequence[str] = (), place: str = "--hosts") -> list[Host]:
-    """The hosts of `--hosts a,b,node[01-04],admin@c:2222`."""
+    """Return the hosts of `--hosts a,b,node[01-04],admin@c:2222`."""
     variables = parse_overrides(overrides)
     try:
         targets = _targets(text)
@@ -86,6 +99,7 @@ def _is_local(target: Target) -> bool:
 
 
 def _entries(item: Node, common: Settings, variables: dict[str, Variable]) -> Iterator[_Entry]:
+    """Yield the hosts of one item of `hosts:`, each with its own settings laid over the `common` ones."""
     fields = {"name": item}
     if isinstance(item.value, dict):
         given = item.fields(HOST_KEYS)
@@ -102,34 +116,40 @@ def _entries(item: Node, common: Settings, variables: dict[str, Variable]) -> It
         raise fields["name"].error("a user or a port belongs in 'address' or under 'ssh', not in 'name'.")
     settings = common.merged(fields)
     # Common SSH settings are meant for the other hosts: only its own make localhost an SSH host.
-    own = Settings().merged({key: node for key, node in fields.items() if key == "ssh"}).ssh
+    host_ssh = Settings().merged({key: node for key, node in fields.items() if key == "ssh"}).ssh
     for name, target in zip(names, targets, strict=True):
-        local = _is_local(target) and not own.keys() & {"user", "port", "jump"}
+        local = _is_local(target) and not host_ssh.keys() & {"user", "port", "jump"}
         yield _Entry(settings.host(name.address, target, local, variables), f"{item.path}:{item.line}", named)
 
 
 def _distinct(source: Iterable[_Entry]) -> list[Host]:
+    """Return the hosts with unique names, or raise InputError if one is listed twice.
+
+    Hosts that differ only in their SSH port get the port added to their name.
+    """
     entries: dict[tuple[str, int], _Entry] = {}
     for entry in source:
         host = entry.host
-        endpoint = host.address.lower(), 22 if host.local else host.ssh.port or 22
+        port = SSH_PORT if host.local else (host.ssh.port or SSH_PORT)
+        endpoint = host.address.lower(), port
         if endpoint in entries:
-            raise _twice(host.address, entry, entries[endpoint])
+            raise _listed_twice(host.address, entry, entries[endpoint])
         if len(entries) == MAX_HOSTS:
             raise InputError(f"{entry.place}: {TOO_MANY}")
         entries[endpoint] = entry
-    uses = Counter(address for (address, _), entry in entries.items() if not entry.named)
+    unnamed_at = Counter(address for (address, _), entry in entries.items() if not entry.named)
     by_name: dict[str, _Entry] = {}
     for (address, _), entry in entries.items():
         host = entry.host
-        if uses[address] > 1 and host.ssh.port and not (entry.named or host.local):
-            host = replace(host, name=(f"[{host.name}]" if ":" in host.name else host.name) + f":{host.ssh.port}")
+        if unnamed_at[address] > 1 and host.ssh.port and not (entry.named or host.local):
+            name = f"[{host.name}]" if ":" in host.name else host.name
+            host = replace(host, name=f"{name}:{host.ssh.port}")
         if host.name in by_name:
-            raise _twice(host.name, entry, by_name[host.name])
+            raise _listed_twice(host.name, entry, by_name[host.name])
         by_name[host.name] = entry._replace(host=host)
     return [entry.host for entry in by_name.values()]
 
 
-def _twice(what: str, entry: _Entry, first: _Entry) -> InputError:
+def _listed_twice(what: str, entry: _Entry, first: _Entry) -> InputError:
     where = "" if first.place == entry.place else f" (first at {first.place})"
     return InputError(f"{entry.place}: {what} is listed twice{where}. List each host once: it gets a rank per GPU.")

@@ -11,11 +11,11 @@ from inspector.inventory.node import Node
 
 ENGINES = ("vllm", "sglang", "megatron", "deepseek", "torchrun")
 SIZES = ("tp", "pp", "dp", "ep", "attn_dp")
-LARGEST = 1 << 16
+LARGEST = 1 << 16  # the limit on a parallel size, and on the ranks of a launch
 
 
 class Job(Struct, frozen=True):
-    """As the user wrote it, so it may hold tokens. It is never shown or saved."""
+    """A launch as the user wrote it, so it may hold tokens. It is never shown or saved."""
 
     command: tuple[str, ...] = ()
     recipe: str | None = None
@@ -38,22 +38,28 @@ def _size(node: Node) -> int:
 
 
 def _model(node: Node) -> str:
-    """A path beside hosts.yaml, or else a name for the cache or a path on the first host."""
+    """Return the model's path beside hosts.yaml, or else what was written: a cached name or a first host's path."""
     path = Path(os.path.abspath(node.path.parent), node.text())
     return str(path) if os.path.exists(path) else node.text()
+
+
+def _engine(node: Node) -> str:
+    """Return the engine's name, which may be written in any case."""
+    name = node.text().lower()
+    return name if name in ENGINES else node.choice(ENGINES)
 
 
 READERS: dict[str, Callable[[Node], Any]] = {
     "command": lambda node: tuple(node.words()),
     "recipe": Node.text,
-    "engine": lambda node: node.text().lower() if node.text().lower() in ENGINES else node.choice(ENGINES),
+    "engine": _engine,
     "model": _model,
     **dict.fromkeys(SIZES, _size),
 }
 
 
 def read_job(node: Node) -> dict[str, Any]:
-    """The fields of a Job. `job: COMMAND` is short for `job: {command: COMMAND}`."""
+    """Return the fields of a Job. `job: COMMAND` is short for `job: {command: COMMAND}`."""
     fields = node.fields(READERS) if isinstance(node.value, dict) else {"command": node}
     given = {key: READERS[key](item) for key, item in fields.items() if not item.absent}
     return given | {"folder": os.path.abspath(node.path.parent), "place": f"{node.path}:{node.line}"}

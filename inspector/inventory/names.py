@@ -26,7 +26,7 @@ class Target(NamedTuple):
 
 
 def expand(text: str) -> list[str]:
-    """The hosts of a list, in the order written."""
+    """Return the hosts of a list, with its ranges expanded, in the order written."""
     hosts: list[str] = []
     for item in re.findall(r"(?:\[[^][]*\]|[^,\n])+", text):
         if item.strip():
@@ -39,13 +39,18 @@ def expand(text: str) -> list[str]:
 
 
 def _expand_ranges(item: str) -> list[str]:
+    """Return the names that an item such as `rack[1-2]node[01-04,07]` stands for."""
     if len(item) > 4096:
         raise ValueError(f"{shown(item)} is too long for a host. Separate hosts with commas.")
     # A NodeSet sorts, and the order is the rank order, so ClusterShell gets one range at a time.
     choices: list[list[str]] = []
     for index, piece in enumerate(_BRACKETS.split(item)):
-        choices.append([] if index % 2 else [piece])
-        for part in piece.split(",") if index % 2 else ():
+        in_brackets = index % 2 == 1
+        if not in_brackets:
+            choices.append([piece])
+            continue
+        choices.append([])
+        for part in piece.split(","):
             choices[-1] += _numbers(part.strip(), item)
             if math.prod(map(len, choices)) > MAX_HOSTS:
                 raise ValueError(TOO_MANY)
@@ -53,6 +58,7 @@ def _expand_ranges(item: str) -> list[str]:
 
 
 def _numbers(part: str, item: str) -> list[str]:
+    """Return the numbers of one range in `item`, such as `01-04`, with their padding."""
     bad = ValueError(f"{shown(item)} has a bad range. Write it low to high with equal padding, as in node[01-04,07].")
     if not (match := _RANGE.fullmatch(part)):
         raise bad
@@ -65,11 +71,11 @@ def _numbers(part: str, item: str) -> list[str]:
 
 
 def parse_target(text: str) -> Target:
-    """Splits `[ssh://][user@]host[:port]`."""
+    """Return the parts of `[ssh://][user@]host[:port]`."""
     if text.startswith("@"):
         raise ValueError(f"{shown(text)}: node groups are not looked up. List the hosts, as in node[01-04].")
-    user, at, address = text.removeprefix("ssh://").rpartition("@")
-    if at:
+    user, at_sign, address = text.removeprefix("ssh://").rpartition("@")
+    if at_sign:
         parse_user(user)
     port = None
     if match := re.fullmatch(r"\[(.*)\](?::(.*))?", address) or re.fullmatch(r"([^:]*):([^:]*)", address):

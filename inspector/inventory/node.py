@@ -32,9 +32,11 @@ class Node:
 
     @property
     def absent(self) -> bool:
+        """Whether the value is YAML's null."""
         return not self.quoted and self.value in ("", "~", "null", "Null", "NULL")
 
     def text(self) -> str:
+        """Return the value as it was written. It must be neither a list nor a map."""
         if not isinstance(self.value, str):
             raise self.error(f"{self.label} must be one value. Quote it if it holds brackets, braces or ': '.")
         if _NOT_TEXT.search(self.value):
@@ -42,6 +44,7 @@ class Node:
         return self.value
 
     def word(self) -> str:
+        """Return the value, which must be printable text and not empty."""
         if not self.text().strip() or not self.text().isprintable():
             raise self.error(
                 f"{self.label} is empty or holds an invisible character. Type it again, or remove the key."
@@ -49,12 +52,12 @@ class Node:
         return self.text()
 
     def file(self) -> str:
-        """A path on the controller, relative to the document."""
+        """Return the value as an absolute path on the controller. A relative one starts at the document's folder."""
         return os.path.abspath(self.path.parent / os.path.expanduser(self.word()))
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Gives a ValueError this place."""
+        """Turn a ValueError into an InputError that names this value's file, line and key."""
         try:
             yield
         except ValueError as error:
@@ -71,35 +74,41 @@ class Node:
 
     def choice(self, valid: Collection[str]) -> str:
         if self.text() not in valid:
-            raise self.error(f"{self.label} cannot be {shown(self.text())}. {_nearest(self.text(), valid)}")
+            raise self.error(f"{self.label} cannot be {shown(self.text())}. {_spelling_hint(self.text(), valid)}")
         return self.text()
 
     def items(self) -> "list[Node]":
-        """One value stands for a list of one."""
-        return [] if self.absent else self.value if isinstance(self.value, list) else [self]
+        """Return the items of a list. One value stands for a list of one, and null for an empty list."""
+        if self.absent:
+            return []
+        return self.value if isinstance(self.value, list) else [self]
 
     def entries(self) -> "dict[str, Node]":
+        """Return the entries of a map, whatever its keys. Null stands for an empty map."""
         if not (self.absent or isinstance(self.value, dict)):
             raise self.error(f"{self.label} must be a map. Write 'key: value' on each of its lines, with no '-'.")
         return self.value if isinstance(self.value, dict) else {}
 
     def words(self) -> list[str]:
-        """A command, as a line or as a list."""
+        """Return the words of a command that is written as a line or as a list."""
         with self.blamed():
-            is_list = isinstance(self.value, list)
-            return within_limits([item.text() for item in self.items()]) if is_list else split(self.text())
+            if isinstance(self.value, list):
+                return within_limits([item.text() for item in self.value])
+            return split(self.text())
 
     def fields(self, valid: Collection[str]) -> "dict[str, Node]":
-        """The entries of a map. Keys that start with `x-` only hold anchors."""
+        """Return the entries of a map whose keys must be `valid`. Keys that start with `x-` only hold anchors."""
         if not isinstance(self.value, dict):
             raise self.error(f"{self.label} must be a map of 'key: value', with keys from: {', '.join(valid)}.")
         for key, node in self.value.items():
             if key not in valid and not key.startswith("x-"):
-                hint = "Put a space after the colon." if key.partition(":")[0] in valid else _nearest(key, valid)
+                hint = "Put a space after the colon." if key.partition(":")[0] in valid else _spelling_hint(key, valid)
                 raise node.error(f"unknown key {shown(key)} in {self.label}. {hint}")
         return {key: node for key, node in self.value.items() if key in valid}
 
 
-def _nearest(word: str, valid: Collection[str]) -> str:
+def _spelling_hint(word: str, valid: Collection[str]) -> str:
+    """Return the sentences that list the `valid` words, and suggest the one that is nearest to `word`."""
+    listing = f"Valid: {', '.join(valid)}."
     close = difflib.get_close_matches(word[:100].lower(), list(valid), n=1, cutoff=0.5)
-    return (f"Did you mean {close[0]!r}? " if close else "") + f"Valid: {', '.join(valid)}."
+    return f"Did you mean {close[0]!r}? {listing}" if close else listing

@@ -1,4 +1,4 @@
-"""`$NAME`, `${NAME}` and `${NAME:-default}` with its kin, as shells and Compose read them."""
+"""Expands `$NAME`, `${NAME}`, `${NAME:-default}` and the like, as shells and Compose do."""
 
 import re
 from collections.abc import Mapping
@@ -18,18 +18,24 @@ class Expanded(NamedTuple):
 
 
 class Expander:
-    """One serves a whole file or command, so that the limit on growth holds for all of it. Raises ValueError."""
+    """Expands variables, and raises ValueError past a limit.
+
+    Use one for a whole file or command, so that the limit on growth holds for all of it.
+    """
 
     def __init__(self, values: Mapping[str, str], compose: bool = False) -> None:
         self.values, self.compose, self.room = values, compose, MAX_GROWTH
 
     def expand(self, text: str) -> Expanded:
+        """Return `text` with the known variables expanded. Commands and unknown variables stay as written."""
+        # For each `${NAME:-` that is still open: its token, and the parts that came before it.
         enclosing: list[tuple[re.Match[str], list[str]]] = []
         parts: list[str] = []
-        at = 0
-        for token in (_COMPOSE if self.compose else _SHELL).finditer(checked(text)):
-            parts.append(text[at : token.start()])
-            at = token.end()
+        position = 0
+        syntax = _COMPOSE if self.compose else _SHELL
+        for token in syntax.finditer(checked(text)):
+            parts.append(text[position : token.start()])
+            position = token.end()
             if token["operator"]:
                 if len(enclosing) == MAX_NESTING:
                     raise ValueError(f"variables are nested more than {MAX_NESTING} deep. Write the value out.")
@@ -38,22 +44,28 @@ class Expander:
             elif token[0] == "}" and enclosing:
                 operand = "".join(parts)
                 opening, parts = enclosing.pop()
-                parts.append(self._value(opening["name"], text[opening.start() : at], opening["operator"], operand))
+                written = text[opening.start() : position]
+                parts.append(self._value(opening["name"], written, opening["operator"], operand))
             elif name := token["bare"] or token["name"]:
                 parts.append(self._value(name, token[0]))
+            elif token["escape"]:
+                parts.append("$")
+            elif token[0] == "}":
+                parts.append("}")
             else:
-                parts.append("$" if token["escape"] else "}" if token[0] == "}" else _UNKNOWN + token[0])
+                parts.append(_UNKNOWN + token[0])
         if enclosing:  # a brace was never closed
-            (opening, parts), *_ = enclosing
-            parts.append(_UNKNOWN + text[opening.start() : at])
-        result = "".join(parts) + text[at:]
-        return Expanded(checked(result.replace(_UNKNOWN, "")), _UNKNOWN not in result)
+            opening, parts = enclosing[0]
+            parts.append(_UNKNOWN + text[opening.start() : position])
+        result = "".join(parts) + text[position:]
+        return Expanded(checked(result.replace(_UNKNOWN, "")), complete=_UNKNOWN not in result)
 
     def fill(self, placeholder: re.Pattern[str], text: str) -> str:
-        """For another syntax, whose first group is the name."""
+        """Return `text` with the placeholders of another syntax filled in. The pattern's first group is the name."""
         return checked(placeholder.sub(lambda found: self._value(found[1], found[0]), text).replace(_UNKNOWN, ""))
 
     def _value(self, name: str, written: str, operator: str = "", operand: str = "") -> str:
+        """Return what a reference to `name` stands for, or its `written` form, marked, if that is not known."""
         value = self.values.get(name)
         is_set = bool(value) if operator.startswith(":") else value is not None
         # In a shell, ${PATH:+:$PATH} depends on an environment that is not known here.
@@ -68,6 +80,7 @@ class Expander:
 
 
 def checked(text: str) -> str:
+    """Return `text` as it is, or raise ValueError if it is too long for a variable."""
     if len(text) > MAX_VALUE:
         raise ValueError(f"longer than the limit of {MAX_VALUE >> 10} KiB, with its variables expanded. Shorten it.")
     return text

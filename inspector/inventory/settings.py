@@ -21,6 +21,8 @@ KEYS = ("ssh", "python", "setup", "container", "nccl", "env", "env_file", "job")
 
 @dataclass
 class Settings:
+    """The settings so far, for all hosts or for one. Every copy shares the caches `containers` and `env_files`."""
+
     ssh: dict[str, Any] = field(default_factory=dict)
     python: str | None = None
     container: dict[str, Node] = field(default_factory=dict)
@@ -34,7 +36,7 @@ class Settings:
     job: dict[str, Any] = field(default_factory=dict)
 
     def merged(self, fields: dict[str, Node]) -> "Settings":
-        """These settings with `fields` laid over them."""
+        """Return these settings with `fields` laid over them."""
         new = Settings(**vars(self))
         given = {key: node for key, node in fields.items() if not node.absent}
         if node := given.get("ssh"):
@@ -50,42 +52,53 @@ class Settings:
         if node := given.get("job"):
             new.job = self.job | read_job(node)
         if node := given.get("env_file"):
-            if (path := node.file()) not in self.env_files:
+            path = node.file()
+            if path not in self.env_files:
                 self.env_files[path] = _with_container_settings(read_env_file(Path(path)))
             new.env_file = self.env_files[path]
-        if (node := fields.get("container")) and node.value != "":
-            new.container_node, new.container = node, containers.merged(self.container, node)
+        node = fields.get("container")
+        if node and node.value != "":  # `container: null` exempts a host, and an empty value does not
+            new.container_node = node
+            new.container = containers.merged(self.container, node)
         return new
 
     def _resolved(self, node: Node) -> tuple[Container, dict[str, Variable]]:
-        """Hosts that share a Compose file read it once."""
+        """Return the container and its variables. Hosts that share a Compose file read it once."""
         key = tuple(map(id, self.container.values()))
         if key not in self.containers:
             self.containers[key] = containers.resolve(self.container, node)
         return self.containers[key]
 
     def host(self, name: str, target: Target, local: bool, overrides: dict[str, Variable]) -> Host:
-        node = self.container_node
-        container, own_env = self._resolved(node) if self.container and node else (None, {})
-        own: dict[str, Any] = {key: value for key, value in (("user", target.user), ("port", target.port)) if value}
+        """Return the host at `target` with these settings. `overrides` are the variables of `--env`."""
+        container = None
+        container_env: dict[str, Variable] = {}
+        if self.container and self.container_node:
+            container, container_env = self._resolved(self.container_node)
+        ssh = dict(self.ssh)
+        if target.user:
+            ssh["user"] = target.user
+        if target.port:
+            ssh["port"] = target.port
         return Host(
             name=name,
             address=target.address,
             local=local,
-            ssh=Ssh(**(self.ssh | own)),
+            ssh=Ssh(**ssh),
             python=self.python,
             setup=self.setup,
             job=Job(**self.job) if self.job else None,
             container=container,
             library=self.nccl.get("library"),
             require=self.nccl.get("require"),
-            env=own_env | self.env_file | self.env | overrides,
+            env=container_env | self.env_file | self.env | overrides,
         )
 
 
 def _with_container_settings(env: dict[str, Variable]) -> dict[str, Variable]:
-    """spark-vllm-docker gives its container NAME for each CONTAINER_NAME in its .env."""
-    return {short: one for name, one in env.items() if is_relevant(short := name.removeprefix("CONTAINER_"))} | env
+    """Return `env` with NAME added for each CONTAINER_NAME, as spark-vllm-docker gives them to its container."""
+    unprefixed = {name.removeprefix("CONTAINER_"): variable for name, variable in env.items()}
+    return {name: variable for name, variable in unprefixed.items() if is_relevant(name)} | env
 
 
 def _section(node: Node, readers: dict[str, Callable[[Node], Any]]) -> dict[str, Any]:
@@ -98,6 +111,7 @@ def _requirement(node: Node) -> str:
 
 
 def _jump(node: Node) -> str:
+    """Return the jump hosts as `ssh -J` takes them, or "none"."""
     hops = [part.strip() for item in node.items() for part in item.text().split(",")]
     with node.blamed():
         if len(hops) > MAX_HOPS:

@@ -13,7 +13,7 @@ NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
 def parse_overrides(items: Sequence[str]) -> dict[str, Variable]:
-    """The values of `--env NAME=VALUE`. The last one of a name wins."""
+    """Return the variables of `--env NAME=VALUE`. The last one of a name wins."""
     pairs = (_assignment(unexported(item), "--env") for item in items)
     return {name: Variable(value, "--env") for name, value in pairs}
 
@@ -27,7 +27,7 @@ def _assignment(text: str, place: str) -> tuple[str, str]:
 
 
 def read_env(node: Node) -> dict[str, Variable]:
-    """A map, or a list of NAME=VALUE."""
+    """Return the variables of an `env` that is a map, or a list of NAME=VALUE."""
     if isinstance(node.value, str):
         raise node.error(
             "env must be a map of 'NAME: value' or a list of NAME=VALUE. Start each line with '- ', or use env_file."
@@ -35,7 +35,8 @@ def read_env(node: Node) -> dict[str, Variable]:
     if len(node.value) > MAX_VARIABLES:
         raise node.error(f"more than {MAX_VARIABLES} variables. Keep those that the job needs.")
     found: dict[str, Variable] = {}
-    for name, value, item in _listed(node.value) if isinstance(node.value, list) else _mapped(node.value):
+    variables = _listed(node.value) if isinstance(node.value, list) else _mapped(node.value)
+    for name, value, item in variables:
         if name in found:
             raise item.error(f"{name} is already given at {found[name].origin}. Keep one of the two.")
         with item.blamed():
@@ -59,8 +60,9 @@ def _listed(items: list[Node]) -> Iterator[tuple[str, str, Node]]:
 
 def _mapped(entries: dict[str, Node]) -> Iterator[tuple[str, str, Node]]:
     for key, item in entries.items():
+        name = unexported(key)
         # Inside braces, `A: x,y` is two entries, and the second has no value.
-        if not NAME.fullmatch(name := unexported(key)) or (item.value == "" and not item.quoted):
+        if not NAME.fullmatch(name) or (item.value == "" and not item.quoted):
             start = re.split(r"[:=]", name)[0][:40]
             raise item.error(
                 f"expected 'NAME: value' at {start!r}. Put a space after the colon, "

@@ -10,7 +10,7 @@ from inspector.errors import InputError
 
 
 def start_of(path: Path) -> bytes:
-    """Empty for what is not a readable file. Reading a pipe would consume it."""
+    """Return the first bytes of a readable file, and none of anything else, since reading a pipe would consume it."""
     try:
         if not path.is_file():
             return b""
@@ -25,12 +25,12 @@ def same(first: Path, second: Path) -> bool:
 
 
 def is_stream(path: Path) -> bool:
-    """It is written into, and not replaced. /dev/stdout may lead to a plain file that the shell holds open."""
+    """Return whether it is to be written into, and not replaced. /dev/stdout may be a plain file that a shell holds."""
     return str(path).startswith(("/dev/std", "/dev/fd/")) or (os.path.exists(path) and not os.path.isfile(path))
 
 
 def check_writable(path: Path, kind: str, is_kind: Callable[[Path], bool]) -> None:
-    """So that a bad path is reported before the work and not after it."""
+    """Refuse a path that cannot be written or holds a file of another kind, before the work and not after it."""
     folder = Path(os.path.realpath(path)).parent
     if str(path).startswith("-"):
         raise InputError(f"{str(path)!r} looks like an option; name the file for {kind}, or write ./{path}")
@@ -52,7 +52,8 @@ def write(path: Path, data: bytes) -> None:
             return
         target = Path(os.path.realpath(path))  # a link stays a link
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".writing-") as folder:
-            with (new := Path(folder) / "file").open("wb") as file:
+            new = Path(folder) / "file"
+            with new.open("wb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())

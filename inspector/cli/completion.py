@@ -17,5 +17,6 @@ class WithShell(TyperGroup):
             option, shell = args
             if shell not in SHELLS:
                 raise InputError(f"{option}: there is none for {shell!r}; choose from {', '.join(SHELLS)}")
-            ACTIONS[option](ctx, next(one for one in self.params if option in one.opts), shell)
+            parameter = next(parameter for parameter in self.params if option in parameter.opts)
+            ACTIONS[option](ctx, parameter, shell)
         return super().parse_args(ctx, args)

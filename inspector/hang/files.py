@@ -1,12 +1,12 @@
 """Tells dumps, logs and RAS's answers apart by their content, and reads each kind into a trace."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from inspector.errors import InputError
 from inspector.hang import answers, coll, dumps, ras, recorder, watchdog
-from inspector.hang.record import Trace
+from inspector.hang.record import Process, Trace
 from inspector.logs.sources import files, read_lines, utf8_chunks
 from inspector.snapshot.store import KIND
 
@@ -18,7 +18,7 @@ LOG_LINE = re.compile(rb"^[^#\n]*(NCCL (INFO|WARN)|Watchdog caught)", re.MULTILI
 
 
 def start_of(path: Path) -> bytes:
-    """As UTF-8, where it is text. Nothing for a pipe, since looking would consume it."""
+    """Return the first bytes, as UTF-8 where they are text, and none of a pipe, since looking would consume it."""
     return next(utf8_chunks(path))[: 1 << 16] if path.is_file() else b""
 
 
@@ -48,7 +48,7 @@ def answer_in(path: Path) -> answers.Answer:
 
 
 def read(paths: Sequence[Path], world_size: int | None = None) -> list[Trace]:
-    """A trace for each source that has something to say, the most telling source first."""
+    """Return a trace for each source that has something to say, the most telling source first."""
     recorded, asked, logs = [], [], []
     for path in files(paths):
         start = start_of(path)
@@ -67,11 +67,24 @@ def read(paths: Sequence[Path], world_size: int | None = None) -> list[Trace]:
 
     logged = calls.trace()
     placed = {rank: logged.processes[rank] for rank in logged.ranks_among(logged.processes)}
-    traces = [recorder.trace(recorded, world_size)] if recorded else []
-    size = len(traces[0].processes) if traces and any(group.whole for group in traces[0].groups) else len(placed)
-    traces.append(timeouts.trace(world_size or size or None))
-    for trace in traces:  # PyTorch's records name no host, and NCCL's lines do
-        for rank in placed.keys() & trace.processes.keys() if len(trace.processes) <= len(placed) else ():
-            trace.processes[rank].host, trace.processes[rank].pid = placed[rank].host, placed[rank].pid
-    traces += [logged, *([ras.trace(asked)] if asked else [])]
+    traces, seen_size = [], len(placed)
+    if recorded:
+        dumped = recorder.trace(recorded, world_size)
+        traces.append(dumped)
+        if any(group.whole for group in dumped.groups):
+            seen_size = len(dumped.processes)
+    traces.append(timeouts.trace(world_size or seen_size or None))
+    for trace in traces:
+        add_hosts(trace, placed)
+    traces.append(logged)
+    if asked:
+        traces.append(ras.trace(asked))
     return [trace for trace in traces if trace.groups or trace.doubts]
+
+
+def add_hosts(trace: Trace, placed: Mapping[int, Process]) -> None:
+    """Give PyTorch's records, which name no host, those of NCCL's lines, unless the lines are of a smaller job."""
+    if len(trace.processes) > len(placed):
+        return
+    for rank in placed.keys() & trace.processes.keys():
+        trace.processes[rank].host, trace.processes[rank].pid = placed[rank].host, placed[rank].pid

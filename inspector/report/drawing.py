@@ -9,40 +9,51 @@ MOST_DRAWN = 12
 
 
 def label(link: Link) -> str:
-    return "InfiniBand" if link.infiniband else " ".join(link.subnets[:2]) or "no address"
+    if link.infiniband:
+        return "InfiniBand"
+    return " ".join(link.subnets[:2]) or "no address"
 
 
-def cable(link: Link, first: str, second: str) -> str:
-    return f"{link.ports[first][0]} - {link.ports[second][0]}  {label(link)}"
+def ranks_label(report: Report, host: str) -> str:
+    ranks = [rank.rank for rank in report.ranks if rank.host == host]
+    if not ranks:
+        return "no rank"
+    return f"rank {ranks[0]}" if len(ranks) == 1 else f"ranks {ranks[0]}-{ranks[-1]}"
 
 
-def loop(topology: Topology, ranks: dict[str, str]) -> Iterator[str]:
-    """The hosts top to bottom, each cable between its two, and the closing cable up the left side."""
-    order, closes = topology.order, len(topology.order) > 2
-    for at, host in enumerate(order):
-        last, following = at == len(order) - 1, order[(at + 1) % len(order)]
-        side = "│ " if closes else ""
-        yield f"{'┌─' if closes and not at else side}● {host}  {ranks[host]}"
-        if last and not closes:
+def cables_between(topology: Topology, first: str, second: str) -> list[str]:
+    cables = [link for link in topology.links if link.ports.keys() == {first, second}]
+    return [f"{link.ports[first][0]} - {link.ports[second][0]}  {label(link)}" for link in cables]
+
+
+def loop(report: Report, topology: Topology) -> Iterator[str]:
+    """Yield the hosts top to bottom, each cable between its two, and the closing cable up the left side."""
+    order = topology.order
+    closes = len(order) > 2
+    side = "│ " if closes else ""
+    for index, host in enumerate(order):
+        start = "┌─" if closes and index == 0 else side
+        yield f"{start}● {host}  {ranks_label(report, host)}"
+        is_last = index == len(order) - 1
+        if is_last and not closes:
             return
-        cables = [link for link in topology.links if link.ports.keys() == {host, following}]
-        labels = [cable(link, host, following) for link in cables] or ["no link"]
-        for index, text in enumerate(labels):
-            line = "│" if cables else "x"
-            yield f"{'└─' + ('┘' if cables else 'x') if last and index == len(labels) - 1 else side + line}  {text}"
+        cables = cables_between(topology, host, order[(index + 1) % len(order)])
+        stroke, corner = ("│", "└─┘") if cables else ("x", "└─x")
+        *upper, lowest = cables or ["no link"]
+        for text in upper:
+            yield f"{side}{stroke}  {text}"
+        yield f"{corner if is_last else side + stroke}  {lowest}"
 
 
 def draw(report: Report) -> list[str]:
+    """Return a loop for a few hosts that are cabled to each other, and otherwise a line for each link."""
     topology = report.topology
     if not topology or not topology.links:
         return []
-    ranks = {host: [rank.rank for rank in report.ranks if rank.host == host] for host in topology.order[:MOST_DRAWN]}
-    labels = {
-        host: f"ranks {own[0]}-{own[-1]}" if len(own) > 1 else f"rank {own[0]}" if own else "no rank"
-        for host, own in ranks.items()
-    }
-    few = len(topology.order) <= (3 if topology.kind == "mesh" else MOST_DRAWN)
-    if few and topology.kind in ("pair", "mesh", "ring", "chain"):
-        return list(loop(topology, labels))
+    most_hosts = 3 if topology.kind == "mesh" else MOST_DRAWN
+    if topology.kind in ("pair", "mesh", "ring", "chain") and len(topology.order) <= most_hosts:
+        return list(loop(report, topology))
     lines = [f"● {label(link)}: {listed(link.ports, 4)}" for link in topology.links]
-    return lines if len(lines) <= MOST_DRAWN else [*lines[:MOST_DRAWN], f"... and {len(lines) - MOST_DRAWN} more links"]
+    if len(lines) > MOST_DRAWN:
+        return [*lines[:MOST_DRAWN], f"... and {len(lines) - MOST_DRAWN} more links"]
+    return lines

@@ -25,14 +25,14 @@ def as_data(block: Block) -> dict[str, Any]:
 
 
 def with_block(case: Case, block: Block) -> Case:
-    """The same hosts, as they would be predicted once the block is in use."""
+    """Return the same hosts as they would be predicted once the block is in use."""
     run = case.run
     launch = replace(run.launch, order=[]) if run.launch else None
     return Case(Run(block.apply(run.snapshot), operations=run.operations, label=run.label, launch=launch), case)
 
 
 def mends(case: Case) -> bool:
-    """Settings or the library are at fault, and the block leaves nothing failing."""
+    """Return whether settings or the library are at fault, and the block leaves nothing failing."""
     block = case.block
     after = with_block(case, block)
     solved = after.model.predict(Setup(after.now.setup.order, upgraded=block.needs_upgrade))
@@ -41,6 +41,8 @@ def mends(case: Case) -> bool:
 
 
 def shell_lines(block: dict[str, Any], listed_order: list[str]) -> Iterator[str]:
+    """Yield the block, given as data, as lines for a shell."""
+
     def exports(values: dict[str, str]) -> tuple[str, ...]:
         return tuple(f"export {name}={shlex.quote(value)}" for name, value in values.items())
 
@@ -49,6 +51,7 @@ def shell_lines(block: dict[str, Any], listed_order: list[str]) -> Iterator[str]
     if block["unset"]:
         yield f"unset {shlex.join(block['unset'])}"
     yield from exports(block["common"])
-    for lines, hosts in grouped((exports(own), host) for host, own in block["hosts"].items() if own).items():
+    hosts_by_lines = grouped((exports(values), host) for host, values in block["hosts"].items() if values)
+    for lines, hosts in hosts_by_lines.items():
         yield f"# Only on {', '.join(ranges(hosts)) if len(hosts) > 6 else listed(hosts)}:"
         yield from lines

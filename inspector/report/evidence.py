@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from inspector.agent.secrecy import may_be_kept
-from inspector.checks.finding import capped, grouped
-from inspector.logs import events as e
+from inspector.checks.finding import capped, grouped, unique
+from inspector.logs import events
 from inspector.logs.nccl import RankLog, Seen
 from inspector.nccl.settings import PREFIX_LENGTH, ROUTING, Settings
 from inspector.report.model import HostSettings
@@ -13,20 +13,24 @@ MOST_LINES = 24
 
 
 def lines(log: RankLog) -> list[str]:
-    """Its version, device and routing lines, as NCCL wrote them and in that order."""
-    seen: list[Seen] = [line for one, line in log.of(e.Version).items() if one.origin != "headers"]
-    seen += [line for one, line in log.of(e.Setting).items() if one.name in (ROUTING, PREFIX_LENGTH)]
-    for kind in (e.Bootstrap, e.Devices, e.Fused, e.Network, e.Override, e.Connected):
+    """Return a rank's version, device and routing lines, as NCCL wrote them and in that order."""
+    seen: list[Seen] = [line for version, line in log.of(events.Version).items() if version.origin != "headers"]
+    seen += [line for setting, line in log.of(events.Setting).items() if setting.name in (ROUTING, PREFIX_LENGTH)]
+    for kind in (events.Bootstrap, events.Devices, events.Fused, events.Network, events.Override, events.Connected):
         seen += log.of(kind).values()
-    seen += list(log.of(e.QueuePairFailure).values())[:1]
+    seen += list(log.of(events.QueuePairFailure).values())[:1]
     return capped((line.text for line in sorted(seen, key=lambda line: line.first)), MOST_LINES)
 
 
 def settings(by_host: Iterable[tuple[str, Mapping[str, str]]]) -> list[HostSettings]:
-    """Hosts with equal settings share an entry."""
-    kept = ((tuple(sorted(item for item in own.items() if may_be_kept(*item))), host) for host, own in by_host)
-    return [HostSettings(list(dict.fromkeys(hosts)), dict(items)) for items, hosts in grouped(kept).items()]
+    """Return the settings without secrets, in one entry for all the hosts that have the same."""
+
+    def kept(variables: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+        return tuple(sorted((name, value) for name, value in variables.items() if may_be_kept(name, value)))
+
+    hosts_by_settings = grouped((kept(variables), host) for host, variables in by_host)
+    return [HostSettings(unique(hosts), dict(items)) for items, hosts in hosts_by_settings.items()]
 
 
-def values(own: Settings) -> dict[str, str]:
-    return {name: variable.value for name, variable in own.variables.items()}
+def values(host_settings: Settings) -> dict[str, str]:
+    return {name: variable.value for name, variable in host_settings.variables.items()}

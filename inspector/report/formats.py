@@ -37,7 +37,7 @@ class HostView:
 
 
 def dotenv(value: str) -> str:
-    """Quoted so that a shell, Compose and python-dotenv agree; and only if needed, for --env-file keeps quotes."""
+    """Quote a value so that a shell, Compose and python-dotenv agree, and only if needed: --env-file keeps quotes."""
     if PLAIN.fullmatch(value):
         return value
     for quote, special in (("'", r"'|\\\\|\\$"), ('"', r'["$`\\]')):
@@ -49,6 +49,7 @@ def dotenv(value: str) -> str:
 
 
 def literal(value: str) -> str:
+    """Return the value as it is, or refuse one that cannot be written on one line."""
     if unbroken(value) != value:
         raise InputError(f"{value!r} has a line break or a control character; remove it, or use --format json")
     return value
@@ -63,10 +64,11 @@ def nodelist(names: list[str]) -> str:
 
 
 def alike(hosts: list[HostView]) -> list[list[HostView]]:
-    """Of many hosts, those with the same lines share one entry."""
+    """Return the hosts in groups: each alone if they are few, and otherwise together where their lines are the same."""
     if len(hosts) <= MOST_NAMED:
         return [[host] for host in hosts]
-    return list(grouped((tuple((n.name, n.value, n.reason) for n in host.lines), host) for host in hosts).values())
+    keyed = ((tuple((line.name, line.value, line.reason) for line in host.lines), host) for host in hosts)
+    return list(grouped(keyed).values())
 
 
 def templates() -> SandboxedEnvironment:
@@ -83,20 +85,20 @@ def templates() -> SandboxedEnvironment:
 
 
 def context(block: Block, after: Case, only: str | None) -> dict[str, Any]:
-    """What a template may use. With `only`, that host's lines count as common."""
+    """Return the variables that a template may use. With `only`, that host's lines count as common."""
     hosts = []
     for name, node in after.now.nodes.items():
         listener, host = after.now.listeners.get(name), node.host
         hosts.append(
             HostView(
-                name,
-                host.known.hostname if host.known else name,
-                host.address or name,
-                listener.interface if listener else "",
-                str(listener.address.ip) if listener else "",
-                len(after.rank_numbers[name]),
-                [lane.endpoint.device.name for lane in node.lanes],
-                [] if only else block.hosts[name],
+                name=name,
+                hostname=host.known.hostname if host.known else name,
+                address=host.address or name,
+                interface=listener.interface if listener else "",
+                ip=str(listener.address.ip) if listener else "",
+                gpus=len(after.rank_numbers[name]),
+                devices=[lane.endpoint.device.name for lane in node.lanes],
+                lines=[] if only else block.hosts[name],
             )
         )
     return {
@@ -119,7 +121,9 @@ def context(block: Block, after: Case, only: str | None) -> dict[str, Any]:
 def render(block: Block, after: Case, name: str, only: str | None = None) -> str:
     if name == "json":
         data = as_data(block)
-        return json.dumps(data | {"hosts": {only: data["hosts"][only]}} if only else data, indent=2) + "\n"
+        if only:
+            data["hosts"] = {only: data["hosts"][only]}
+        return json.dumps(data, indent=2) + "\n"
     values = context(block, after, only)
     hostnames = [host.hostname for host in values["hosts"]]
     if name in ("shell", "slurm") and values["special"] and len(set(hostnames)) < len(hostnames):
@@ -128,6 +132,7 @@ def render(block: Block, after: Case, name: str, only: str | None = None) -> str
 
 
 def check_template(path: Path) -> str:
+    """Return the text of the user's template, or refuse one whose syntax is wrong."""
     text = read_text(path)
     try:
         templates().from_string(text)

@@ -10,16 +10,21 @@ from inspector.errors import InputError
 from inspector.report import bench, hang, links, logs, plan, verify
 from inspector.report.model import BlockReport, Report
 
-OWN = (verify.Verification, links.LinksReport, logs.LogReport, plan.PlanReport, hang.HangReport, bench.BenchReport)
-KINDS: dict[str, type[Report]] = {kind.COMMAND: kind for kind in (Report, BlockReport, *OWN)}
+EXTENDED = (verify.Verification, links.LinksReport, logs.LogReport, plan.PlanReport, hang.HangReport, bench.BenchReport)
+KINDS: dict[str, type[Report]] = {kind.COMMAND: kind for kind in (Report, BlockReport, *EXTENDED)}
 NAMES = ("hosts", "report", *KINDS)
 
 
 def of_reports(name: str) -> dict[str, object]:
-    references, parts = msgspec.json.schema_components(KINDS.values() if name == "report" else [KINDS[name]])
+    """Return the schema of one command's report or, for `report`, of any."""
+    if name == "report":
+        kinds, command = list(KINDS.values()), "any command of inspect"
+    else:
+        kinds, command = [KINDS[name]], f"inspect {name}"
+    references, parts = msgspec.json.schema_components(kinds)
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": f"The JSON report of {'any command of inspect' if name == 'report' else f'inspect {name}'}",
+        "title": f"The JSON report of {command}",
         "description": "Later releases add fields, and change none.",
         "anyOf": references,
         "$defs": parts,

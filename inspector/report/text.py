@@ -1,4 +1,4 @@
-"""Text from a host or a file stays text."""
+"""Keeps text from a host or a file from being anything but text, and counts things in words."""
 
 import re
 
@@ -6,12 +6,12 @@ CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud8
 
 
 def printable(text: str) -> str:
-    """Without anything that could drive a terminal."""
+    """Return the text without anything that could drive a terminal."""
     return CONTROL.sub("?", text)
 
 
 def unbroken(text: str) -> str:
-    """Also without a line break, after which a name could pass for a verdict or a command."""
+    """Return printable text with no line break, after which a name could pass for a verdict or a command."""
     return printable(text).replace("\n", "\\n")
 
 

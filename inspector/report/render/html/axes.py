@@ -19,22 +19,24 @@ class Scale:
     logarithmic: bool = False
 
     def share(self, value: float) -> float:
+        """Return how far along the scale a value lies, from 0 to 1."""
         if self.logarithmic:
             return log(value / self.low) / log(self.high / self.low)
         return (value - self.low) / (self.high - self.low)
 
 
 def linear(title: str, high: float, units: Sequence[tuple[float, str]], low: float = 0, widen: bool = True) -> Scale:
-    """In the largest of the units that `high` reaches."""
-    factor, unit = next((one for one in units if high >= one[0]), units[-1])
+    """Return a scale with about six round ticks, in the largest of the units that `high` reaches."""
+    factor, unit = next(((factor, unit) for factor, unit in units if high >= factor), units[-1])
     power = 10.0 ** floor(log10((high - low) / 6))
     step = next(power * times for times in (1, 2, 5, 10, 20) if power * times * 6 >= high - low)
     high = step * ceil(high / step) if widen else high
-    values = (step * at for at in range(ceil(low / step), floor(high / step + 1e-9) + 1))
+    values = (step * index for index in range(ceil(low / step), floor(high / step + 1e-9) + 1))
     return Scale(f"{title}, {unit}", low, high, {value: f"{value / factor:.6g}" for value in values})
 
 
 def powers(title: str, values: Sequence[float], base: int, words: Callable[[float], str], most: int) -> Scale:
+    """Return a logarithmic scale, with at most so many ticks at powers of the base."""
     first, last = floor(log(min(values), base) + 1e-9), ceil(log(max(values), base) - 1e-9)
     last = max(last, first + 1)
     ticks = [float(base) ** power for power in range(first, last + 1, ceil((last - first + 1) / most))]
@@ -50,7 +52,7 @@ def times(values: Sequence[float]) -> Scale:
 
 
 def counts(title: str, values: Sequence[int]) -> Scale:
-    """From zero, with a tick at each count that leaves room for the larger ones."""
+    """Return a scale from zero, with a tick at each count that leaves room for the larger ones."""
     high, ticks = 1.06 * max(values), dict[float, str]()
     for value in sorted(values, reverse=True):
         if all(other - value > high / 11 for other in ticks):
@@ -59,7 +61,7 @@ def counts(title: str, values: Sequence[int]) -> Scale:
 
 
 def draw_across(canvas: Canvas, area: Box, scale: Scale) -> None:
-    """The horizontal axis, under the area."""
+    """Draw the horizontal axis, under the area."""
     for value, text in scale.ticks.items():
         x = area.x + area.width * scale.share(value)
         canvas.path("grid", "M", x, area.y, "V", area.bottom + 4)
@@ -89,7 +91,7 @@ class Frame:
         self.canvas.path(style, "M", *(value for point in points for value in self.at(*point)))
 
     def series(self, points: dict[Point, str], style: str = "series") -> None:
-        """Each point with its tip."""
+        """Draw a line through the points, and each point with its tip."""
         self.line(list(points), style)
         for point, tip in points.items():
             x, y = self.at(*point)

@@ -53,7 +53,7 @@ def flat(text: str) -> str:
 
 
 def fitted(text: str, most: int) -> str:
-    """Loses its middle if it must, since names differ at either end."""
+    """Return the text in at most so many cells. It loses its middle if it must, since names differ at either end."""
     text = flat(text)
     if cell_len(text) <= most:
         return text
@@ -61,12 +61,13 @@ def fitted(text: str, most: int) -> str:
 
 
 def wrapped(text: str, most: int, lines: int = 4) -> list[str]:
-    """Breaks after a dot or a hyphen where it can."""
+    """Return the text as lines, broken after a dot or a hyphen where that is possible."""
     pieces = [""]
-    for word in (part for one in re.split(r"(?<=[.-])", flat(text)) for part in chop_cells(one, most)):
-        if cell_len(pieces[-1] + word) > most:
-            pieces.append("")
-        pieces[-1] += word
+    for word in re.split(r"(?<=[.-])", flat(text)):
+        for part in chop_cells(word, most):
+            if cell_len(pieces[-1] + part) > most:
+                pieces.append("")
+            pieces[-1] += part
     return pieces if len(pieces) <= lines else [*pieces[: lines - 1], fitted("".join(pieces[lines - 1 :]), most)]
 
 
@@ -89,10 +90,10 @@ class Canvas:
         self.add("rect", style, tip=tip, **box._asdict(), rx=radius)
 
     def path(self, style: str, *steps: str | float, tip: str = "") -> None:
-        self.add("path", style, tip=tip, d=" ".join(one if isinstance(one, str) else f"{one:.1f}" for one in steps))
+        self.add("path", style, tip=tip, d=" ".join(step if isinstance(step, str) else f"{step:.1f}" for step in steps))
 
     def text(self, x: float, y: float, text: str, style: str = "") -> None:
-        """`y` is the middle of the line."""
+        """Add a line of text whose middle is at `y`."""
         self.add("text", style, text, x=x, y=y + 4)
 
     def upright(self, x: float, y: float, text: str, style: str = "") -> None:
@@ -104,8 +105,8 @@ class Canvas:
     def label(self, box: Box, lines: list[str], state: str, tip: str = "") -> None:
         x, y = box.centre
         self.rect(box, f"label {state}", 6, tip)
-        for at, line in enumerate(lines):
-            self.text(x, y + 15 * (at - (len(lines) - 1) / 2), line, f"middle {state}")
+        for index, line in enumerate(lines):
+            self.text(x, y + 15 * (index - (len(lines) - 1) / 2), line, f"middle {state}")
         self.taken.append(box)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rich.cells import cell_len
 
@@ -23,57 +24,85 @@ CARD, MARGIN, CORNER = 264, 6, 22
 
 @dataclass(frozen=True)
 class Stop:
+    """A host, with the port at which the loop enters it and the one at which it leaves."""
+
     node: Node
     before: Socket | None
     after: Socket | None
 
+    @property
+    def onward(self) -> Wire | None:
+        return self.after.wire if self.after else None
 
-def far(socket: Socket) -> Socket | None:
-    return next(one for one in socket.wire.sockets if one is not socket) if socket.wire else None
+
+class Layout(NamedTuple):
+    canvas: Canvas
+    boxes: list[Box]  # of each stop's card
+    upward: list[bool]  # whether the loop runs up through it
+
+
+def peer(socket: Socket | None) -> Socket | None:
+    """Return the port at the other end of a port's cable."""
+    if not socket or not socket.wire:
+        return None
+    return next(other for other in socket.wire.sockets if other is not socket)
 
 
 def distance(scene: Scene, socket: Socket) -> int:
-    """How many ranks further on its cable leads."""
-    other, count = far(socket), len(scene.nodes)
-    return (scene.places[other.port.host] - scene.places[socket.port.host]) % count if other else count
+    """Return how many hosts further on in rank order a port's cable leads, and more than any if it has none."""
+    other, count = peer(socket), len(scene.nodes)
+    if not other:
+        return count
+    return (scene.places[other.port.host] - scene.places[socket.port.host]) % count
+
+
+def cabled(node: Node) -> list[Socket]:
+    return [socket for socket in node.sockets if socket.wire]
 
 
 def walk(scene: Scene, start: Node) -> Iterator[Stop]:
-    """Along the cables, towards the next rank if there is a choice."""
-    own: list[Socket | None] = [*sorted(start.sockets, key=lambda one: distance(scene, one)), None, None]
-    node, after, before = start, own[0], own[1]
+    """Yield the hosts along the cables, towards the next rank if there is a choice."""
+    nearest_first = iter(sorted(start.sockets, key=lambda socket: distance(scene, socket)))
+    node, after, before = start, next(nearest_first, None), next(nearest_first, None)
     while True:
         yield Stop(node, before, after)
-        before = far(after) if after else None
-        if not before or (node := scene.nodes[before.port.host]) is start:
+        before = peer(after)
+        if not before:
             return
-        after = next((one for one in node.sockets if one is not before), None)
+        node = scene.nodes[before.port.host]
+        if node is start:
+            return
+        after = next((socket for socket in node.sockets if socket is not before), None)
 
 
 def stops(scene: Scene) -> list[Stop] | None:
-    """None unless the fabric is one ring, or pieces of one."""
-    nodes = scene.nodes.values()
-    if scene.topology.routed and any(one.port.up and not one.wire for node in nodes for one in node.sockets):
+    """Return the hosts in the order of the cables, or None unless the fabric is one ring, or pieces of one."""
+    nodes = list(scene.nodes.values())
+    if scene.topology.routed and any(socket.port.up and not socket.wire for node in nodes for socket in node.sockets):
         return None
     if any(len(node.sockets) > 2 for node in nodes) or not all(wire.cable for wire in scene.wires):
         return None
     if not scene.wires and len(nodes) > 8:
         return None
-    found: dict[Node, Stop] = {}
-    ends = [node for node in nodes if sum(bool(one.wire) for one in node.sockets) < 2]
-    ends.sort(key=lambda node: min((distance(scene, one) for one in node.sockets if one.wire), default=1) > 1)
-    for start in ends or list(nodes)[:1]:
-        if start not in found:
-            found |= {stop.node: stop for stop in walk(scene, start)}
-    return list(found.values()) if len(found) == len(nodes) else None
+    # Each piece is walked from the end whose cable leads to the next rank, if it has one.
+    ends = [node for node in nodes if len(cabled(node)) < 2]
+    ends.sort(key=lambda node: min((distance(scene, socket) for socket in cabled(node)), default=1) > 1)
+    visited: dict[Node, Stop] = {}
+    for start in ends or nodes[:1]:
+        if start not in visited:
+            visited |= {stop.node: stop for stop in walk(scene, start)}
+    return list(visited.values()) if len(visited) == len(nodes) else None
 
 
 def socket_rows(socket: Socket) -> list[tuple[str, str, str]]:
-    """What stands on the left and on the right, and the style of that. A note takes no address's place."""
-    rows = [(fitted(name, 15), own[0] if own else "", "dim") for name, own in socket.port.devices.items()]
+    """Return each row's device, its address or note, and the style of that. A note takes no address's place."""
+    rows = [(fitted(name, 15), next(iter(addresses), ""), "dim") for name, addresses in socket.port.devices.items()]
     if socket.note:
-        name = "" if rows[-1][1] else rows.pop()[0]
-        rows.append((name, socket.note, socket.state))
+        last_name, last_address, _ = rows[-1]
+        if last_address:
+            rows.append(("", socket.note, socket.state))
+        else:
+            rows[-1] = last_name, socket.note, socket.state
     return rows
 
 
@@ -87,14 +116,14 @@ def draw_socket(canvas: Canvas, socket: Socket, box: Box) -> None:
     if socket.marked:
         canvas.mark(box.x + 13, box.centre[1], socket.state)
     room = int((box.right - 8 - left) / SMALL)
-    for at, (name, said, style) in enumerate(socket_rows(socket)):
-        y = box.y + 13 + 15 * at
+    for index, (name, text, style) in enumerate(socket_rows(socket)):
+        y = box.y + 13 + 15 * index
         canvas.text(left, y, name, "dim" if socket.state == "idle" else "")
-        canvas.text(box.right - 8, y, fitted(said, room - cell_len(name) - 1), f"last {style}")
+        canvas.text(box.right - 8, y, fitted(text, room - cell_len(name) - 1), f"last {style}")
 
 
 def draw_card(canvas: Canvas, box: Box, caption: Caption, top: Socket | None, bottom: Socket | None) -> Box:
-    """Returns the part between the ports."""
+    """Draw a host, and return the part of its card between the ports."""
     canvas.rect(box, f"host {caption.state}", 10, caption.tip)
     for socket, y in ((top, box.y + 5), (bottom, box.bottom - 5 - strip_height(bottom))):
         if socket:
@@ -110,10 +139,12 @@ def wire_lines(wire: Wire) -> list[str]:
 
 
 def draw_wire(canvas: Canvas, wire: Wire, corners: Sequence[Point], label_at: Point) -> None:
-    """Through the points, with rounded corners."""
+    """Draw a cable through the points, with rounded corners."""
 
     def near(corner: Point, towards: Point) -> Point:
-        x, y = (own + max(-CORNER, min(CORNER, (other - own) / 2)) for own, other in zip(corner, towards, strict=True))
+        x, y = (
+            here + max(-CORNER, min(CORNER, (there - here) / 2)) for here, there in zip(corner, towards, strict=True)
+        )
         return x, y
 
     steps: list[str | float] = ["M", *corners[0]]
@@ -125,7 +156,7 @@ def draw_wire(canvas: Canvas, wire: Wire, corners: Sequence[Point], label_at: Po
 
 
 def draw_loose_end(canvas: Canvas, socket: Socket | None, x: float, y: float, direction: int) -> None:
-    """A port that is up has a cable, though nothing tells where it leads."""
+    """Draw a stub at a port that is up, and so has a cable, though nothing tells where that leads."""
     if socket and socket.port.up and not socket.wire:
         canvas.path("wire plain inferred", "M", x, y, "v", 12 * direction)
         canvas.mark(x, y + 19 * direction, "unknown")
@@ -133,8 +164,9 @@ def draw_loose_end(canvas: Canvas, socket: Socket | None, x: float, y: float, di
 
 
 def across(first: Box, second: Box) -> Curve:
-    """From a card on the left to one on the right."""
-    (_, here), (_, there), middle = first.centre, second.centre, (first.right + second.x) / 2
+    """Return a curve from a card on the left to one on the right."""
+    here, there = first.centre[1], second.centre[1]
+    middle = (first.right + second.x) / 2
     lean = max(-12, min(12, there - here)) if abs(there - here) > 40 else 0
     here, there = here + lean, there - lean
     return (first.right, here), (middle, here), (middle, there), (second.x, there)
@@ -151,48 +183,71 @@ def draw_inner_arcs(canvas: Canvas, arcs: list[Arc], boxes: list[Box]) -> None:
     draw_arcs(canvas, {arc: curve(arc) for arc in arcs})
 
 
+def draw_cables(
+    canvas: Canvas, route: list[Stop], boxes: list[Box], upward: list[bool], gap: float, narrow: bool
+) -> None:
+    """Draw the cable from each card to the next. The loop runs up through the cards that are `upward`."""
+    above, below = boxes[0].y - gap / 2 - 4, canvas.height + gap / 2 + 4
+    for index, stop in enumerate(route):
+        if not (wire := stop.onward):
+            continue
+        following = (index + 1) % len(route)
+        here, there = boxes[index], boxes[following]
+        x, far_x = here.centre[0], there.centre[0]
+        y = here.y if upward[index] else here.bottom
+        far_y = there.bottom if upward[following] else there.y
+        if narrow and following == 0:
+            corners = [(x, y), (x, below), (MARGIN, below), (MARGIN, MARGIN), (x, MARGIN), (x, far_y)]
+            draw_wire(canvas, wire, corners, (x, below - 4))
+        elif x == far_x:
+            draw_wire(canvas, wire, [(x, y), (x, far_y)], (x, (y + far_y) / 2))
+        else:
+            level = above if upward[index] else below
+            draw_wire(canvas, wire, [(x, y), (x, level), (far_x, level), (far_x, far_y)], ((x + far_x) / 2, level))
+
+
+def one_column(route: list[Stop], arcs: list[Arc], height: float, gap: float) -> Layout:
+    """Return cards that run downwards, with room on the left for the closing cable."""
+    top = 30
+    left = MARGIN + 16 if route[-1].onward else MARGIN
+    canvas = Canvas(left + CARD + MARGIN + room_beside(arcs, narrow=True), top + len(route) * (height + gap) - gap)
+    boxes = [Box(left, top + (height + gap) * index, CARD, height) for index in range(len(route))]
+    return Layout(canvas, boxes, [False for _ in route])
+
+
+def two_columns(route: list[Stop], arcs: list[Arc], height: float, gap: float) -> Layout:
+    """Return cards that run clockwise. The first is at the top left, and its cable leads over the top."""
+    count = len(route)
+    rows = (count + 1) // 2
+    top = gap - 8 if route[0].onward else 30
+    canvas = Canvas(2 * MARGIN + CARD, top + rows * (height + gap) - gap)
+    if count > 1:
+        canvas.width += CARD + (500 if len(arcs) > 1 else 260)
+    upward = [index == 0 or index > count - rows for index in range(count)]
+    boxes = []
+    for index in range(count):
+        if upward[index]:
+            boxes.append(Box(MARGIN, top + (height + gap) * (-index % count), CARD, height))
+        else:
+            row = index - 1 + count % 2 / 2  # of an odd number, the right column is half a row lower
+            boxes.append(Box(canvas.width - MARGIN - CARD, top + (height + gap) * row, CARD, height))
+    return Layout(canvas, boxes, upward)
+
+
 def draw(scene: Scene, route: list[Stop], narrow: bool) -> Canvas:
-    """Clockwise in two columns. In one, the closing cable runs up the left side."""
-    if not narrow:
-        first = min(range(len(route)), key=lambda at: scene.places[route[at].node.name])
+    if not narrow:  # start at the first rank
+        first = min(range(len(route)), key=lambda index: scene.places[route[index].node.name])
         route = route[first:] + route[:first]
     captions = [Caption([stop.node], CARD) for stop in route]
-    arcs = arcs_between(scene.failures, {stop.node.name: at for at, stop in enumerate(route)})
-    wires = [stop.after.wire if stop.after else None for stop in route]
+    arcs = arcs_between(scene.failures, {stop.node.name: index for index, stop in enumerate(route)})
     gap = 44 + max([24, *(label_size(wire.lines)[1] for wire in scene.wires)])
     height = 10 + max(
         caption.height + strip_height(stop.before) + strip_height(stop.after)
         for stop, caption in zip(route, captions, strict=True)
     )
-    count, closing = len(route), wires[-1]
-    rows = count if narrow else (count + 1) // 2
-    # With one column it runs downwards. With two, the first host is at the top left, and its cable leads over the top.
-    upward = [not narrow and (at == 0 or at > count - rows) for at in range(count)]
-    top = 30 if narrow or not wires[0] else gap - 8
-    canvas = Canvas(2 * MARGIN + CARD, top + rows * (height + gap) - gap)
-    left = MARGIN + 16 * bool(narrow and closing)
-    middle = 500 if arcs[1:] else 260
-    canvas.width += left - MARGIN + room_beside(arcs, narrow) if narrow else (count > 1) * (CARD + middle)
-
-    def place(at: int) -> Box:
-        if narrow or upward[at]:
-            return Box(left, top + (height + gap) * (at if narrow else -at % count), CARD, height)
-        return Box(canvas.width - MARGIN - CARD, top + (height + gap) * (at - 1 + count % 2 / 2), CARD, height)
-
-    boxes, low, high = list(map(place, range(count))), canvas.height + gap / 2 + 4, top - gap / 2 - 4
-    for at, wire in enumerate(wires):
-        following = (at + 1) % count
-        (x, _), (far_x, _) = boxes[at].centre, boxes[following].centre
-        y = boxes[at].y if upward[at] else boxes[at].bottom
-        far_y = boxes[following].bottom if upward[following] else boxes[following].y
-        if wire and narrow and not following:
-            corners = [(x, y), (x, low), (MARGIN, low), (MARGIN, MARGIN), (x, MARGIN), (x, far_y)]
-            draw_wire(canvas, wire, corners, (x, low - 4))
-        elif wire and x == far_x:
-            draw_wire(canvas, wire, [(x, y), (x, far_y)], (x, (y + far_y) / 2))
-        elif wire:
-            level = high if upward[at] else low
-            draw_wire(canvas, wire, [(x, y), (x, level), (far_x, level), (far_x, far_y)], ((x + far_x) / 2, level))
+    lay_out = one_column if narrow else two_columns
+    canvas, boxes, upward = lay_out(route, arcs, height, gap)
+    draw_cables(canvas, route, boxes, upward, gap, narrow)
     middles = []
     for stop, caption, box, up in zip(route, captions, boxes, upward, strict=True):
         above, below = (stop.after, stop.before) if up else (stop.before, stop.after)

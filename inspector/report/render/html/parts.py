@@ -6,25 +6,41 @@ from dataclasses import dataclass
 from inspector.checks.finding import grouped, listed, ranges, unique
 from inspector.report.render.html.canvas import LARGE, SMALL, Box, Canvas, Point, fitted, label_size, width_of, wrapped
 from inspector.report.render.html.scene import Failure, Node
+from inspector.report.text import plural
 
 MOST_ARCS, CROSS = 16, (15, 15)
 INSET = 34  # from a card's edge to its text
 Curve = tuple[Point, Point, Point, Point]
 
 
+def name_lines(names: list[str], most: int) -> list[str]:
+    """Return the names wrapped. If several take more than three lines, the first one or two stand for them."""
+    wrapped_names = [wrapped(name, most) for name in names[:4]]
+    lines = [line for name in wrapped_names for line in name]
+    if len(names) == 1 or len(lines) <= 3:
+        return lines
+    first, second = wrapped_names[:2]
+    shown = first + second if len(first) == len(second) == 1 else first
+    return [*shown, "and others"]
+
+
+def detail_lines(nodes: Sequence[Node]) -> list[str]:
+    if len(nodes) > 1:
+        return [f"{len(nodes)} hosts"]
+    ranks = nodes[0].ranks
+    return [f"{plural('rank', len(ranks))} {listed(ranges(ranks), 2)}"] if ranks else []
+
+
 class Caption:
-    """Of one host, or of several of which the same is true."""
+    """The name and the notes of one host, or of several of which the same is true."""
 
     def __init__(self, nodes: Sequence[Node], room: float, notes: Sequence[str] = ()) -> None:
-        names, ranks = ranges(node.name for node in nodes), [rank for node in nodes for rank in node.ranks]
-        large, small = (int((room - INSET - 8) / width) for width in (LARGE, SMALL))
-        lines = [wrapped(name, large) for name in names[:4]]
-        if names[1:] and sum(map(len, lines)) > 3:
-            lines = [*lines[: 2 if len(lines[0] + lines[1]) == 2 else 1], ["and others"]]
-        self.names = [line for own in lines for line in own]
-        count = f"rank{'s' * (len(ranks) > 1)} {listed(ranges(ranks), 2)}" if ranks else ""
-        self.detail = [fitted(text, small) for text in [f"{len(nodes)} hosts" if nodes[1:] else count] if text]
-        self.notes = [fitted(note, small) for note in [*nodes[0].notes[:3], *notes]]
+        names = ranges(node.name for node in nodes)
+        text_room = room - INSET - 8
+        most_small = int(text_room / SMALL)
+        self.names = name_lines(names, int(text_room / LARGE))
+        self.detail = [fitted(line, most_small) for line in detail_lines(nodes)]
+        self.notes = [fitted(note, most_small) for note in [*nodes[0].notes[:3], *notes]]
         self.state, self.tip = nodes[0].state, ", ".join(names)
         self.width = INSET + 8 + max(width_of(self.names, LARGE), width_of(self.detail + self.notes))
         self.height = 18 * len(self.names) + 16 * len(self.detail + self.notes) + 18
@@ -32,10 +48,10 @@ class Caption:
     def draw(self, canvas: Canvas, x: float, y: float) -> None:
         y += 18
         canvas.mark(x + 18, y, self.state)
-        lines = [(line, "name", 18) for line in self.names] + [(line, "dim", 16) for line in self.detail]
-        for line, style, height in lines + [(line, self.state, 16) for line in self.notes]:
-            canvas.text(x + INSET, y, line, style)
-            y += height
+        for lines, style, height in ((self.names, "name", 18), (self.detail, "dim", 16), (self.notes, self.state, 16)):
+            for line in lines:
+                canvas.text(x + INSET, y, line, style)
+                y += height
 
 
 @dataclass(frozen=True)
@@ -47,67 +63,87 @@ class Arc:
     label: str
     tip: str
 
+    @property
+    def span(self) -> int:
+        return self.second - self.first
+
 
 def arcs_between(failures: Sequence[Failure], cards: Mapping[str, int]) -> list[Arc]:
-    shown = (one for one in failures if all(end.host in cards for end in one.ends))
-    found = []
-    for (first, second), own in grouped((tuple(sorted(cards[e.host] for e in one.ends)), one) for one in shown).items():
-        labels = unique(one.label for one in own)
-        label = fitted(labels[0], 20) + f" +{len(labels) - 1}" * (len(labels) > 1)
-        found.append(Arc(first, second, label, "\n".join(unique(one.reason for one in own))))
-    return sorted(found, key=lambda arc: arc.second - arc.first)[:MOST_ARCS]
+    """Return an arc for each pair of cards with a failure, the shortest first. `cards` numbers them by host."""
+    drawn = [failure for failure in failures if all(end.host in cards for end in failure.ends)]
+    by_cards = grouped((tuple(sorted(cards[end.host] for end in failure.ends)), failure) for failure in drawn)
+    arcs = []
+    for (first, second), between in by_cards.items():
+        labels = unique(failure.label for failure in between)
+        label = fitted(labels[0], 20)
+        if len(labels) > 1:
+            label += f" +{len(labels) - 1}"
+        arcs.append(Arc(first, second, label, "\n".join(unique(failure.reason for failure in between))))
+    return sorted(arcs, key=lambda arc: arc.span)[:MOST_ARCS]
 
 
 def bow(first: Box, second: Box, side: int, reach: float) -> Curve:
-    """Out of one side of a card, and into the same side of one below it. Longer bows enclose shorter ones."""
+    """Return a curve out of one card and into one below it, on the right if `side` is 1 and on the left if it is -1.
+
+    Longer bows enclose shorter ones.
+    """
     x = first.right if side > 0 else first.x
     inset = min(first.height, second.height) * (-0.25 if first == second else min(0.36, 14 / reach))
-    top, bottom, far = first.centre[1] + inset, second.centre[1] - inset, x + side * reach * 4 / 3
+    top, bottom = first.centre[1] + inset, second.centre[1] - inset
+    far = x + side * reach * 4 / 3
     return (x, top), (far, top), (far, bottom), (x, bottom)
 
 
 def along(curve: Curve) -> Iterator[Point]:
-    """Places for a label, from the middle outwards."""
+    """Yield places for a label on a cubic Bézier curve, from its middle outwards."""
     for t in sorted((step / 40 for step in range(3, 38)), key=lambda t: abs(t - 0.5)):
         weights = (1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3
-        x, y = (sum(w * v for w, v in zip(weights, values, strict=True)) for values in zip(*curve, strict=True))
-        yield x, y
+        weighted = [(weight * x, weight * y) for weight, (x, y) in zip(weights, curve, strict=True)]
+        yield sum(x for x, _ in weighted), sum(y for _, y in weighted)
 
 
 def free_place(canvas: Canvas, points: Sequence[Point], size: Point, avoided: Sequence[Point]) -> Box | None:
-    for box in (Box.around(*point, *size) for point in points):
-        covers = (box.x - 3 < x < box.right + 3 and box.y - 3 < y < box.bottom + 3 for x, y in avoided)
-        if 0 < box.x < canvas.width - box.width and not any(map(box.meets, canvas.taken)) and not any(covers):
+    """Return a box around the first of the points where it covers nothing that is taken or to be avoided."""
+    for point in points:
+        box = Box.around(*point, *size)
+        if not 0 < box.x < canvas.width - box.width or any(map(box.meets, canvas.taken)):
+            continue
+        if not any(box.x - 3 < x < box.right + 3 and box.y - 3 < y < box.bottom + 3 for x, y in avoided):
             return box
     return None
 
 
 def draw_arcs(canvas: Canvas, curves: Mapping[Arc, Curve], worded: bool = True) -> None:
-    """Each gets its words where they lie on no other, and otherwise a cross."""
+    """Draw each arc with its words where they lie on no other arc, and otherwise with a cross."""
     for arc, (start, *rest) in curves.items():
         canvas.path("failing", "M", *start, "C", *(value for point in rest for value in point), tip=arc.tip)
         for x, y in (start, rest[-1]):
             canvas.add("circle", "end", cx=x, cy=y, r=3)
-    points = {arc: list(along(curve)) for arc, curve in curves.items()}
-    for arc, own in points.items():
-        others = [point for other in points if other != arc for point in points[other]]
+    points_by_arc = {arc: list(along(curve)) for arc, curve in curves.items()}
+    for arc, points in points_by_arc.items():
+        others = [point for other in points_by_arc if other != arc for point in points_by_arc[other]]
         lines = [f"\N{MULTIPLICATION SIGN} {arc.label}"]
-        if worded and (box := free_place(canvas, own, label_size(lines), others)):
+        if worded and (box := free_place(canvas, points, label_size(lines), others)):
             canvas.label(box, lines, "error", arc.tip)
-        elif box := free_place(canvas, own, CROSS, others) or free_place(canvas, own, CROSS, []):
+        elif box := free_place(canvas, points, CROSS, others) or free_place(canvas, points, CROSS, []):
             canvas.mark(*box.centre, "error")
             canvas.taken.append(box)
 
 
 def room_beside(arcs: Sequence[Arc], narrow: bool) -> float:
-    return 0 if not arcs else 62 if narrow else 130 + 60 * min(2, len({arc.second - arc.first for arc in arcs}) - 1)
+    """Return the width that the arcs need beside a column of cards."""
+    if not arcs:
+        return 0
+    if narrow:
+        return 62
+    return 130 + 60 * min(2, len({arc.span for arc in arcs}) - 1)
 
 
 def bows_beside(canvas: Canvas, arcs: Sequence[Arc], cards: Sequence[Box], narrow: bool) -> None:
-    """Beside a column of cards. In a wide one that is on the left, by the names, where they point at no port."""
-    spans, room = sorted({arc.second - arc.first for arc in arcs}), room_beside(arcs, narrow)
+    """Draw arcs beside a column of cards: if it is wide on the left, by the names, where they point at no port."""
+    spans, room = sorted({arc.span for arc in arcs}), room_beside(arcs, narrow)
     least, most = (22, room - 8) if narrow else (66, room - 62)
-    reach = {span: least + (most - least) * at / max(1, len(spans) - 1) for at, span in enumerate(spans)}
+    reach = {span: least + (most - least) * index / max(1, len(spans) - 1) for index, span in enumerate(spans)}
     side = 1 if narrow else -1
-    curves = {arc: bow(cards[arc.first], cards[arc.second], side, reach[arc.second - arc.first]) for arc in arcs}
+    curves = {arc: bow(cards[arc.first], cards[arc.second], side, reach[arc.span]) for arc in arcs}
     draw_arcs(canvas, curves, worded=not narrow)

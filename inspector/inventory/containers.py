@@ -8,12 +8,34 @@ from dataclasses import replace
 from inspector.agent.settings import SECRET, is_relevant
 from inspector.inventory import commands, compose, docker
 from inspector.inventory.docker import Option
+from inspector.inventory.keys import TEXT_OR_LIST, TRUE_OR_FALSE, Key, read_section
 from inspector.inventory.model import Container, Variable
 from inspector.inventory.node import TRUTH, Node
 from inspector.inventory.variables import NAME
 
 SOURCES = ("name", "image", "run", "compose")
-KEYS = (*SOURCES, "service", "runtime", "sudo", "args")
+KEYS = {
+    "name": Key("A running container to enter."),
+    "image": Key(
+        "An image for a throwaway container with ideal flags. It is never pulled. "
+        "`run` or `compose` tests your own flags."
+    ),
+    "run": Key(
+        "Your `docker run` or `podman run` line. Its flags are copied, and its command is not run.",
+        TEXT_OR_LIST,
+        examples=["docker run --gpus all --network host --ipc host --device /dev/infiniband vllm-node"],
+    ),
+    "compose": Key(
+        "A Compose file on this machine, or a list of them as for `docker compose -f`.",
+        TEXT_OR_LIST,
+        examples=["compose.yaml"],
+    ),
+    "service": Key("The job's service, if the Compose file has several."),
+    "runtime": Key("The program. By default Docker, then podman.", examples=docker.RUNTIMES),
+    "sudo": Key("Run the runtime with `sudo -n`.", TRUE_OR_FALSE),
+    "args": Key("More options of `docker run`, as a line or a list.", TEXT_OR_LIST, examples=["--ipc host"]),
+}
+NO_CONTAINER = ("none", *(word for word, truth in TRUTH.items() if not truth))  # in place of the keys
 # These name, keep, publish or watch the job's own container, or would make the runtime write, pull or delete.
 NOT_COPIED = re.compile(
     r"--(name|detach.*|rm|rmi|replace|restart|tty|interactive|attach|publish.*|expose|entrypoint|pull|quiet|help"
@@ -28,10 +50,10 @@ UNEXPANDED = re.compile(r"\$[\w({]|`")
 def merged(common: Mapping[str, Node], node: Node) -> dict[str, Node]:
     """Return the keys of `container:` with those at `node` laid over the `common` ones, or none if it says `none`."""
     if isinstance(node.value, str):
-        if node.absent or node.value.lower() == "none" or TRUTH.get(node.value.lower()) is False:
+        if node.absent or node.value.lower() in NO_CONTAINER:
             return {}
         raise node.error("say what kind it is: 'container: {name: NAME}' for a running one, or '{image: NAME}'.")
-    given = {key: item for key, item in node.fields(KEYS).items() if not item.absent}
+    given = read_section(node, KEYS)
     # A host's name replaces a common image, and the other way round.
     replaced = SOURCES if given.keys() & SOURCES else ()
     return {key: item for key, item in common.items() if key not in replaced} | given

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from inspector.errors import InputError
 from inspector.inventory import foreign
 from inspector.inventory.document import parse_document
+from inspector.inventory.keys import SCALAR_TYPES, TRUE_OR_FALSE, Key
 from inspector.inventory.model import Host, Variable
 from inspector.inventory.names import MAX_HOSTS, TOO_MANY, Target, expand, parse_target
 from inspector.inventory.node import Node
@@ -20,8 +21,30 @@ from inspector.inventory.variables import parse_overrides
 
 NODE_LIST = "SLURM_JOB_NODELIST"
 SSH_PORT = 22
-TOP_KEYS = ("hosts", "slurm", *KEYS)
-HOST_KEYS = ("name", "address", *KEYS)
+HOST_KEYS = {
+    "name": Key("What reports call it, and its address if none is given. A range pairs up with one in `address`."),
+    "address": Key(
+        "[user@]host[:port], where the host is an address, a DNS name or an alias of the SSH configuration."
+    ),
+    **KEYS,
+}
+HOST = Key(
+    "A host, or a range of hosts, with settings of its own.",
+    {"type": ["object", *SCALAR_TYPES], "anyOf": [{"required": ["name"]}, {"required": ["address"]}]},
+    keys=HOST_KEYS,
+)
+TOP_KEYS = {
+    "hosts": Key(
+        "The hosts in rank order: a list, or one line with commas. "
+        "Each is [user@]host[:port], a range such as node[01-16], or a map.",
+        {"type": ["array", *SCALAR_TYPES], "items": {"$ref": "#/$defs/host"}, "maxItems": MAX_HOSTS},
+        examples=[["spark-a", "spark-b"]],
+    ),
+    "slurm": Key(
+        "Start the agents with srun inside this allocation, with no SSH. `hosts` may then be left out.", TRUE_OR_FALSE
+    ),
+    **KEYS,
+}
 
 
 class _Entry(NamedTuple):

@@ -1,12 +1,13 @@
 """The `job:` block of hosts.yaml, which says the same as the options of `inspect plan`."""
 
 import os
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
+from inspector.inventory.keys import SIZE, TEXT_OR_LIST, Key, any_case, read_section
 from inspector.inventory.node import Node
 
 ENGINES = ("vllm", "sglang", "megatron", "deepseek", "torchrun")
@@ -49,17 +50,31 @@ def _engine(node: Node) -> str:
     return name if name in ENGINES else node.choice(ENGINES)
 
 
-READERS: dict[str, Callable[[Node], Any]] = {
-    "command": lambda node: tuple(node.words()),
-    "recipe": Node.text,
-    "engine": _engine,
-    "model": _model,
-    **dict.fromkeys(SIZES, _size),
+READERS = {
+    "command": Key(
+        "The launch command, as a line or a list of words.",
+        TEXT_OR_LIST,
+        read=lambda node: tuple(node.words()),
+        examples=["vllm serve Qwen/Qwen3-32B -tp 2 --nnodes 2"],
+    ),
+    "recipe": Key("A sparkrun or spark-vllm-docker recipe, in place of a command.", read=Node.text),
+    "engine": Key(
+        "Whose rules apply, where no command says.",
+        {"anyOf": [{"enum": [*ENGINES, None]}, {"type": "string", "pattern": any_case(ENGINES)}]},
+        read=_engine,
+    ),
+    "model": Key("A config.json, its folder, or a name in the Hugging Face cache.", read=_model),
+    "tp": Key("The tensor parallel size. These sizes replace those of a command or a recipe.", SIZE, read=_size),
+    "pp": Key("The pipeline parallel size.", SIZE, read=_size),
+    "dp": Key("The data parallel size: whole replicas.", SIZE, read=_size),
+    "ep": Key("The expert parallel size.", SIZE, read=_size),
+    "attn_dp": Key("SGLang's attention DP.", SIZE, read=_size),
 }
 
 
 def read_job(node: Node) -> dict[str, Any]:
     """Return the fields of a Job. `job: COMMAND` is short for `job: {command: COMMAND}`."""
-    fields = node.fields(READERS) if isinstance(node.value, dict) else {"command": node}
-    given = {key: READERS[key](item) for key, item in fields.items() if not item.absent}
+    if not isinstance(node.value, dict):
+        node = replace(node, value={"command": node})
+    given = read_section(node, READERS)
     return given | {"folder": os.path.abspath(node.path.parent), "place": f"{node.path}:{node.line}"}

@@ -1,6 +1,5 @@
 """The keys that hosts.yaml takes both at the top and for one host."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,15 +7,17 @@ from typing import Any
 from inspector.agent.settings import is_relevant
 from inspector.inventory import containers
 from inspector.inventory.env_file import read_env_file
-from inspector.inventory.job import Job, read_job
+from inspector.inventory.job import READERS, Job, read_job
+from inspector.inventory.keys import MAP, SCALAR_TYPES, TEXT, TEXT_OR_LIST, Key, any_case, read_section
 from inspector.inventory.model import Container, Host, Ssh, Variable
 from inspector.inventory.names import Target, parse_port, parse_target, parse_user
 from inspector.inventory.node import Node
-from inspector.inventory.variables import read_env
+from inspector.inventory.variables import MAX_VARIABLES, read_env
 from inspector.versions import Requirement
 
 MAX_HOPS = 16
-KEYS = ("ssh", "python", "setup", "container", "nccl", "env", "env_file", "job")
+SSH_CLIENTS = ("auto", "paramiko", "openssh")
+VARIABLE_NAME = r"^(export\s+)?[A-Za-z_][A-Za-z0-9_]*"
 
 
 @dataclass
@@ -40,13 +41,13 @@ class Settings:
         new = Settings(**vars(self))
         given = {key: node for key, node in fields.items() if not node.absent}
         if node := given.get("ssh"):
-            new.ssh = self.ssh | _section(node, SSH)
+            new.ssh = self.ssh | read_section(node, SSH)
         if node := given.get("python"):
             new.python = node.word()
         if node := given.get("setup"):
             new.setup = " && ".join(item.text() for item in node.items())
         if node := given.get("nccl"):
-            new.nccl = self.nccl | _section(node, NCCL)
+            new.nccl = self.nccl | read_section(node, NCCL)
         if node := given.get("env"):
             new.env = self.env | read_env(node)
         if node := given.get("job"):
@@ -101,10 +102,6 @@ def _with_container_settings(env: dict[str, Variable]) -> dict[str, Variable]:
     return {name: variable for name, variable in unprefixed.items() if is_relevant(name)} | env
 
 
-def _section(node: Node, readers: dict[str, Callable[[Node], Any]]) -> dict[str, Any]:
-    return {key: readers[key](item) for key, item in node.fields(readers).items() if not item.absent}
-
-
 def _requirement(node: Node) -> str:
     node.parsed(Requirement.parse)
     return node.text()
@@ -121,12 +118,86 @@ def _jump(node: Node) -> str:
     return ",".join(hops) or "none"
 
 
-SSH: dict[str, Callable[[Node], Any]] = {
-    "user": lambda node: node.parsed(parse_user),
-    "port": lambda node: node.parsed(parse_port),
-    "key": Node.file,
-    "config": Node.file,
-    "jump": _jump,
-    "client": lambda node: node.choice(("auto", "paramiko", "openssh")),
+SSH = {
+    "user": Key(
+        "The login name. A user written in the host's entry overrides it.", read=lambda node: node.parsed(parse_user)
+    ),
+    "port": Key(
+        "The SSH port. A port written in the host's entry overrides it.",
+        {"type": ["integer", "string", "null"], "minimum": 1, "maximum": 65535, "pattern": "^[0-9]{1,5}$"},
+        read=lambda node: node.parsed(parse_port),
+    ),
+    "key": Key(
+        "A private key on this machine. A relative path starts at this file's folder.",
+        read=Node.file,
+        examples=["~/.ssh/id_ed25519"],
+    ),
+    "config": Key("An SSH configuration file on this machine, in place of ~/.ssh/config.", read=Node.file),
+    "jump": Key("Jump hosts, as for `ssh -J`, or `none`.", TEXT_OR_LIST, read=_jump, examples=["bastion"]),
+    "client": Key(
+        "`auto` uses paramiko, and the system's ssh for what that cannot do.",
+        {"enum": [*SSH_CLIENTS, None], "default": "auto"},
+        read=lambda node: node.choice(SSH_CLIENTS),
+    ),
 }
-NCCL: dict[str, Callable[[Node], Any]] = {"library": Node.word, "require": _requirement}
+NCCL = {
+    "library": Key(
+        "The libnccl on the host, where it is not the one that the job's Python loads.",
+        read=Node.word,
+        examples=["/opt/nccl/lib/libnccl.so.2"],
+    ),
+    "require": Key(
+        "The versions that will do, as pip writes them. A bare 2.30 is any 2.30 release. "
+        "Quote it, because `>` means something in YAML.",
+        {"type": ["string", "number", "null"]},
+        read=_requirement,
+        examples=[">=2.30.7"],
+    ),
+}
+# Settings.merged reads these, since each is laid over the common value in its own way.
+KEYS = {
+    "ssh": Key("How to log in. What is left out comes from your SSH configuration.", MAP, keys=SSH),
+    "python": Key("The job's interpreter, on the host or in its container.", examples=["/opt/venv/bin/python"]),
+    "setup": Key(
+        "A line for bash that prepares the job's environment, or a list of lines that must all succeed.",
+        TEXT_OR_LIST,
+        examples=["module load nccl && conda activate train"],
+    ),
+    "container": Key(
+        "The container in which the job runs: exactly one of `name`, `image`, `run` and `compose`. "
+        "`none` exempts a host.",
+        {
+            "type": ["object", "string", "boolean", "integer", "null"],
+            # What is no map must mean "none", also where an editor takes it for 0 or false.
+            "pattern": any_case([*containers.NO_CONTAINER, ""]),
+            "minimum": 0,
+            "maximum": 0,
+            "not": {"const": True},
+        },
+        keys=containers.KEYS,
+    ),
+    "nccl": Key("Which NCCL the job must load.", MAP, keys=NCCL),
+    "env": Key(
+        "The job's variables, as a map or a list of NAME=VALUE. Values stay as written, and nothing is expanded. "
+        "They win over `env_file`, and lose to --env.",
+        {
+            "type": ["object", "array", "null"],
+            "propertyNames": {"pattern": f"{VARIABLE_NAME}$"},
+            "additionalProperties": TEXT,
+            "items": {"type": "string", "pattern": f"{VARIABLE_NAME}="},
+            "maxProperties": MAX_VARIABLES,
+            "maxItems": MAX_VARIABLES,
+        },
+        examples=[{"NCCL_IB_SUBNET_AWARE_ROUTING": 1}],
+    ),
+    "env_file": Key(
+        "A dotenv file on this machine. A relative path starts at this file's folder. "
+        "A host's own replaces the common one.",
+        examples=[".env"],
+    ),
+    "job": Key(
+        "The launch that `inspect plan` checks and never runs: its command alone, or a map.",
+        {"type": ["object", "array", *SCALAR_TYPES], "items": TEXT},
+        keys=READERS,
+    ),
+}

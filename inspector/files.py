@@ -1,10 +1,13 @@
 """Output files appear whole or not at all, and never replace a file of another kind."""
 
+import json
 import os
 import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+
+import msgspec
 
 from inspector.errors import InputError
 
@@ -42,6 +45,15 @@ def check_writable(path: Path, kind: str, is_kind: Callable[[Path], bool]) -> No
         raise InputError(f"cannot write {path}: {path.parent} is not a writable folder; create it or choose another")
     if os.path.isfile(path) and path.stat().st_size and not is_kind(path):
         raise InputError(f"{path} exists and is not {kind}; choose another name or remove it")
+
+
+def json_bytes(value: object) -> bytes:
+    """Return compact JSON, with "?" for each byte of an argument, a variable or a file name that is not UTF-8."""
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))
+        return text.encode(errors="replace")
 
 
 def write(path: Path, data: bytes) -> None:

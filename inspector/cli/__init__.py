@@ -1,7 +1,6 @@
 """The command line. Commands import their work only when they run, so that --help is quick."""
 
 import gc
-import os
 import signal
 import sys
 from typing import Annotated
@@ -11,6 +10,7 @@ import typer
 from inspector import __version__
 from inspector.cli import bench, cluster, demo, env, explain, hang, links, logs, plan, schema, verify
 from inspector.cli.completion import WithShell
+from inspector.cli.streams import BAD_INPUT, StandardStreams
 from inspector.errors import InputError
 
 app = typer.Typer(
@@ -48,19 +48,26 @@ def global_options(version: Version = False) -> None:
     pass
 
 
-def main() -> None:
-    gc.set_threshold(100_000)  # the facts of a large cluster are millions of objects, none of them garbage
-    for number in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that the agents are told to end
-        if signal.getsignal(number) is signal.SIG_DFL:
-            signal.signal(number, lambda number, _: sys.exit(128 + number))
+def run() -> int:
+    """Run the command, and return its exit status."""
     try:
         app()
     except InputError as error:
         from inspector.report.text import printable
 
         print(f"error: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2)
-    except BrokenPipeError:
-        os._exit(128 + signal.SIGPIPE)
-    finally:
-        gc.freeze()  # spares the exit a collection of everything
+        return BAD_INPUT
+    except SystemExit as end:
+        return int(end.code or 0)
+    return 0
+
+
+def main() -> None:
+    gc.set_threshold(100_000)  # the facts of a large cluster are millions of objects, none of them garbage
+    for number in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that the agents are told to end
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    streams = StandardStreams()
+    status = streams.exit_status(run())
+    gc.freeze()  # spares the exit a collection of everything
+    sys.exit(status)

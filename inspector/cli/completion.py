@@ -13,10 +13,16 @@ SHELLS = ("bash", "zsh", "fish")
 
 class WithShell(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            self._complete_named_shell(ctx, args)
+            return super().parse_args(ctx, args)
+        except OSError as error:  # only --install-completion touches a file here
+            raise InputError(f"cannot install the completion: {error}") from None
+
+    def _complete_named_shell(self, ctx: Any, args: list[str]) -> None:
         if len(args) == 2 and args[0] in ACTIONS and not args[1].startswith("-") and not ctx.resilient_parsing:
             option, shell = args
             if shell not in SHELLS:
                 raise InputError(f"{option}: there is none for {shell!r}; choose from {', '.join(SHELLS)}")
             parameter = next(parameter for parameter in self.params if option in parameter.opts)
             ACTIONS[option](ctx, parameter, shell)
-        return super().parse_args(ctx, args)

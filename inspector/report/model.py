@@ -1,6 +1,5 @@
 """The report as data. Its JSON form is a public interface: fields may be added, and none changed."""
 
-import json
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -10,6 +9,7 @@ from inspector.checks.finding import Finding, Gap
 from inspector.checks.verdict import Verdict
 from inspector.drift.changes import Drift
 from inspector.fabric.topology import Kind
+from inspector.files import json_bytes
 from inspector.nccl.model import Outcome
 from inspector.report.text import CONTROL
 from inspector.snapshot.run import Backend, Operation, Runner, StepResult
@@ -119,11 +119,8 @@ class Report(Struct, kw_only=True):
     environment: dict[str, Any] | None = None  # the block that mends the settings, as `inspect env --format json`
 
     def to_json(self) -> str:
-        try:
-            data = msgspec.json.encode(self)
-        except UnicodeEncodeError:  # a file's name need not be UTF-8
-            data = json.dumps(msgspec.to_builtins(self), ensure_ascii=False).encode(errors="replace")
-        return CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", msgspec.json.format(data, indent=2).decode())
+        text = msgspec.json.format(json_bytes(self), indent=2).decode()
+        return CONTROL.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
 
 
 class BlockReport(Report, kw_only=True):

@@ -43,7 +43,7 @@ def is_replaceable(path: Path) -> bool:
 
 
 def save(run: Run, path: Path) -> None:
-    data = msgspec.json.encode(Envelope(KIND, FORMAT, __version__, run=run)) + b"\n"
+    data = files.json_bytes(Envelope(KIND, FORMAT, __version__, run=run)) + b"\n"
     files.write(path, gzip.compress(data, 6, mtime=0) if path.suffix == ".gz" else data)
 
 

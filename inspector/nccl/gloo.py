@@ -50,7 +50,7 @@ def choices(host: Host) -> list[Choice]:
         found = {one.interface: one for one in reversed(own)}
         return [Choice(host.name, found.get(name), f"{SETTING} names {name!r}") for name in names]
     resolved, fallback = host.known.own_addresses, Listener(host.name, "lo", FALLBACK)
-    if isinstance(resolved, Unreadable) and resolved.reason.startswith("gaierror"):
+    if isinstance(resolved, Unreadable) and resolved.is_name_lookup_failure:
         return [Choice(host.name, fallback, "its host name does not resolve")]
     if not isinstance(resolved, list):
         return []

@@ -1,4 +1,7 @@
-"""Parses each address once, and in C where it can: a large cluster has many, and every stage asks for them again."""
+"""Cached versions of the `ipaddress` functions.
+
+A large cluster has many addresses, and every stage asks for them again, so each is parsed once, in C where possible.
+"""
 
 import ipaddress
 import socket
@@ -12,7 +15,7 @@ def ip_address(text: str) -> IPv4Address | IPv6Address:
         if ":" in text:
             return IPv6Address(socket.inet_pton(socket.AF_INET6, text))
         return IPv4Address(socket.inet_pton(socket.AF_INET, text))
-    except (OSError, ValueError):  # a scope, or an error that ipaddress words better
+    except (OSError, ValueError):  # it has a %scope, or is invalid, and ipaddress gives the better message
         return ipaddress.ip_address(text)
 
 
@@ -21,9 +24,13 @@ def ip_interface(text: str) -> IPv4Interface | IPv6Interface:
     address, _, length = text.partition("/")
     if "%" in text or not (length.isascii() and length.isdecimal()):
         return ipaddress.ip_interface(text)
-    return (IPv6Interface if ":" in text else IPv4Interface)((int(ip_address(address)), int(length)))
+    value_and_length = int(ip_address(address)), int(length)
+    if ":" in text:
+        return IPv6Interface(value_and_length)
+    return IPv4Interface(value_and_length)
 
 
 @cache
 def ip_network(text: str) -> IPv4Network | IPv6Network:
+    """Return the network of an address with a prefix length. Unlike in `ipaddress`, host bits may be set."""
     return ip_interface(text).network

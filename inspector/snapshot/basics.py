@@ -1,12 +1,21 @@
-"""What facts of every subject are made of."""
+"""The types that facts of several subjects share."""
 
 from msgspec import Struct
 
 
 class Unreadable(Struct, tag=True):
-    reason: str
+    """A fact that could not be read. It never passes a check, and is never a fault."""
+
+    reason: str  # for an exception, its class and its message
+
+    @property
+    def is_name_lookup_failure(self) -> bool:
+        """Return whether getaddrinfo answered with an error. Saved runs record that only in the reason's text."""
+        return self.reason.startswith("gaierror")
 
 
 class ConfFile(Struct):
+    """A nccl.conf file, with the variables that it sets."""
+
     path: str
     values: dict[str, str]

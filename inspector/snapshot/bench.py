@@ -11,11 +11,14 @@ Samples = Annotated[list[Seconds], Meta(min_length=1)]
 
 
 def check_table(table: Sequence[Sequence[float]], rows: int) -> None:
+    """Raise ValueError unless the table has that many rows, all of the same length."""
     if len(table) != rows or len(set(map(len, table))) != 1:
         raise ValueError("every rank must have the same number of samples")
 
 
 class Point(Struct):
+    """The timings of one message size."""
+
     size: Count
     warm_up: int  # operations that were not counted
     iterations: int  # operations in each repeat
@@ -23,6 +26,8 @@ class Point(Struct):
 
 
 class Sweep(Struct):
+    """All-reduces of rising sizes among some ranks."""
+
     ranks: Annotated[list[int], Meta(min_length=2)]
     points: Annotated[list[Point], Meta(min_length=1)]  # by rising size
 
@@ -72,7 +77,7 @@ class Bench(Struct):
     arrivals: Arrivals | None = None
     traffic: list[Traffic] = []
     notes: list[str] = []  # what was left out, and why
-    unfinished: list[str] = []  # likewise, where the verdict needs it
+    unfinished: list[str] = []  # what was left out although the verdict needs it, and why
 
     def __post_init__(self) -> None:
         named = [rank for sweep in self.sweeps for rank in sweep.ranks]

@@ -20,7 +20,7 @@ class Container(Struct):
     assumed: bool = False  # the flags are the ideal ones, and not the user's
     left_out: list[str] = []  # flags that could not be used, each with the reason
     unset: list[str] = []  # variables that it was to take from the shell that starts it, and that a login lacks
-    scripts: list[str] = []  # those that its command would have run
+    scripts: list[str] = []  # the scripts that its command would have run
     mounts: list[str] = []
     host_network_namespace: str = ""
     host_devices: list[str] = []

@@ -35,6 +35,8 @@ class Pkey(Struct, frozen=True):
 
 
 class Port(Struct):
+    """One port of an RDMA device."""
+
     number: int
     state: str
     link_layer: str
@@ -42,15 +44,17 @@ class Port(Struct):
     physical_state: str = ""
     rate: str | None = None
     netdev: str | None = None
-    plug_name: str | None = None  # phys_port_name
+    plug_name: str | None = None  # phys_port_name in sysfs
     lid: int | None = None
     sm_lid: int | None = None
     pkeys: list[Pkey] | Unreadable | None = None  # the slots in use; None on Ethernet
-    traffic_class: int | None = None  # that NVIDIA's own driver forces on every queue pair
-    lossless_dscp: list[int] | Unreadable | None = None  # those that PFC covers; None without PFC by DSCP
+    traffic_class: int | None = None  # the class that NVIDIA's own driver forces on every queue pair
+    lossless_dscp: list[int] | Unreadable | None = None  # the DSCP values that PFC covers; None without PFC by DSCP
 
 
 class Device(Struct):
+    """An RDMA device, as in /sys/class/infiniband."""
+
     name: str
     ports: list[Port]
     pci_path: str | None = None
@@ -62,7 +66,7 @@ class Device(Struct):
     system_guid: str | None = None
     firmware: str | None = None
     driver: str | None = None
-    trained_speed: str | None = None  # of the PCIe link; `pci_speed` and `pci_width` are its most
+    trained_speed: str | None = None  # of the PCIe link now; `pci_speed` and `pci_width` are its maximum
     trained_width: int | None = None
     iommu: str | None = None  # the type of its group: DMA and DMA-FQ translate, identity does not
     appeared: int | None = None  # seconds after boot; None without udev's records, as in a container
@@ -100,6 +104,8 @@ class Route(Struct):
 
 
 class Rule(Struct):
+    """A policy routing rule, as `ip rule` lists them."""
+
     priority: int
     source: str
     destination: str
@@ -107,7 +113,7 @@ class Rule(Struct):
     interface: str | None = None
     selective: bool = False  # also needs a mark, a user, a port or an incoming interface
     inverted: bool = False
-    suppress_length: int | None = None
+    suppress_length: int | None = None  # suppress_prefixlength
 
     def __post_init__(self) -> None:
         for network in (self.source, self.destination):
@@ -131,7 +137,7 @@ class Gpu(Struct):
     processes: list[int] | Unreadable
     pci_path: str | None = None
     numa_node: int | None = None
-    nvlinks: int | None = None  # those that are up
+    nvlinks: int | None = None  # how many are up
     dma_buf: bool | None = None
     nvswitch: bool = False  # its NVLinks lead to every GPU of the host
 
@@ -149,7 +155,7 @@ class Memory(Struct, tag=True):
 
 
 class Verbs(Struct, tag=True):
-    devices: list[str]  # those that open, in libibverbs' order
+    devices: list[str]  # the devices that open, in libibverbs' order
 
 
 class Plugin(Struct):
@@ -192,11 +198,14 @@ class HostFacts(Struct, tag=True):
     home: str = ""
 
     def __post_init__(self) -> None:
-        for address in self.own_addresses if isinstance(self.own_addresses, list) else ():
-            ip_address(address.partition("%")[0])
+        if isinstance(self.own_addresses, list):
+            for address in self.own_addresses:
+                ip_address(address.partition("%")[0])
 
 
 class Unreached(Struct, tag=True):
+    """Why a host gave no facts, and what to do about it."""
+
     cause: str
     fix: str
     detail: str = ""
@@ -214,7 +223,7 @@ class Host(Struct):
     name: str
     facts: HostFacts | Unreached
     env: dict[str, Variable] = {}  # from the inventory and --env
-    require: str | None = None
+    require: str | None = None  # the range of NCCL versions that it must have
     heard: list[Heard] = []
     address: str = ""  # as it was given to SSH
     wires: Wires | None = None
@@ -224,14 +233,16 @@ class Host(Struct):
             Requirement.parse(self.require)
 
     def changed(self, env: dict[str, Variable], without: Collection[str] = ()) -> "Host":
-        """The host with other inventory settings, and `without` those variables in its own environment."""
+        """Return a copy whose inventory settings are `env`, and whose environment lacks the variables in `without`."""
         facts = self.facts
         if isinstance(facts, HostFacts):
-            facts = replace(facts, environment={k: v for k, v in facts.environment.items() if k not in without})
+            environment = {name: value for name, value in facts.environment.items() if name not in without}
+            facts = replace(facts, environment=environment)
         return replace(self, env=env, facts=facts)
 
     @property
     def known(self) -> HostFacts | None:
+        """Return the facts, or None if the host was not reached."""
         return self.facts if isinstance(self.facts, HostFacts) else None
 
     @property
@@ -240,15 +251,19 @@ class Host(Struct):
 
     @property
     def isolated(self) -> bool:
-        """It is a container with a network of its own."""
+        """Return whether this is a container with a network namespace of its own."""
         facts = self.known
-        return bool(facts and facts.container and facts.network_namespace != facts.container.host_network_namespace)
+        if not facts or not facts.container:
+            return False
+        return facts.network_namespace != facts.container.host_network_namespace
 
     @property
     def runs_torch(self) -> bool:
-        """The job's Python has a CUDA torch, and that calls the job's libnccl."""
+        """Return whether the job's Python has a CUDA torch that calls the job's libnccl."""
         torch = self.known.torch if self.known else None
-        return bool(isinstance(torch, Torch) and torch.cuda and self.library and torch.nccl_path == self.library.path)
+        if not isinstance(torch, Torch) or not torch.cuda or not self.library:
+            return False
+        return torch.nccl_path == self.library.path
 
     @property
     def gpus(self) -> list[Gpu]:
@@ -260,10 +275,12 @@ class Host(Struct):
 
     @property
     def foreign(self) -> str | None:
-        """The name of its network, if that is one that only a net plugin can drive."""
+        """Return the name of the host's fabric if only a net plugin can drive it, and otherwise None."""
         if any(device.driver == "efa" for device in self.devices):
             return "EFA"
-        return "Slingshot" if self.known and self.known.slingshot else None
+        if self.known and self.known.slingshot:
+            return "Slingshot"
+        return None
 
     @property
     def network(self) -> Network | None:

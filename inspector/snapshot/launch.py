@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 Engine = Literal["vllm", "sglang", "megatron", "deepseek", "torchrun"]
 Size = Annotated[int, Meta(ge=1, le=1 << 31)]
-ORIGIN = "the launch command"  # of its variables, among a host's settings
+ORIGIN = "the launch command"  # the `Variable.origin` of the settings that a launch brings
 
 
 class Shape(Struct, frozen=True):
@@ -35,7 +35,7 @@ class Launch(Struct, frozen=True):
     env: dict[str, str] = {}
     spread: bool = False  # the node count is left to a launcher, which takes as many hosts as it needs
     devices: str | None = None  # the GPUs that a container is given: indices or UUIDs
-    contained: bool = False
+    contained: bool = False  # it runs in a container
     model: str | None = None  # a name or a path
     caches: list[str] = []  # Hugging Face caches that the command names, as paths on the host
     overrides: dict[str, int] = {}  # of config.json
@@ -45,11 +45,14 @@ class Launch(Struct, frozen=True):
     order: list[str] = []  # the job's hosts by rank, where that is not the order of the snapshot
 
     def size(self, name: str) -> int:
+        """Return a size such as that of tensor parallelism, which is 1 unless the launch gives it."""
         return self.numbers.get(name, 1)
 
     def on(self, name: str) -> bool:
+        """Return whether the launch turns that switch on, or gives that number."""
         return name in self.numbers
 
     def changed(self, **numbers: int | None) -> "Launch":
-        """None removes one."""
-        return replace(self, numbers={name: value for name, value in (self.numbers | numbers).items() if value})
+        """Return a copy with these numbers set. A value of None or 0 removes the number."""
+        merged = self.numbers | numbers
+        return replace(self, numbers={name: value for name, value in merged.items() if value})

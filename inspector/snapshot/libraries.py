@@ -10,7 +10,7 @@ from inspector.snapshot.basics import ConfFile, Unreadable
 class Library(Struct, tag=True):
     path: str
     version: str  # from ncclGetVersion if it was loaded, else from its banner; empty if there is none
-    parameters: list[str]
+    parameters: list[str]  # the NCCL_* names in its strings
     build_id: str | None = None
     sha256: str | None = None
     cuda: str | None = None  # the toolkit that built it
@@ -25,6 +25,8 @@ class Torch(Struct, tag=True):
 
 
 class Loader(Struct):
+    """One way in which a job may load libnccl, and the library that it gets."""
+
     way: str  # "nccl.library", an engine's variable, "torch", "name" or "LD_PRELOAD"
     file: str | None  # what it asks for
     library: Library | Unreadable | None
@@ -32,6 +34,8 @@ class Loader(Struct):
 
 
 class Copy(Struct):
+    """A libnccl file that was found on the host."""
+
     path: str  # as it was found, links unresolved
     source: Literal["LD_PRELOAD", "LD_LIBRARY_PATH", "wheel", "system", "disk"]
     library: Library | None
@@ -39,6 +43,8 @@ class Copy(Struct):
 
 
 class Mapping(Struct):
+    """A libnccl that a running process has mapped, and what has since become of its file."""
+
     library: Library
     state: Literal["current", "replaced", "deleted"]
     chosen_by: str | None = None  # the variable that names it
@@ -51,10 +57,11 @@ class Process(Struct):
     environment: dict[str, str]
     conf_files: list[ConfFile] = []
     ancestors: list[int] = []
-    environment_of: str | None = None  # the ancestor whose record stands in for an overwritten one; empty if none can
+    # Set if the process has overwritten its environment: the ancestor whose environment stands in, or "" if none can.
+    environment_of: str | None = None
 
 
 class Running(Struct, tag=True):
     processes: list[Process]
-    hidden: int = 0  # those that this user may not read
-    pattern: bool = False  # only those that match one were looked at
+    hidden: int = 0  # how many processes this user may not read
+    pattern: bool = False  # only the processes that match a pattern were looked at

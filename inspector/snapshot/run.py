@@ -12,7 +12,7 @@ Operation = Literal["all_reduce", "all_gather", "reduce_scatter", "broadcast", "
 OPERATIONS: tuple[Operation, ...] = get_args(Operation)
 StepResult = Literal["ok", "wrong-result", "failed", "timeout", "skipped"]
 STEPS = ("init", *OPERATIONS)
-GLOO_STEP = "gloo"  # the torch runner's last: it forms the group that engines keep beside NCCL's
+GLOO_STEP = "gloo"  # the torch runner's last step: it forms the group that engines keep beside NCCL's
 Runner = Literal["ctypes", "torch"]
 Backend = Literal["nccl", "gloo"]
 
@@ -41,13 +41,13 @@ class LiveRun(Struct):
     lost: dict[str, Unreached] = {}  # hosts that went away during the run
     runner: Runner = "ctypes"
     backend: Backend = "nccl"
-    diagnostics: bool = False  # NCCL's own were asked for
+    diagnostics: bool = False  # NCCL's own diagnostics were asked for
 
 
 class Run(Struct):
     snapshot: Snapshot
     live: LiveRun | None = None  # None if only a prediction was asked for
-    operations: list[Operation] = []  # those that the user insists on
+    operations: list[Operation] = []  # the operations that the user requires to work
     created: str = ""
     label: str = ""
     bench: Bench | None = None
@@ -56,7 +56,10 @@ class Run(Struct):
 
     def __post_init__(self) -> None:
         live = self.live or LiveRun()
-        named = {*(rank.host for rank in live.ranks), *(obstacle.host for obstacle in live.obstacles), *live.lost}
-        named |= set(self.bench.places if self.bench else ())
-        if strangers := named - {host.name for host in self.snapshot.hosts}:
-            raise ValueError(f"the live run names {min(strangers)}, which is not one of the hosts")
+        named = set(live.lost)
+        named.update(rank.host for rank in live.ranks)
+        named.update(obstacle.host for obstacle in live.obstacles)
+        if self.bench:
+            named.update(self.bench.places)
+        if unlisted := named - {host.name for host in self.snapshot.hosts}:
+            raise ValueError(f"the live run names {min(unlisted)}, which is not one of the hosts")

@@ -1,4 +1,4 @@
-"""What was measured on one host's wires."""
+"""The results of one host's link tests."""
 
 from typing import Literal
 
@@ -45,7 +45,8 @@ class Speed(Struct):
 
     @property
     def slower(self) -> float | None:
-        return min((one for one in (self.out, self.back) if one is not None), default=None)
+        """Return the speed of the slower direction, or None if neither was measured."""
+        return min((speed for speed in (self.out, self.back) if speed is not None), default=None)
 
 
 class LinkTest(Struct):
@@ -69,9 +70,11 @@ class PortReading(Struct):
 
 
 class Wires(Struct):
+    """All that the link tests measured on one host."""
+
     deaf: str = ""  # why it could not listen for beacons
     mtus: list[PathMtu] = []
     dials: dict[str, dict[str, str]] = {}  # by host and address: why TCP did not connect, or "" if it did
-    busy: list[str] = []  # why it was spared the RDMA tests
+    busy: list[str] = []  # why the RDMA tests were not run on it
     tests: list[LinkTest] = []  # of the links whose first side is here
     ports: list[PortReading] = []

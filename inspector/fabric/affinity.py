@@ -1,7 +1,7 @@
 """Which ports are there for the GPUs, and which for storage or management."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
 
 from inspector.fabric.links import Fabric
@@ -11,51 +11,73 @@ from inspector.snapshot.facts import Gpu, Host
 
 @cache
 def bridges(pci_path: str | None) -> tuple[str, ...]:
-    """Those above a device, from its root port down."""
-    return tuple(part for part in (pci_path or "").split("/")[:-1] if part.count(":") == 2)
+    """Return the PCI bridges above a device, from its root port down."""
+    parents = (pci_path or "").split("/")[:-1]
+    return tuple(part for part in parents if part.count(":") == 2)
 
 
 @cache
 def shared_bridges(first: str | None, second: str | None) -> int:
+    """Return how many PCI bridges are above both of two devices."""
     return len(set(bridges(first)) & set(bridges(second)))
 
 
-def beside(gpu: Gpu, end: Endpoint) -> bool:
-    """Under one PCIe switch: what `nvidia-smi topo` calls PIX or PXB."""
-    return shared_bridges(gpu.pci_path, end.device.pci_path) > 1
+def beside(gpu: Gpu, port: Endpoint) -> bool:
+    """Return whether the two are under one PCIe switch: what `nvidia-smi topo` calls PIX or PXB."""
+    return shared_bridges(gpu.pci_path, port.device.pci_path) > 1
 
 
-def nearest(gpu: Gpu, ends: Sequence[Endpoint], taken: Sequence[Endpoint]) -> list[Endpoint]:
-    """The ports beside the GPU. On a board with none, those on its socket that are as good as the ones `taken`."""
-    if near := [end for end in ends if beside(gpu, end)]:
-        return near
+def nearest(gpu: Gpu, ports: Sequence[Endpoint], taken: Sequence[Endpoint]) -> list[Endpoint]:
+    """Return the ports on the GPU's PCIe switch.
+
+    If it has none, return the usable ports on its NUMA node that have the link layer and speed of one that is `taken`.
+    """
+    if on_switch := [port for port in ports if beside(gpu, port)]:
+        return on_switch
     if gpu.numa_node is None or gpu.numa_node < 0:
         return []
-    kinds = {(end.roce, end.speed) for end in taken}
-    alike = (end for end in ends if (end.roce, end.speed) in kinds and (end.addresses or not end.roce))
-    return [end for end in alike if end.device.numa_node == gpu.numa_node]
+    kinds = {(port.roce, port.speed) for port in taken}
+    alike = [port for port in ports if (port.roce, port.speed) in kinds and port.addressable]
+    return [port for port in alike if port.device.numa_node == gpu.numa_node]
 
 
-def spare(host: Host, ends: list[Endpoint]) -> Iterator[Endpoint]:
-    """Ports that no GPU would prefer. Those that are down count, lest a storage port be taken for a lost rail."""
-    near = [[end for end in ends if beside(gpu, end)] for gpu in host.gpus]
-    if all(near):
-        fastest = [(own, max(end.speed for end in own)) for own in near]
-        wanted = {end for own, speed in fastest for end in own if end.speed == speed}
+def port_kind(port: Endpoint) -> tuple[bool, float, int]:
+    """Return the port's link layer, its speed and its depth in the PCI tree."""
+    return port.roce, port.speed, len(bridges(port.device.pci_path))
+
+
+def spare_ports(host: Host, ports: list[Endpoint]) -> list[Endpoint]:
+    """Return the ports that no GPU would prefer.
+
+    Ports that are down are included, so that a storage port is not taken for a lost rail.
+    """
+    near_each_gpu = [[port for port in ports if beside(gpu, port)] for gpu in host.gpus]
+    preferred: set[Endpoint] = set()
+    if all(near_each_gpu):
+        for near in near_each_gpu:
+            top_speed = max(port.speed for port in near)
+            preferred.update(port for port in near if port.speed == top_speed)
     elif len(host.gpus) > 1:
-        speed = max((end.speed for end in ends if end.active), default=0)
-        wanted = {end for end in ends if end.speed >= speed or not end.speed} | {end for own in near for end in own}
+        top_speed = max((port.speed for port in ports if port.active), default=0)
+        preferred.update(port for port in ports if port.speed >= top_speed or not port.speed)
+        preferred.update(*near_each_gpu)
     else:
-        return
+        return []
     # A port like the GPUs' own, on a switch of its own, may serve a GPU that this job cannot see.
-    kinds = {(end.roce, end.speed, len(bridges(end.device.pci_path))) for end in wanted}
-    yield from (end for end in ends if (end.roce, end.speed, len(bridges(end.device.pci_path))) not in kinds)
+    kinds = {port_kind(port) for port in preferred}
+    return [port for port in ports if port_kind(port) not in kinds]
 
 
 @lru_cache(maxsize=1)
 def auxiliary(fabric: Fabric) -> set[Endpoint]:
-    """Spare on most hosts that have the port, so that one host's slow rail is not among them."""
-    found = [end for name, host in fabric.hosts.items() if host.gpus for end in spare(host, fabric.endpoints[name])]
-    votes = Counter(end.pci_address for end in found if end.active)
-    present = Counter(end.pci_address for end in fabric.active)
-    return {end for end in found if 2 * votes[end.pci_address] > present[end.pci_address]}
+    """Return the ports that are there for storage or management.
+
+    A port must be spare on most hosts that have it, so that one host's slow rail is not among them.
+    """
+    spare: list[Endpoint] = []
+    for name, host in fabric.hosts.items():
+        if host.gpus:
+            spare += spare_ports(host, fabric.endpoints[name])
+    times_spare = Counter(port.pci_address for port in spare if port.active)
+    times_active = Counter(port.pci_address for port in fabric.active)
+    return {port for port in spare if 2 * times_spare[port.pci_address] > times_active[port.pci_address]}

@@ -1,6 +1,7 @@
 """Hosts that the network treats alike, so that one pair can be judged for many.
 
-A host's own addresses are replaced by all that `paths.py` could tell them apart by: the prefixes that hold them.
+Each host gets a signature that holds all that `paths.py` reads of it. Its addresses are unique, so the signature has in
+their place all that could tell them apart: the prefixes that hold them.
 """
 
 from collections import defaultdict
@@ -11,79 +12,126 @@ from inspector.fabric.ports import Endpoint, ip_of
 from inspector.fabric.routes import Prefix, holds, prefix
 from inspector.snapshot.facts import Host, Network
 
+NO_NETWORK = Network([], [])
+
+
+def hosts_by_prefix(fabric: Fabric) -> dict[Prefix, set[str]]:
+    """Return each prefix that a kernel compares a peer's address with, and the hosts whose kernels do."""
+    hosts: dict[Prefix, set[str]] = defaultdict(set)
+    for name, host in fabric.hosts.items():
+        network = host.network or NO_NETWORK
+        texts = {route.destination for route in network.routes}
+        texts.update(rule.destination for rule in network.rules)
+        for interface in network.interfaces:
+            if interface.arp_ignore == 2:  # it answers only senders in its own subnet
+                texts.update(interface.addresses)
+        for text in texts:
+            hosts[prefix(text)].add(name)
+    return hosts
+
+
+def gid_addresses(port: Endpoint) -> set[str]:
+    """Return the IP addresses in the port's GID table. An InfiniBand port has none."""
+    return {gid.address for gid in port.gids} if port.roce else set()
+
 
 class Signatures:
+    """Describes the hosts of one fabric with values that are equal where the network treats them alike."""
+
     def __init__(self, fabric: Fabric) -> None:
         self.fabric = fabric
-        askers: dict[Prefix, set[str]] = defaultdict(set)
-        for name, host in fabric.hosts.items():
-            network = host.network or Network([], [])
-            texts = [one.destination for one in network.routes] + [one.destination for one in network.rules]
-            for text in {
-                *texts,
-                *(text for one in network.interfaces if one.arp_ignore == 2 for text in one.addresses),
-            }:
-                askers[prefix(text)].add(name)
-        sizes = {block[:2] for block in askers}
-        # A prefix that holds only the addresses of the one host that knows it, such as a /31, decides nothing.
+        self.prefixes_of: dict[str, frozenset[Prefix]] = {}  # by GID address: the deciding prefixes that hold it
         self.deciding: set[Prefix] = set()
-        self.blocks: dict[str, frozenset[Prefix]] = {}
-        for end in fabric.active:
-            for text in {gid.address for gid in end.gids if end.roce}:
-                width, value = (ip := ip_of(text)).max_prefixlen, int(ip)
-                around = ((width, shift, value >> shift) for size, shift in sizes if size == width)
-                own = [b for b in around if b in askers and (len(askers[b]) > 1 or end.host not in askers[b])]
-                self.blocks[text] = frozenset(own)
-                self.deciding.update(own)
+        known_to = hosts_by_prefix(fabric)
+        sizes = {(width, shift) for width, shift, _ in known_to}
+        for port in fabric.active:
+            for text in gid_addresses(port):
+                ip = ip_of(text)
+                width, value = ip.max_prefixlen, int(ip)
+                holding = [(width, shift, value >> shift) for size, shift in sizes if size == width]
+                # A prefix that holds only the addresses of the one host that knows it, such as a /31, decides nothing.
+                port_host = {port.host}
+                deciding = frozenset(block for block in holding if block in known_to and known_to[block] != port_host)
+                self.prefixes_of[text] = deciding
+                self.deciding.update(deciding)
 
-    def owners(self, text: str | None) -> Hashable:
-        return text and tuple((host, one.forwarding) for host, one in self.fabric.owners.get(ip_of(text), []))
+    def of_owners(self, address: str | None) -> Hashable:
+        """Return the hosts that have an address, each with whether it forwards."""
+        if not address:
+            return address
+        return tuple((host, interface.forwarding) for host, interface in self.fabric.owners.get(ip_of(address), []))
 
-    def address(self, end: Endpoint, text: str, sources: list[Prefix]) -> Hashable:
-        ip, users = ip_of(text), self.fabric.owners.get(ip_of(text), [])
-        places = tuple(one.name if host == end.host else self.owners(text) for host, one in users)
+    def of_address(self, port: Endpoint, text: str, rule_sources: list[Prefix]) -> Hashable:
+        ip = ip_of(text)
+        owners = self.fabric.owners.get(ip, [])
+        holders = tuple(interface.name if host == port.host else self.of_owners(text) for host, interface in owners)
         width, value = ip.max_prefixlen, int(ip)
-        ruled = tuple(at for at, one in enumerate(sources) if holds(one, width, value))
-        return ip.version, text[:4] == "fe80", self.blocks[text], places, ruled
+        matching_rules = tuple(index for index, source in enumerate(rule_sources) if holds(source, width, value))
+        link_local = text.startswith("fe80")
+        return ip.version, link_local, self.prefixes_of[text], holders, matching_rules
 
-    def port(self, end: Endpoint, sources: list[Prefix]) -> Hashable:
-        if not end.active:
-            return end.name
-        segment, device = self.fabric.segment(end), end.device
+    def of_port(self, port: Endpoint, rule_sources: list[Prefix]) -> Hashable:
+        if not port.active:
+            return port.name
+        segment, device = self.fabric.segment(port), port.device
         link = segment if segment.shared else (segment.addressed, len(segment.plugs))
-        addresses = {text: self.address(end, text, sources) for text in {g.address for g in end.gids if end.roce}}
-        gids = tuple((gid.index, gid.version, gid.netdev, addresses.get(gid.address)) for gid in end.gids)
+        addresses = {text: self.of_address(port, text, rule_sources) for text in gid_addresses(port)}
+        gids = tuple((gid.index, gid.version, gid.netdev, addresses.get(gid.address)) for gid in port.gids)
         interfaces = tuple(
-            (one.name, one.vlan, one.arp_filter, one.rp_filter, one.arp_ignore) for one in end.interfaces
+            (interface.name, interface.vlan, interface.arp_filter, interface.rp_filter, interface.arp_ignore)
+            for interface in port.interfaces
         )
-        masks = tuple(address.network.prefixlen for address in end.addresses)
-        place = device.pci_path, device.physical_function, device.pci_speed, device.pci_width, device.numa_node
-        readable = isinstance(end.port.gids, list)
-        pkeys = tuple(end.port.pkeys) if isinstance(end.port.pkeys, list) else end.port.pkeys is None
-        return end.name, end.roce, end.port.rate, readable, pkeys, link, gids, interfaces, masks, place
+        netmasks = tuple(address.network.prefixlen for address in port.addresses)
+        pci = device.pci_path, device.physical_function, device.pci_speed, device.pci_width, device.numa_node
+        gids_readable = isinstance(port.port.gids, list)
+        # The flag tells a port that has no table from one whose table is unreadable, whatever the reason.
+        pkeys = tuple(port.port.pkeys) if isinstance(port.port.pkeys, list) else port.port.pkeys is None
+        return port.name, port.roce, port.port.rate, gids_readable, pkeys, link, gids, interfaces, netmasks, pci
 
-    def of(self, host: Host) -> Hashable:
-        network = host.network or Network([], [])
+    def duplicate_addresses(self, network: Network) -> tuple[str, ...]:
+        """Return the host's addresses that are in a GID table and are in use more than once.
+
+        Another host's address, on any interface, cuts this host off from that one.
+        """
+        duplicates = []
+        for interface in network.interfaces:
+            for text in interface.addresses:
+                address = text.partition("/")[0]
+                if address in self.prefixes_of and len(self.fabric.owners[ip_of(address)]) > 1:
+                    duplicates.append(address)
+        return tuple(duplicates)
+
+    def of_host(self, host: Host) -> Hashable:
+        fabric, network = self.fabric, host.network or NO_NETWORK
         routes = tuple(
-            (one.destination, one.interface, self.owners(one.gateway), one.metric, one.table)
-            for one in network.routes
-            if prefix(one.destination) in self.deciding
+            (route.destination, route.interface, self.of_owners(route.gateway), route.metric, route.table)
+            for route in network.routes
+            if prefix(route.destination) in self.deciding
         )
+        # A rule's source is the host's own address, so `of_address` records only whether it matches.
         rules = tuple(
-            (r.priority, r.destination, r.table, r.interface, r.selective, r.inverted, r.suppress_length)
-            for r in network.rules
+            (
+                rule.priority,
+                rule.destination,
+                rule.table,
+                rule.interface,
+                rule.selective,
+                rule.inverted,
+                rule.suppress_length,
+            )
+            for rule in network.rules
         )
-        sources = [prefix(rule.source) for rule in network.rules]
-        ports = tuple(self.port(end, sources) for end in self.fabric.endpoints[host.name])
-        fabric, own = self.fabric, (text.partition("/")[0] for one in network.interfaces for text in one.addresses)
-        # On any of its interfaces, another host's address cuts it off from that host.
-        taken = tuple(text for text in own if text in self.blocks and len(fabric.owners[ip_of(text)]) > 1)
-        return fabric.readable(host.name), host.name in fabric.routed, routes, rules, ports, taken
+        rule_sources = [prefix(rule.source) for rule in network.rules]
+        ports = tuple(self.of_port(port, rule_sources) for port in fabric.endpoints[host.name])
+        duplicates = self.duplicate_addresses(network)
+        return fabric.readable(host.name), host.name in fabric.routed, routes, rules, ports, duplicates
 
 
-def kinds(fabric: Fabric) -> dict[str, int]:
-    """By host: a number that it shares with its equals."""
-    if not fabric.kinds:
-        signatures, numbers = Signatures(fabric), dict[Hashable, int]()
-        fabric.kinds |= {n: numbers.setdefault(signatures.of(host), len(numbers)) for n, host in fabric.hosts.items()}
-    return fabric.kinds
+def network_classes(fabric: Fabric) -> dict[str, int]:
+    """Return a number for each host, which it shares with the hosts that the network treats alike."""
+    if not fabric.network_classes:
+        signatures = Signatures(fabric)
+        numbers: dict[Hashable, int] = {}
+        for name, host in fabric.hosts.items():
+            fabric.network_classes[name] = numbers.setdefault(signatures.of_host(host), len(numbers))
+    return fabric.network_classes

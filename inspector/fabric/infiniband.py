@@ -5,33 +5,50 @@ from collections.abc import Sequence
 
 from inspector.fabric.ports import Endpoint, ip_of
 
-
-def prefix(end: Endpoint) -> int | None:
-    return int(ip_of(end.gids[0].address)) >> 64 if end.gids else None
+SubnetId = tuple[int | None, int | None]  # the subnet prefix and the subnet manager's LID; None where unreadable
 
 
-def subnets(ends: Sequence[Endpoint]) -> list[list[Endpoint]]:
-    """What could not be read is taken to be as on most ports, so that it is no fault; `is_one` then doubts it."""
-    marks = [(prefix(end), end.port.sm_lid) for end in ends]
-    known = Counter(mark for mark in marks if None not in mark).most_common()
-    found = defaultdict(list)
-    for end, mark in zip(ends, marks, strict=True):
-        fitting = (one for one, _ in known if mark[0] in (None, one[0]) and mark[1] in (None, one[1]))
-        found[next(fitting, mark) if None in mark else mark].append(end)
-    return list(found.values())
+def subnet_id(port: Endpoint) -> SubnetId:
+    prefix = int(ip_of(port.gids[0].address)) >> 64 if port.gids else None
+    return prefix, port.port.sm_lid
 
 
-def is_one(ends: Sequence[Endpoint]) -> bool:
-    """False at any sign that ports which look alike are in several subnets. True is no proof."""
-    if any(not end.gids or end.port.sm_lid is None for end in ends):
+def completed(partial: SubnetId, known: Sequence[SubnetId]) -> SubnetId:
+    """Return the first known id that agrees with all that was read of `partial`, or `partial` if none does."""
+    prefix, sm_lid = partial
+    for known_prefix, known_sm_lid in known:
+        if prefix in (None, known_prefix) and sm_lid in (None, known_sm_lid):
+            return known_prefix, known_sm_lid
+    return partial
+
+
+def subnets(ports: Sequence[Endpoint]) -> list[list[Endpoint]]:
+    """Return the ports, grouped by the subnet that they seem to be in.
+
+    What could not be read is taken to be as on most ports, so that it is no fault. `may_be_one_subnet` then doubts it.
+    """
+    ids = [subnet_id(port) for port in ports]
+    counts = Counter(subnet for subnet in ids if None not in subnet)
+    commonest_first = [subnet for subnet, _ in counts.most_common()]
+    members = defaultdict(list)
+    for port, subnet in zip(ports, ids, strict=True):
+        if None in subnet:
+            subnet = completed(subnet, commonest_first)
+        members[subnet].append(port)
+    return list(members.values())
+
+
+def may_be_one_subnet(ports: Sequence[Endpoint]) -> bool:
+    """Return False at any sign that ports which look alike are in several subnets. True is no proof."""
+    if any(not port.gids or port.port.sm_lid is None for port in ports):
         return False
-    lids = {(end.plug, end.lid) for end in ends if end.lid}
-    if len(lids) > len({lid for _, lid in lids}):
+    plug_lids = {(port.plug, port.lid) for port in ports if port.lid}
+    if len(plug_lids) > len({lid for _, lid in plug_lids}):  # a subnet gives each LID out once
         return False
     # IPoIB is one broadcast domain, so hosts that it joins have little reason to share no IP subnet on it.
-    networks = defaultdict(set)
-    for end in ends:
-        for address in end.addresses:
+    networks_by_host = defaultdict(set)
+    for port in ports:
+        for address in port.addresses:
             if address.network.num_addresses > 1:  # a pod's /32 says nothing
-                networks[end.host].add(address.network)
-    return not networks or bool(set.intersection(*networks.values()))
+                networks_by_host[port.host].add(address.network)
+    return not networks_by_host or bool(set.intersection(*networks_by_host.values()))

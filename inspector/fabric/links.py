@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network
-from itertools import combinations
+from itertools import combinations, product
 
 from inspector.fabric import infiniband
 from inspector.fabric.ports import Address, Endpoint, Plug, addresses_of, endpoints_of, ip_of
@@ -21,37 +21,48 @@ class Segment:
     """A cable, or a switch with all that is plugged into it."""
 
     endpoints: tuple[Endpoint, ...]
-    measured: bool
+    measured: bool  # a beacon passed through each of its plugs
 
     @cached_property
     def plugs(self) -> list[Plug]:
-        return list(dict.fromkeys(endpoint.plug for endpoint in self.endpoints))
+        return list(dict.fromkeys(port.plug for port in self.endpoints))
 
     @cached_property
     def hosts(self) -> dict[str, list[Endpoint]]:
+        """Return each host's ports on this segment."""
         hosts = defaultdict(list)
-        for endpoint in self.endpoints:
-            hosts[endpoint.host].append(endpoint)
+        for port in self.endpoints:
+            hosts[port.host].append(port)
         return dict(hosts)
 
     @property
     def shared(self) -> bool:
+        """Return whether it joins two or more hosts."""
         return len(self.hosts) > 1
+
+    @property
+    def is_cable(self) -> bool:
+        """Return whether it has exactly two plugs, and so is taken for a direct cable."""
+        return len(self.plugs) == 2
 
     @cached_property
     def addressed(self) -> bool:
-        return any(end.addresses or (not end.roce and end.port.sm_lid) for end in self.endpoints)
+        """Return whether one of its ports has an IP address or an InfiniBand subnet manager."""
+        return any(port.addresses or (not port.roce and port.port.sm_lid) for port in self.endpoints)
 
     @cached_property
     def certain(self) -> bool:
-        """A subnet on two plugs of one host may be one switch, or several cables that reuse the subnet."""
+        """Return whether its ports are taken to reach each other.
+
+        Without beacons, a subnet on two plugs of one host may be one switch, or several cables that reuse the subnet.
+        """
         if not self.endpoints[0].roce:
-            return infiniband.is_one(self.endpoints)
+            return infiniband.may_be_one_subnet(self.endpoints)
         return self.measured or len(self.plugs) == len(self.hosts)
 
 
 def groups(members: Iterable[Plug], joins: Iterable[tuple[Plug, Plug]]) -> dict[Plug, Plug]:
-    """Each member's representative, once the pairs are joined."""
+    """Return each member's representative once the pairs are joined, by union-find."""
     parent = {member: member for member in members}
 
     def root(plug: Plug) -> Plug:
@@ -65,99 +76,130 @@ def groups(members: Iterable[Plug], joins: Iterable[tuple[Plug, Plug]]) -> dict[
     return {member: root(member) for member in parent}
 
 
-def subnet_groups(endpoints: Iterable[Endpoint]) -> list[list[tuple[Endpoint, Address]]]:
-    """The addresses that count each other as on-link, even where their netmasks differ."""
+def subnet_groups(ports: Iterable[Endpoint]) -> list[list[tuple[Endpoint, Address]]]:
+    """Return the groups of addresses that count each other as on-link, even where their netmasks differ."""
     by_network = defaultdict(list)
-    for endpoint in endpoints:
-        for address in endpoint.addresses:
-            by_network[address.network].append((endpoint, address))
+    for port in ports:
+        for address in port.addresses:
+            by_network[address.network].append((port, address))
     lengths = {network.prefixlen for network in by_network}
     found = []
     for network, members in by_network.items():
-        wider = [network.supernet(new_prefix=length) for length in lengths if length < network.prefixlen]
-        found.append(members + [item for net in wider for item in by_network.get(net, []) if item[1].ip in network])
+        group = list(members)
+        for length in lengths:
+            if length < network.prefixlen:
+                with_wider_mask = by_network.get(network.supernet(new_prefix=length), [])
+                group += [(port, address) for port, address in with_wider_mask if address.ip in network]
+        found.append(group)
     return found
 
 
+def address_owners(hosts: Iterable[Host]) -> dict[Ip, list[tuple[str, Interface]]]:
+    """Return, for each IP address, the hosts and interfaces that have it."""
+    owners = defaultdict(list)
+    for host in hosts:
+        if not host.network:
+            continue
+        for interface in host.network.interfaces:
+            for address in interface.addresses:
+                owners[ip_of(address)].append((host.name, interface))
+    return owners
+
+
 class Fabric:
+    """The hosts' RDMA ports, and the segments that join them."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self.hosts: dict[str, Host] = {host.name: host for host in snapshot.hosts}
         self.endpoints = {host.name: endpoints_of(host) for host in snapshot.hosts}
-        self.kinds: dict[str, int] = {}  # filled by classes.py on first use
-        self.active = [endpoint for own in self.endpoints.values() for endpoint in own if endpoint.active]
-        self.subnets = subnet_groups(endpoint for endpoint in self.active if endpoint.roce)
-
-        heard = list(self._heard())
-        measured = {plug for pair in heard for plug in pair}
-        roots = groups((endpoint.plug for endpoint in self.active), [*heard, *self._inferred(measured)])
-        members = defaultdict(list)
-        for endpoint in self.active:
-            members[roots[endpoint.plug]].append(endpoint)
-        self.segments = [Segment(tuple(own), all(one.plug in measured for one in own)) for own in members.values()]
-        self._segment = {plug: segment for segment in self.segments for plug in segment.plugs}
-
-        self.owners: dict[Ip, list[tuple[str, Interface]]] = defaultdict(list)
-        for host in snapshot.hosts:
-            for interface in host.network.interfaces if host.network else []:
-                for address in interface.addresses:
-                    self.owners[ip_of(address)].append((host.name, interface))
+        self.network_classes: dict[str, int] = {}  # filled by classes.py on first use
+        self.active = [port for ports in self.endpoints.values() for port in ports if port.active]
+        self.subnets = subnet_groups(port for port in self.active if port.roce)
+        self.segments = self._find_segments()
+        self._segment_by_plug = {plug: segment for segment in self.segments for plug in segment.plugs}
+        self.owners = address_owners(snapshot.hosts)
 
     def with_settings_of(self, snapshot: Snapshot) -> "Fabric":
-        """For hosts that differ from these only in their environment."""
+        """Return the fabric of hosts that differ from these only in their environment, reusing what is known."""
         if [host.name for host in snapshot.hosts] != list(self.hosts):
             return Fabric(snapshot)
-        same = copy(self)
-        same.hosts = {host.name: host for host in snapshot.hosts}
-        return same
+        fabric = copy(self)
+        fabric.hosts = {host.name: host for host in snapshot.hosts}
+        return fabric
 
-    def _heard(self) -> Iterator[tuple[Plug, Plug]]:
-        plugs = {(one.host, interface.name): one.plug for one in self.active for interface in one.interfaces}
+    def _find_segments(self) -> list[Segment]:
+        measured_links = list(self._measured_links())
+        measured = {plug for link in measured_links for plug in link}
+        roots = groups((port.plug for port in self.active), [*measured_links, *self._inferred_links(measured)])
+        members = defaultdict(list)
+        for port in self.active:
+            members[roots[port.plug]].append(port)
+        return [Segment(tuple(ports), all(port.plug in measured for port in ports)) for ports in members.values()]
+
+    def _measured_links(self) -> Iterator[tuple[Plug, Plug]]:
+        """Yield the pairs of plugs between which a beacon passed."""
+        plugs = {(port.host, interface.name): port.plug for port in self.active for interface in port.interfaces}
         for host in self.hosts.values():
             for beacon in host.heard:
-                here, there = plugs.get((host.name, beacon.netdev)), plugs.get((beacon.host, beacon.host_netdev))
-                if here and there:
-                    yield here, there
+                receiver = plugs.get((host.name, beacon.netdev))
+                sender = plugs.get((beacon.host, beacon.host_netdev))
+                if receiver and sender:
+                    yield receiver, sender
 
-    def _inferred(self, measured: set[Plug]) -> Iterator[tuple[Plug, Plug]]:
-        sets = [[endpoint for endpoint, _ in members] for members in self.subnets]
-        for members in [*sets, *infiniband.subnets([endpoint for endpoint in self.active if not endpoint.roce])]:
-            silent = next((one.plug for one in members if one.plug not in measured), None)
-            if silent and len({one.host for one in members}) > 1:
-                yield from ((silent, one.plug) for one in members)
+    def _inferred_links(self, measured: set[Plug]) -> Iterator[tuple[Plug, Plug]]:
+        """Yield the pairs of plugs that join each subnet of several hosts in which some plug was not measured."""
+        ip_subnets = [[port for port, _ in members] for members in self.subnets]
+        infiniband_subnets = infiniband.subnets([port for port in self.active if not port.roce])
+        for ports in ip_subnets + infiniband_subnets:
+            unmeasured = next((port.plug for port in ports if port.plug not in measured), None)
+            if unmeasured and len({port.host for port in ports}) > 1:
+                for port in ports:
+                    yield unmeasured, port.plug
 
     def segment(self, endpoint: Endpoint) -> Segment:
-        return self._segment[endpoint.plug]
+        """Return the segment of an active port."""
+        return self._segment_by_plug[endpoint.plug]
 
     def linked(self, first: Endpoint, second: Endpoint) -> bool | None:
-        """Whether a frame from one reaches the other. None if the facts cannot tell."""
-        own, other = self.segment(first), self.segment(second)
-        if own is other:
-            return own.certain or None
-        if (own.shared and other.shared) or (own.addressed and other.addressed):
+        """Return whether a frame from one port reaches the other, or None if the facts cannot tell."""
+        near, far = self.segment(first), self.segment(second)
+        if near is far:
+            return True if near.certain else None
+        if (near.shared and far.shared) or (near.addressed and far.addressed):
             return False
         # A plug with no address may lead anywhere, but not into a cable whose two ends are known.
-        return False if any(len(segment.plugs) == 2 for segment in (own, other)) else None
+        if near.is_cable or far.is_cable:
+            return False
+        return None
 
     def between(self, first: str, second: str) -> list[Segment]:
-        return [segment for segment in self._by_host[first] if second in segment.hosts]
+        """Return the segments that two hosts share."""
+        return [segment for segment in self._segments_by_host[first] if second in segment.hosts]
 
     @cached_property
     def behind_routers(self) -> set[Endpoint]:
-        """The active ports that have a route through a gateway which is none of these hosts."""
-        found: set[Endpoint] = set()
+        """Return the active ports that have a route through a gateway which is none of these hosts."""
+        found = set()
         for name, host in self.hosts.items():
-            routes = host.network.routes if host.network else []
-            names = {one.interface for one in routes if one.gateway and ip_of(one.gateway) not in self.owners}
-            found.update(e for e in self.endpoints[name] if e.active and any(i.name in names for i in e.interfaces))
+            if not host.network:
+                continue
+            to_routers = {
+                route.interface
+                for route in host.network.routes
+                if route.gateway and ip_of(route.gateway) not in self.owners
+            }
+            for port in self.endpoints[name]:
+                if port.active and any(interface.name in to_routers for interface in port.interfaces):
+                    found.add(port)
         return found
 
     @cached_property
     def routed(self) -> set[str]:
-        """The hosts of those ports."""
-        return {end.host for end in self.behind_routers}
+        """Return the hosts that have a port behind a router."""
+        return {port.host for port in self.behind_routers}
 
     @cached_property
-    def _by_host(self) -> dict[str, list[Segment]]:
+    def _segments_by_host(self) -> dict[str, list[Segment]]:
         found = defaultdict(list)
         for segment in self.segments:
             for host in segment.hosts:
@@ -165,47 +207,61 @@ class Fabric:
         return found
 
     def other_subnets(self, name: str) -> list[tuple[IPv4Network | IPv6Network, str]]:
-        """The subnets of a host's running interfaces that are not RDMA ports, such as a container bridge."""
+        """Return the subnet and name of each running interface that is no RDMA port, such as a container bridge."""
         network = self.hosts[name].network
-        ports = {interface.name for endpoint in self.endpoints[name] for interface in endpoint.interfaces}
-        others = [one for one in (network.interfaces if network else []) if one.running and one.name not in ports]
-        return [(address.network, one.name) for one in others for address in addresses_of(one)]
+        if not network:
+            return []
+        rdma_interfaces = {interface.name for port in self.endpoints[name] for interface in port.interfaces}
+        subnets = []
+        for interface in network.interfaces:
+            if interface.running and interface.name not in rdma_interfaces:
+                subnets += [(address.network, interface.name) for address in addresses_of(interface)]
+        return subnets
 
     def readable(self, name: str) -> bool:
+        """Return whether the host's RDMA devices and its network could both be read."""
         host = self.hosts[name]
         return bool(host.known and isinstance(host.known.devices, list) and host.network)
 
     def adjacent(self, first: str, second: str) -> bool | None:
-        """Whether any RDMA path may join two hosts. None if the facts cannot tell."""
+        """Return whether an RDMA path joins two hosts, or None if the facts cannot tell."""
         if self.between(first, second):
             return True
-        pair = (first, second)
-        if not all(map(self.readable, pair)) or all(name in self.routed for name in pair):
+        if not (self.readable(first) and self.readable(second)):
             return None
-        if any(self.hosts[name].foreign for name in pair):
+        if first in self.routed and second in self.routed:
             return None
-        ends = [[segment.endpoints[0] for segment in self._by_host[name]] for name in pair]
-        return None if any(self.linked(a, b) is None for a in ends[0] for b in ends[1]) else False
+        if self.hosts[first].foreign or self.hosts[second].foreign:
+            return None
+        for near, far in product(self._segments_by_host[first], self._segments_by_host[second]):
+            if self.linked(near.endpoints[0], far.endpoints[0]) is None:
+                return None
+        return False
 
     @cached_property
     def complete(self) -> bool:
-        """Every two hosts may have a link, as all-to-all needs."""
-        if len(self.routed) == len(self.hosts) or any(len(one.hosts) == len(self.hosts) for one in self.segments):
+        """Return whether every two hosts may have a link, as all-to-all needs."""
+        if len(self.routed) == len(self.hosts):
             return True
-        some = [name for names in self.alike for name in names[:2]]
-        return all(self.adjacent(first, second) is not False for first, second in combinations(some, 2))
+        if any(len(segment.hosts) == len(self.hosts) for segment in self.segments):
+            return True
+        sample = [name for names in self.alike for name in names[:2]]
+        return all(self.adjacent(first, second) is not False for first, second in combinations(sample, 2))
 
     @cached_property
     def alike(self) -> list[list[str]]:
-        """Hosts of which `adjacent` says the same."""
+        """Return the hosts, in groups for whose members `adjacent` gives the same answers."""
         found = defaultdict(list)
         for name, host in self.hosts.items():
-            links = frozenset(s if s.shared else (s.addressed, len(s.plugs) == 2) for s in self._by_host[name])
+            links = frozenset(
+                segment if segment.shared else (segment.addressed, segment.is_cable)
+                for segment in self._segments_by_host[name]
+            )
             found[links, self.readable(name), name in self.routed, host.foreign].append(name)
         return list(found.values())
 
     @cached_property
     def large(self) -> bool:
-        """Many hosts, on switches: a few of them can stand for the rest."""
-        cables = sum(segment.shared and len(segment.plugs) == 2 for segment in self.segments)
+        """Return whether there are many hosts, mostly on switches, so that a few can stand for the rest."""
+        cables = sum(segment.shared and segment.is_cable for segment in self.segments)
         return len(self.hosts) > FEW_HOSTS and 2 * cables < len(self.hosts)

@@ -1,10 +1,11 @@
 """Ports that share a link, and whose addresses do not let them reach each other."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
-from inspector.fabric.links import Fabric, Segment
+from inspector.fabric.links import Fabric
 from inspector.fabric.pairs import planes
 from inspector.fabric.ports import Address, Endpoint
 from inspector.fabric.routes import Ip
@@ -13,63 +14,82 @@ from inspector.snapshot.addresses import ip_interface
 
 @dataclass(frozen=True)
 class Mismatch:
-    end: Endpoint  # the one to change
+    end: Endpoint  # the port to change
     fellow: Endpoint  # the port that it faces
-    tied: bool  # nothing proves that `fellow` is the right one
+    tied: bool  # nothing proves that `fellow` has the right address
 
 
-def matched(fabric: Fabric) -> set[Endpoint]:
-    """The ports that share a subnet with another host on their own link."""
+def matched_ports(fabric: Fabric) -> set[Endpoint]:
+    """Return the ports that share a subnet with another host on their own link."""
     found: set[Endpoint] = set()
     for members in fabric.subnets:
-        places = dict.fromkeys((fabric.segment(end), end.host) for end, _ in members)
-        hosts = Counter(segment for segment, _ in places)
-        found.update(end for end, _ in members if hosts[fabric.segment(end)] > 1)
+        segments_and_hosts = {(fabric.segment(port), port.host) for port, _ in members}
+        hosts_on = Counter(segment for segment, _ in segments_and_hosts)
+        found.update(port for port, _ in members if hosts_on[fabric.segment(port)] > 1)
     return found
 
 
-def oddness(fabric: Fabric, end: Endpoint, sound: set[Endpoint]) -> tuple[bool, bool, int]:
-    """An address that leaves no room for a peer, that the host gave itself, or that is far from those that work."""
-    own = end.addresses[0]
-    others = [a for one in fabric.segment(end).endpoints if one in sound for a in one.addresses]
-    others = others or [a for one in fabric.active if one in sound for a in one.addresses]
-    distance = min((int(own.ip) ^ int(other.ip) for other in others), default=0)
-    return own.network.num_addresses < 2, own.ip.is_link_local, distance.bit_length()
+def suspicion(fabric: Fabric, port: Endpoint, matched: set[Endpoint]) -> tuple[bool, bool, int]:
+    """Return a key that sorts last the port whose address is likeliest to be the mistake.
+
+    Worst is an address that leaves no room for a peer, then one that the host gave itself, and then one that is far
+    from the addresses that work.
+    """
+
+    def working_among(ports: Iterable[Endpoint]) -> list[Address]:
+        return [address for peer in ports if peer in matched for address in peer.addresses]
+
+    address = port.addresses[0]
+    working = working_among(fabric.segment(port).endpoints) or working_among(fabric.active)
+    distance = min((int(address.ip) ^ int(other.ip) for other in working), default=0)
+    return address.network.num_addresses < 2, address.ip.is_link_local, distance.bit_length()
 
 
-def in_plane(fabric: Fabric, ends: Sequence[Endpoint], sound: set[Endpoint]) -> Iterator[Mismatch]:
-    if lonely := [end for end in ends if end not in sound]:
-        if good := [end for end in ends if end in sound]:
-            sizes = Counter(end.addresses[0].network for end in good)
-            fellow = max(good, key=lambda end: sizes[end.addresses[0].network])
-        else:
-            fellow = min(lonely, key=lambda end: oddness(fabric, end, sound))
-        yield from (Mismatch(end, fellow, not good) for end in lonely if end.host != fellow.host)
-
-
-def on_link(fabric: Fabric, segment: Segment, sound: set[Endpoint]) -> Iterator[Mismatch]:
-    for plane in planes(segment.endpoints):
-        ends = [end for end in plane if end.roce and end.addresses]
-        if fabric.behind_routers.isdisjoint(ends):
-            yield from in_plane(fabric, ends, sound)
+def mismatches_among(fabric: Fabric, ports: Sequence[Endpoint], matched: set[Endpoint]) -> list[Mismatch]:
+    """Return the mismatches among addressed ports that should all be in one subnet."""
+    unmatched = [port for port in ports if port not in matched]
+    if not unmatched:
+        return []
+    working = [port for port in ports if port in matched]
+    if working:
+        subnet_sizes = Counter(port.addresses[0].network for port in working)
+        reference = max(working, key=lambda port: subnet_sizes[port.addresses[0].network])
+    else:
+        reference = min(unmatched, key=lambda port: suspicion(fabric, port, matched))
+    return [Mismatch(port, reference, tied=not working) for port in unmatched if port.host != reference.host]
 
 
 def mismatches(fabric: Fabric) -> list[Mismatch]:
-    """Only where the link is known: by a beacon, or by the subnet of the cable's other PCI half."""
-    sound = matched(fabric)
-    return [one for link in fabric.segments if link.shared and link.certain for one in on_link(fabric, link, sound)]
+    """Return the mismatches on the links that are known, by a beacon or by the subnet of a cable's other PCI half."""
+    matched = matched_ports(fabric)
+    found = []
+    for segment in fabric.segments:
+        if not (segment.shared and segment.certain):
+            continue
+        for plane in planes(segment.endpoints):
+            ports = [port for port in plane if port.roce and port.addresses]
+            if fabric.behind_routers.isdisjoint(ports):
+                found += mismatches_among(fabric, ports, matched)
+    return found
 
 
-def free_beside(fabric: Fabric, end: Endpoint, fellow: Endpoint, given: set[Ip]) -> Address | None:
-    """An address for `end` in its fellow's subnet, with the same last digits if it can keep them."""
-    network = fellow.addresses[0].network
-    others = (a for one in fabric.endpoints[end.host] if one is not end for a in one.addresses)
-    if any(a.version == network.version and a.ip in network for a in others):
-        return None
-    kept = network[int(end.addresses[0].ip) % 256 % network.num_addresses]
-    usable = kept not in (network.network_address, network.broadcast_address)
-    for choices in ([kept] * usable, network.hosts()):
-        unused = (ip for ip in choices if all(host == end.host for host, _ in fabric.owners.get(ip, [])))
-        if free := next((ip for ip in unused if ip not in given), None):
-            return ip_interface(f"{free}/{network.prefixlen}")
+def free_beside(fabric: Fabric, port: Endpoint, peer: Endpoint, given: set[Ip]) -> Address | None:
+    """Return a free address for `port` in the subnet of `peer`, with its present last byte if it can keep that.
+
+    `given` holds the addresses already proposed for other ports. Return None if the subnet is full, or if another port
+    of the same host is in it.
+    """
+    network = peer.addresses[0].network
+    for sibling in fabric.endpoints[port.host]:
+        if sibling is not port and any(address.ip in network for address in sibling.addresses):
+            return None
+
+    candidates: Iterable[Ip] = network.hosts()
+    same_last_byte = network[int(port.addresses[0].ip) % 256 % network.num_addresses]
+    if same_last_byte not in (network.network_address, network.broadcast_address):
+        candidates = chain([same_last_byte], candidates)
+    for ip in candidates:
+        on_another_host = any(host != port.host for host, _ in fabric.owners.get(ip, []))
+        if not on_another_host and ip not in given:
+            return ip_interface(f"{ip}/{network.prefixlen}")
     return None

@@ -1,10 +1,11 @@
 """The pairs of ports to test, so that every link is covered without trying each port against all others."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-from inspector.fabric.links import Fabric
+from inspector.fabric.links import Fabric, Segment
 from inspector.fabric.ports import Endpoint
 from inspector.fabric.swaps import misplaced
 
@@ -21,59 +22,87 @@ class Pair(NamedTuple):
         return f"{self.first} - {self.second}"
 
 
-def planes(ends: Iterable[Endpoint]) -> list[list[Endpoint]]:
-    """Every host's first port, then every host's second: the PCI halves of a cable, or the rails of a switch."""
-    plugs = defaultdict(list)
-    for end in ends:
-        plugs[end.plug].append(end)
-    found, taken = defaultdict(list), dict[str, int]()
-    for plug, own in plugs.items():
-        for end in own:
-            taken[plug.host] = taken.get(plug.host, 0) + 1
-            found[taken[plug.host]].append(end)
-    return list(found.values())
+def planes(ports: Iterable[Endpoint]) -> list[list[Endpoint]]:
+    """Return every host's first port, then every host's second, and so on.
+
+    These groups are the PCI halves of a cable, or the rails of a switch.
+    """
+    by_plug = defaultdict(list)
+    for port in ports:
+        by_plug[port.plug].append(port)
+    by_position = defaultdict(list)
+    counted: Counter[str] = Counter()
+    for plug, plug_ports in by_plug.items():
+        for port in plug_ports:
+            counted[plug.host] += 1
+            by_position[counted[plug.host]].append(port)
+    return list(by_position.values())
 
 
-def around(ends: Sequence[Endpoint]) -> Iterator[Pair]:
-    """On a switch each port gets two peers, which shows whose fault a bad pair is."""
-    for plane in planes(ends):
-        yield from map(Pair, plane, plane[1:] + plane[:1] if len(plane) > 2 else plane[1:])
+def ring_in_each_plane(ports: Sequence[Endpoint]) -> Iterator[Pair]:
+    """Yield each port with the next of its plane. On a switch each gets two peers, which shows who is at fault."""
+    for plane in planes(ports):
+        for first, second in pairwise(plane):
+            yield Pair(first, second)
+        if len(plane) > 2:
+            yield Pair(plane[-1], plane[0])
+
+
+def ports_by_subnet(segment: Segment) -> list[list[Endpoint]]:
+    """Return the segment's RoCE ports, grouped by IP subnet."""
+    members = defaultdict(list)
+    for port in segment.endpoints:
+        if port.roce:
+            for network in dict.fromkeys(address.network for address in port.addresses):
+                members[network].append(port)
+    return list(members.values())
 
 
 def pairs(fabric: Fabric) -> list[Pair]:
-    """Ports of one subnet face each other, as in NCCL, even where the cables lead elsewhere."""
-    found = [Pair(*two) for two in misplaced(fabric) if two[0].active and two[1].active]
-    used = {end for pair in found for end in pair}
+    """Return the pairs to test, in the order of the ports.
 
-    def add(new: Iterable[Pair]) -> None:
-        found.extend(fresh := list(new))
-        used.update(end for pair in fresh for end in pair)
+    Ports of one subnet face each other, as they do in NCCL, even where the cables lead elsewhere.
+    """
+    found: list[Pair] = []
+    paired: set[Endpoint] = set()
 
-    for segment in (one for one in fabric.segments if one.shared):
-        subnets = defaultdict(list)
-        for end in segment.endpoints:
-            for network in dict.fromkeys(address.network for address in end.addresses if end.roce):
-                subnets[network].append(end)
-        for members in subnets.values():
-            add(around(members) if not used.issuperset(members) else ())
-        add(around([end for end in segment.endpoints if end not in used]))
-        for end in segment.endpoints:  # a host may have more ports than its peers
-            if end not in used:
-                add([Pair(end, next(peer for peer in segment.endpoints if peer.host != end.host))])
-    add(around([end for end in fabric.active if end not in used and end.addresses and end in fabric.behind_routers]))
+    def add(new_pairs: Iterable[Pair]) -> None:
+        for pair in new_pairs:
+            found.append(pair)
+            paired.update(pair)
 
-    order = {end: at for at, end in enumerate(fabric.active)}
-    ordered = {Pair(*sorted(pair, key=order.__getitem__)) for pair in found}
-    return sorted(ordered, key=lambda pair: (order[pair.first], order[pair.second]))
+    add(Pair(first, second) for first, second in misplaced(fabric) if first.active and second.active)
+    for segment in fabric.segments:
+        if not segment.shared:
+            continue
+        for members in ports_by_subnet(segment):
+            if not paired.issuperset(members):
+                add(ring_in_each_plane(members))
+        add(ring_in_each_plane([port for port in segment.endpoints if port not in paired]))
+        for port in segment.endpoints:  # a host may have more ports than its peers
+            if port not in paired:
+                peer = next(other for other in segment.endpoints if other.host != port.host)
+                add([Pair(port, peer)])
+    unpaired = [port for port in fabric.active if port not in paired]
+    add(ring_in_each_plane([port for port in unpaired if port.addresses and port in fabric.behind_routers]))
+
+    position = {port: index for index, port in enumerate(fabric.active)}
+    distinct = {Pair(*sorted(pair, key=lambda port: position[port])) for pair in found}
+    return sorted(distinct, key=lambda pair: (position[pair.first], position[pair.second]))
 
 
 def rounds(tested: Iterable[Pair]) -> list[list[Pair]]:
-    """No host is twice in a round, because its ports share PCIe links and memory."""
+    """Return the pairs in rounds that can each run at once.
+
+    No host is twice in a round, because its ports share PCIe links and memory.
+    """
     found: list[tuple[list[Pair], set[str]]] = []
     for pair in tested:
-        free = next((one for one in found if one[1].isdisjoint(pair.hosts)), None)
-        if free is None:
-            found.append(free := ([], set()))
-        free[0].append(pair)
-        free[1].update(pair.hosts)
+        for members, busy_hosts in found:
+            if busy_hosts.isdisjoint(pair.hosts):
+                members.append(pair)
+                busy_hosts.update(pair.hosts)
+                break
+        else:
+            found.append(([pair], set(pair.hosts)))
     return [members for members, _ in found]

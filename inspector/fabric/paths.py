@@ -10,9 +10,12 @@ from inspector.snapshot.addresses import ip_address
 from inspector.snapshot.facts import Gid, Interface, Network, Unreadable
 
 Status = Literal["connects", "depends", "fails"]
+WORST_FIRST = ("fails", "depends", "connects")
 
 
 class Verdict(Enum):
+    """Whether data passes between two ports, and why."""
+
     DIRECT = "connects", "the two ports share a link"
     NO_CABLE = "fails", "the two hosts share no link"
     WRONG_PORT = "fails", "the hosts share a link, but not between these two ports"
@@ -49,94 +52,125 @@ class Verdict(Enum):
 
 
 def worst(*verdicts: Verdict) -> Verdict:
-    return min(verdicts, key=lambda verdict: ("fails", "depends", "connects").index(verdict.status))
+    """Return the verdict with the worst status, and the first of them on a tie."""
+    return min(verdicts, key=lambda verdict: WORST_FIRST.index(verdict.status))
 
 
-def on_one_link(fabric: Fabric, source: Endpoint, target: Endpoint) -> Verdict:
+def link_verdict(fabric: Fabric, source: Endpoint, target: Endpoint) -> Verdict:
+    """Return the verdict of the cabling alone."""
     linked = fabric.linked(source, target)
-    if linked is False:
-        return Verdict.WRONG_PORT if fabric.between(source.host, target.host) else Verdict.NO_CABLE
-    return Verdict.DIRECT if linked else Verdict.CABLING_UNKNOWN
+    if linked is None:
+        return Verdict.CABLING_UNKNOWN
+    if linked:
+        return Verdict.DIRECT
+    return Verdict.WRONG_PORT if fabric.between(source.host, target.host) else Verdict.NO_CABLE
 
 
-def in_one_subnet(fabric: Fabric, source: Endpoint, target: Endpoint) -> Verdict:
-    verdict = on_one_link(fabric, source, target)
+def infiniband_verdict(fabric: Fabric, source: Endpoint, target: Endpoint) -> Verdict:
+    """Return the verdict on two InfiniBand ports, which must be in one subnet."""
+    verdict = link_verdict(fabric, source, target)
     if verdict is not Verdict.CABLING_UNKNOWN:
         return verdict
     return Verdict.SAME_LID if source.lid and source.lid == target.lid else Verdict.SUBNET_UNKNOWN
 
 
-def answers_arp(host: Network, interface: Interface, asker: Ip, wanted: Ip) -> bool:
-    """The kernel's arp_process: the source check, then arp_ignore, then arp_filter."""
-    back = look_up(host, wanted, asker)
-    returns_here = back is not None and back.interface == interface.name
+def answers_arp(network: Network, interface: Interface, asker: Ip, wanted: Ip) -> bool:
+    """Return whether `interface` answers a request from `asker` for the address `wanted`.
+
+    This follows the kernel's arp_process: the source check, arp_filter and arp_ignore.
+    """
+    route_back = look_up(network, wanted, asker)
+    returns_here = route_back is not None and route_back.interface == interface.name
     if (interface.rp_filter == 1 or interface.arp_filter) and not returns_here:
         return False
-    if (interface.rp_filter and back is None) or interface.arp_ignore == 8:
+    if interface.rp_filter and route_back is None:
+        return False
+    if interface.arp_ignore == 8:  # never answer
         return False
     owned = [address for address in addresses_of(interface) if address.ip == wanted]
-    if interface.arp_ignore == 2:
+    if interface.arp_ignore == 1:  # only for an address of this interface
+        return bool(owned)
+    if interface.arp_ignore == 2:  # and only to a sender in that address's subnet
         return any(asker in address.network for address in owned)
-    return bool(owned) or interface.arp_ignore != 1
+    return True
 
 
-def resolves(fabric: Fabric, source: Endpoint, gid: Gid, target: Endpoint, remote: Gid) -> Verdict:
-    """One direction, as the kernel resolves it: a route bound to the GID's netdev, then the neighbour."""
-    here, there = ip_address(gid.address), ip_address(remote.address)
-    own, peer = fabric.hosts[source.host].network, fabric.hosts[target.host].network
-    if gid.version == 1 and there.version == 6 and there.is_link_local:
-        return on_one_link(fabric, source, target)  # the MAC address is taken out of the GID
+def gateway_verdict(fabric: Fabric, gid: Gid, gateway: Ip) -> Verdict:
+    """Return the verdict on a path whose route leads through `gateway`."""
+    if gid.version == 1:
+        return Verdict.NO_ROUTE  # RoCE v1 has no IP header
+    relays = fabric.owners.get(gateway)
+    if not relays:
+        return Verdict.ROUTED
+    return Verdict.RELAYED if any(interface.forwarding for _, interface in relays) else Verdict.NOT_FORWARDED
+
+
+def one_way_verdict(fabric: Fabric, source: Endpoint, gid: Gid, target: Endpoint, remote: Gid) -> Verdict:
+    """Return the verdict on one direction of a RoCE path.
+
+    The kernel resolves it in two steps: a route bound to the GID's netdev, and then the neighbour's MAC address.
+    """
+    source_ip, target_ip = ip_address(gid.address), ip_address(remote.address)
+    if gid.version == 1 and target_ip.version == 6 and target_ip.is_link_local:
+        return link_verdict(fabric, source, target)  # the MAC address is taken out of the GID
+    source_network, target_network = fabric.hosts[source.host].network, fabric.hosts[target.host].network
     sending, receiving = source.interface(gid.netdev), target.interface(remote.netdev)
-    if not (own and peer and sending and receiving):
+    if not (source_network and target_network and sending and receiving):
         return Verdict.UNREADABLE
-    if there.version == 4 and any(host == source.host for host, _ in fabric.owners.get(there, [])):
+    owners = fabric.owners.get(target_ip, [])
+    if target_ip.version == 4 and any(host == source.host for host, _ in owners):
         return Verdict.DUPLICATE_ADDRESS
-
-    if any(one.ip == there and is_broadcast(one) for one in target.addresses):
+    if any(address.ip == target_ip and is_broadcast(address) for address in target.addresses):
         return Verdict.BROADCAST_ADDRESS
 
-    route = look_up(own, here, there, sending.name)
-    if route is None and there.version == 6:  # IPv4 assumes that the address is on-link instead
+    # The route.
+    route = look_up(source_network, source_ip, target_ip, sending.name)
+    if route is None and target_ip.version == 6:  # IPv4 assumes that the address is on-link instead
         return Verdict.NO_ROUTE
-    if route and route.gateway and ip_address(route.gateway) != there:
-        relays = fabric.owners.get(ip_address(route.gateway))
-        if gid.version == 1:
-            return Verdict.NO_ROUTE  # RoCE v1 has no IP header
-        if not relays:
-            return Verdict.ROUTED
-        return Verdict.RELAYED if any(interface.forwarding for _, interface in relays) else Verdict.NOT_FORWARDED
+    if route and route.gateway and ip_address(route.gateway) != target_ip:
+        return gateway_verdict(fabric, gid, ip_address(route.gateway))
 
-    verdict = on_one_link(fabric, source, target)
+    # The link.
+    verdict = link_verdict(fabric, source, target)
     if verdict is Verdict.NO_CABLE and route is None and target.host in fabric.routed:
         return Verdict.NO_ROUTE
     if verdict is not Verdict.DIRECT:
         return verdict
-    if sending.vlan != receiving.vlan and (route is None or (sending.vlan and receiving.vlan)):
-        return Verdict.NO_ROUTE
     if sending.vlan != receiving.vlan:
+        if route is None or (sending.vlan and receiving.vlan):
+            return Verdict.NO_ROUTE
         verdict = Verdict.VLAN_UNKNOWN
+
+    # The neighbour.
     on_link = fabric.segment(source).hosts
-    if any(host != target.host and host in on_link for host, _ in fabric.owners.get(there, [])):
+    if any(host != target.host and host in on_link for host, _ in owners):
         return Verdict.DUPLICATE_ADDRESS
-    if there.version == 6:
+    if target_ip.version == 6:
         return verdict
-    listeners = [one for end in on_link[target.host] for one in end.interfaces if one.vlan == receiving.vlan]
-    answering = {one.name for one in listeners if answers_arp(peer, one, here, there)}
+    answering = set()
+    for port in on_link[target.host]:
+        for interface in port.interfaces:
+            if interface.vlan == receiving.vlan and answers_arp(target_network, interface, source_ip, target_ip):
+                answering.add(interface.name)
     if receiving.name not in answering:
         return Verdict.ARP_REFUSED
     return Verdict.ARP_FLUX if len(answering) > 1 else verdict
 
 
 def path(fabric: Fabric, first: Endpoint, gid: Gid | None, second: Endpoint, remote: Gid | None) -> Verdict:
+    """Return whether data passes both ways between two ports that use these GIDs. None stands for an empty slot."""
     if first.roce != second.roce:
         return Verdict.LINK_LAYER
     if not first.roce:
-        return in_one_subnet(fabric, first, second)
-    if any(isinstance(end.port.gids, Unreadable) for end in (first, second)):
+        return infiniband_verdict(fabric, first, second)
+    if isinstance(first.port.gids, Unreadable) or isinstance(second.port.gids, Unreadable):
         return Verdict.UNREADABLE
     if gid is None or remote is None:
         return Verdict.EMPTY_GID
     if ip_address(gid.address).version != ip_address(remote.address).version:
         return Verdict.ADDRESS_FAMILY
-    both = worst(resolves(fabric, first, gid, second, remote), resolves(fabric, second, remote, first, gid))
-    return worst(both, Verdict.ROCE_VERSION) if gid.version != remote.version else both
+    out = one_way_verdict(fabric, first, gid, second, remote)
+    back = one_way_verdict(fabric, second, remote, first, gid)
+    if gid.version != remote.version:
+        return worst(out, back, Verdict.ROCE_VERSION)
+    return worst(out, back)

@@ -16,8 +16,11 @@ NO_LID = 0xFFFF
 
 @cache
 def leading_number(text: str | None) -> float | None:
+    """Return the number that starts a text such as `200 Gb/sec`, or None if there is none or it is 0."""
     match = re.match(r"\d+(\.\d+)?", text or "")
-    return float(match[0]) or None if match else None
+    if not match:
+        return None
+    return float(match[0]) or None
 
 
 class Plug(NamedTuple):
@@ -52,12 +55,18 @@ class Endpoint:
         return self.port.link_layer == "Ethernet"
 
     @property
+    def addressable(self) -> bool:
+        """Return whether it has an IP address, or is on InfiniBand and needs none."""
+        return bool(self.addresses) or not self.roce
+
+    @property
     def gids(self) -> list[Gid]:
+        """Return the GIDs in use, which are none if the table could not be read."""
         return self.port.gids if isinstance(self.port.gids, list) else []
 
     @property
     def lid(self) -> int | None:
-        """None where it has none of its own, as on RoCE and some virtual functions."""
+        """Return its LID, or None if it has none of its own, as on RoCE and some virtual functions."""
         return self.port.lid if self.port.lid and self.port.lid != NO_LID else None
 
     @cached_property
@@ -66,12 +75,12 @@ class Endpoint:
 
     @cached_property
     def pci_slot(self) -> str:
-        """Functions of one slot share its PCIe link."""
+        """Return its PCI address without the function. The functions of one slot share its PCIe link."""
         return (self.device.physical_function or self.pci_address).rpartition(".")[0]
 
     @property
     def speed(self) -> float:
-        """In Gb/s, and 0 if it is not known."""
+        """Return the port's rate in Gb/s, or 0 if it is not known."""
         return leading_number(self.port.rate) or 0
 
     def interface(self, name: str | None) -> Interface | None:
@@ -86,44 +95,55 @@ class Endpoint:
 
 @cache
 def routable(text: str) -> Address | None:
+    """Return the parsed address, or None if it is IPv6 link-local."""
     address = ip_interface(text)
     return None if address.version == 6 and address.is_link_local else address
 
 
 def addresses_of(interface: Interface) -> list[Address]:
+    """Return the interface's addresses, without IPv6 link-local ones."""
     return [address for address in map(routable, interface.addresses) if address is not None]
 
 
 def is_broadcast(address: Address) -> bool:
-    """As the fourth of a /30 is. The kernel accepts it, and the peer then takes it for no host's."""
+    """Return whether it is its subnet's broadcast address, as the fourth of a /30 is.
+
+    The kernel lets an interface have such an address, but the peer does not treat it as a host's.
+    """
     return address.version == 4 and address.network.prefixlen < 31 and address.ip == address.network.broadcast_address
 
 
 @cache
 def ip_of(text: str) -> Ip:
+    """Return the address in a text that may end in a prefix length."""
     return ip_address(text.partition("/")[0])
 
 
 def plug_of(host: str, device: Device, port: Port) -> Plug:
-    function = device.physical_function or (device.pci_path or "").rpartition("/")[2]
-    if not function:
+    """Return the physical socket that a port sends through."""
+    pci_function = device.physical_function or (device.pci_path or "").rpartition("/")[2]
+    if not pci_function:
         return Plug(host, device.name, str(port.number))
-    slot, _, number = function.rpartition(".")
-    has_guid = device.system_guid and device.system_guid.strip("0:")
-    # The card's GUID is the same in both PCI domains; the slot is not. A virtual function may have its own name.
-    socket = port.plug_name if port.plug_name and not device.physical_function else f"p{number}"
-    return Plug(host, str(device.system_guid) if has_guid else slot, f"{socket}/{port.number}")
+    slot, _, function_number = pci_function.rpartition(".")
+    # The card's GUID is the same in both PCI domains; the slot is not. A GUID of zeros means that there is none.
+    guid = device.system_guid or ""
+    card = guid if guid.strip("0:") else slot
+    # A virtual function may have a port name of its own, which is not the socket's.
+    socket = port.plug_name if port.plug_name and not device.physical_function else f"p{function_number}"
+    return Plug(host, card, f"{socket}/{port.number}")
 
 
 def endpoints_of(host: Host) -> list[Endpoint]:
-    interfaces = {interface.name: interface for interface in host.network.interfaces} if host.network else {}
+    """Return the host's RoCE and InfiniBand ports, in PCI order."""
+    by_name = {interface.name: interface for interface in host.network.interfaces} if host.network else {}
     found = []
     for device in host.devices:
         for port in device.ports:
-            if port.link_layer in ("Ethernet", "InfiniBand"):
-                gids = port.gids if isinstance(port.gids, list) else []
-                names = dict.fromkeys([port.netdev, *(gid.netdev for gid in gids)])
-                own = tuple(interfaces[name] for name in names if name in interfaces)
-                addresses = tuple(address for interface in own for address in addresses_of(interface))
-                found.append(Endpoint(host.name, device, port, plug_of(host.name, device, port), own, addresses))
+            if port.link_layer not in ("Ethernet", "InfiniBand"):
+                continue
+            gids = port.gids if isinstance(port.gids, list) else []
+            netdevs = dict.fromkeys([port.netdev, *(gid.netdev for gid in gids)])
+            interfaces = tuple(by_name[name] for name in netdevs if name in by_name)
+            addresses = tuple(address for interface in interfaces for address in addresses_of(interface))
+            found.append(Endpoint(host.name, device, port, plug_of(host.name, device, port), interfaces, addresses))
     return sorted(found, key=lambda endpoint: endpoint.pci_address)

@@ -7,7 +7,9 @@ from inspector.snapshot.addresses import ip_network
 from inspector.snapshot.facts import Network, Route, Rule
 
 Ip = IPv4Address | IPv6Address
-Prefix = tuple[int, int, int]  # the width of an address, the bits left out, and the value of the others
+# A network as integers, which compare faster than `ipaddress` objects: the width of an address in bits, the number of
+# host bits, and the value of the network bits.
+Prefix = tuple[int, int, int]
 MAIN_TABLE = 254
 
 
@@ -18,32 +20,53 @@ def prefix(text: str) -> Prefix:
     return parsed.max_prefixlen, shift, int(parsed.network_address) >> shift
 
 
-def holds(block: Prefix, width: int, value: int) -> bool:
-    return block[0] == width and value >> block[1] == block[2]
+def holds(network: Prefix, width: int, value: int) -> bool:
+    """Return whether a network holds the address that is `width` bits wide and has that value."""
+    network_width, shift, network_bits = network
+    return network_width == width and value >> shift == network_bits
 
 
-def look_up(host: Network, source: Ip, destination: Ip, interface: str | None = None) -> Route | None:
-    """With `interface`, only routes that leave through it count, as for a socket bound to a device."""
-    width, there = destination.max_prefixlen, int(destination)
-    here = int(source) if source.version == destination.version else -1
+def preference(route: Route) -> tuple[int, int]:
+    """Return a key that sorts the longest prefix first, and then the lowest metric."""
+    _, host_bits, _ = prefix(route.destination)
+    return host_bits, route.metric
+
+
+def look_up(network: Network, source: Ip, destination: Ip, interface: str | None = None) -> Route | None:
+    """Return the route that the kernel takes, or None if it has none or rejects the packet.
+
+    With `interface`, only routes that leave through it count, as for a socket bound to a device.
+    """
+    width, destination_value = destination.max_prefixlen, int(destination)
+    source_value = int(source) if source.version == destination.version else -1  # which no network holds
 
     def applies(rule: Rule) -> bool:
-        size, shift, start = prefix(rule.source)
-        matches = here >> shift == start and rule.interface in (None, interface) and not rule.selective
-        return size == width and (matches and holds(prefix(rule.destination), width, there)) != rule.inverted
+        rule_width, shift, network_bits = prefix(rule.source)
+        if rule_width != width:  # each address family has its own rules
+            return False
+        matches = (
+            source_value >> shift == network_bits
+            and rule.interface in (None, interface)
+            and not rule.selective
+            and holds(prefix(rule.destination), width, destination_value)
+        )
+        return matches != rule.inverted
 
-    rules = sorted(filter(applies, host.rules), key=lambda rule: rule.priority)
-    for table, floor in [(rule.table, rule.suppress_length) for rule in rules] or [(MAIN_TABLE, None)]:
-        if table is None:
+    rules = sorted(filter(applies, network.rules), key=lambda rule: rule.priority)
+    lookups = [(rule.table, rule.suppress_length) for rule in rules] or [(MAIN_TABLE, None)]
+    for table, suppress_length in lookups:
+        if table is None:  # the rule rejects
             return None
         routes = [
             route
-            for route in host.routes
+            for route in network.routes
             if route.table == table
             and (interface is None or route.interface in (interface, None))
-            and holds(prefix(route.destination), width, there)
+            and holds(prefix(route.destination), width, destination_value)
         ]
-        best = min(routes, key=lambda route: (prefix(route.destination)[1], route.metric), default=None)
-        if best and (floor is None or ip_network(best.destination).prefixlen > floor):
+        if not routes:
+            continue
+        best = min(routes, key=preference)
+        if suppress_length is None or ip_network(best.destination).prefixlen > suppress_length:
             return best if best.interface else None
     return None

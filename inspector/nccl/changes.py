@@ -11,7 +11,7 @@ from typing import Literal
 
 from inspector.fabric.links import Fabric
 from inspector.fabric.ports import Endpoint
-from inspector.fabric.rails import place
+from inspector.fabric.rails import rail_of
 from inspector.fabric.topology import Topology
 from inspector.nccl import gids
 from inspector.nccl.agreement import disagreements
@@ -119,8 +119,8 @@ def devices(now: Prediction) -> list[Change]:
     everything = {end for node in now.known for end in node.offered}
     selected = {node.name: {lane.endpoint for lane in node.lanes} for node in now.known}
     sets, spare = [everything, *device_sets(now.fabric)], now.model.auxiliary & everything
-    if barred := set(map(place, now.outsiders)):
-        sets.append({end for end in everything if place(end) not in barred})
+    if barred := set(map(rail_of, now.outsiders)):
+        sets.append({end for end in everything if rail_of(end) not in barred})
     for ends in [*(ends - spare for ends in sets), everything] if spare else sets:
         chosen = {node.name: [end for end in node.offered if end in ends] for node in now.known if node.offered}
         key = frozenset(ends & everything)

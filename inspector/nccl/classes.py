@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 
-from inspector.fabric.classes import kinds
+from inspector.fabric.classes import network_classes
 from inspector.fabric.links import Fabric
 from inspector.nccl.gids import subnet
 from inspector.nccl.node import Node
@@ -32,7 +32,7 @@ def software(host: Host, settings: Settings) -> Hashable:
 
 
 def of_hosts(fabric: Fabric, settings: Mapping[str, Settings]) -> dict[str, int]:
-    network, numbers = kinds(fabric), dict[Hashable, int]()
+    network, numbers = network_classes(fabric), dict[Hashable, int]()
     signatures = ((name, (network[name], software(host, settings[name]))) for name, host in fabric.hosts.items())
     return {name: numbers.setdefault(signature, len(numbers)) for name, signature in signatures}
 

@@ -6,6 +6,7 @@ from inspector.nccl import algorithms
 from inspector.nccl.node import Node
 from inspector.nccl.settings import Settings
 
+# The numeric settings, each with NCCL's default. -2 stands for "not set".
 NUMBERS = {
     "NCCL_BUFFSIZE": -2,
     "NCCL_LL_BUFFSIZE": -2,
@@ -26,11 +27,12 @@ NUMBERS = {
     "NCCL_IB_QPS_PER_CONNECTION": 1,
     "NCCL_IB_SPLIT_DATA_ON_QPS": 0,
 }
+# The settings that are lists, each with the names that it may hold.
 LISTS = {"NCCL_ALGO": algorithms.ALGORITHMS, "NCCL_PROTO": algorithms.PROTOCOLS}
 
 
 def meaning(settings: Settings, version: tuple[int, ...], name: str) -> str:
-    """The value, written so that two spellings of one thing are equal."""
+    """Return the setting's value, written so that two spellings of one thing are equal."""
     if name in NUMBERS:
         return str(settings.number(name, NUMBERS[name]))
     try:
@@ -41,7 +43,12 @@ def meaning(settings: Settings, version: tuple[int, ...], name: str) -> str:
 
 
 def disagreements(nodes: Sequence[Node]) -> dict[str, dict[str, str]]:
-    """For each setting that differs: what it means on each host."""
-    names = [name for name in (*LISTS, *NUMBERS) if any(node.settings.text(name) for node in nodes)]
-    meanings = {name: {node.name: meaning(node.settings, node.version, name) for node in nodes} for name in names}
-    return {name: by_host for name, by_host in meanings.items() if len(set(by_host.values())) > 1}
+    """Return each setting that differs between the hosts, with what it means on each host."""
+    found = {}
+    for name in (*LISTS, *NUMBERS):
+        if not any(node.settings.text(name) for node in nodes):
+            continue
+        by_host = {node.name: meaning(node.settings, node.version, name) for node in nodes}
+        if len(set(by_host.values())) > 1:
+            found[name] = by_host
+    return found

@@ -6,67 +6,92 @@ from msgspec import Struct
 
 from inspector.fabric.ports import Endpoint
 from inspector.nccl.settings import Settings
-from inspector.snapshot.addresses import ip_address as parsed
-from inspector.snapshot.addresses import ip_network
+from inspector.snapshot.addresses import ip_address, ip_network
 from inspector.snapshot.facts import Gid
 
 AUTOMATIC_SINCE = (2, 21)  # before, the index is 0 unless it is set (transport/net_ib.cc, v2.20.5-1)
 
 
 def family(gid: Gid | None) -> int:
+    """Return 4 for an IPv4-mapped GID, and 6 for any other or an empty slot."""
     return 4 if gid and ":" not in gid.address else 6
 
 
 def is_addressed(gid: Gid | None) -> bool:
-    """Neither an empty slot nor fe80::/64, which NCCL calls a valid GID."""
-    return gid is not None and not (family(gid) == 6 and parsed(gid.address).is_link_local)
+    """Return whether it is what NCCL calls a valid GID: neither an empty slot nor IPv6 link-local."""
+    if gid is None:
+        return False
+    return family(gid) == 4 or not ip_address(gid.address).is_link_local
 
 
 @cache
 def subnet(gid: Gid | None, prefix_length: int) -> tuple[int, int] | None:
-    """Equal for GIDs that NCCL takes to be in one subnet: it ignores the netmask (gidSameSubnet)."""
+    """Return a value that is equal for GIDs that NCCL takes to be in one subnet, or None for an invalid GID.
+
+    NCCL ignores the netmask. It uses `prefix_length` for IPv4, and 64 for IPv6 (gidSameSubnet).
+    """
     if gid is None or not is_addressed(gid):
         return None
-    return family(gid), int(parsed(gid.address)) >> (32 - prefix_length if family(gid) == 4 else 64)
+    host_bits = 32 - prefix_length if family(gid) == 4 else 64
+    return family(gid), int(ip_address(gid.address)) >> host_bits
 
 
 def in_range(gid: Gid, text: str, wanted_family: int) -> bool:
-    """A range that NCCL cannot parse restricts nothing."""
+    """Return whether a value of NCCL_IB_ADDR_RANGE allows the GID. One that NCCL cannot parse restricts nothing."""
     if "/" not in text:
         return True
     try:
         allowed = ip_network(text)
     except ValueError:
         return True
-    return allowed.version != wanted_family or parsed(gid.address) in allowed
+    return allowed.version != wanted_family or ip_address(gid.address) in allowed
 
 
 class GidRule(Struct, frozen=True):
-    pinned: int | None
+    """All that a host's settings and library say about which GID to use."""
+
+    pinned: int | None  # the index, or None if NCCL searches the table
     family: int
     version: int  # of RoCE
-    allowed: str
+    allowed: str  # NCCL_IB_ADDR_RANGE
 
     @classmethod
     def of(cls, settings: Settings, version: tuple[int, ...]) -> "GidRule":
-        pinned = settings.number("NCCL_IB_GID_INDEX", -1)
+        index = settings.number("NCCL_IB_GID_INDEX", -1)
+        if index >= 0:
+            pinned = index
+        elif version < AUTOMATIC_SINCE:
+            pinned = 0
+        else:
+            pinned = None
         return cls(
-            max(pinned, 0) if pinned >= 0 or version < AUTOMATIC_SINCE else None,
-            6 if settings.text("NCCL_IB_ADDR_FAMILY") == "AF_INET6" else 4,
-            settings.number("NCCL_IB_ROCE_VERSION_NUM", 2),
-            settings.text("NCCL_IB_ADDR_RANGE"),
+            pinned=pinned,
+            family=6 if settings.text("NCCL_IB_ADDR_FAMILY") == "AF_INET6" else 4,
+            version=settings.number("NCCL_IB_ROCE_VERSION_NUM", 2),
+            allowed=settings.text("NCCL_IB_ADDR_RANGE"),
         )
 
+    def is_met_by(self, gid: Gid | None) -> bool:
+        """Return whether the GID is valid and has the wanted RoCE version."""
+        return gid is not None and gid.version == self.version and is_addressed(gid)
 
-def gid_of(endpoint: Endpoint, rule: GidRule) -> tuple[int, Gid | None]:
-    """The index, and what that slot holds."""
-    index, gids = (rule.pinned or 0) if endpoint.roce else 0, endpoint.gids
-    best = next((gid for gid in gids if gid.index == index), None)
-    for gid in gids if endpoint.roce and rule.pinned is None else ():
+
+def gid_at(port: Endpoint, index: int) -> Gid | None:
+    return next((gid for gid in port.gids if gid.index == index), None)
+
+
+def gid_of(port: Endpoint, rule: GidRule) -> tuple[int, Gid | None]:
+    """Return the GID index that NCCL uses on a port, and what that slot holds."""
+    if not port.roce:
+        return 0, gid_at(port, 0)
+    if rule.pinned is not None:
+        return rule.pinned, gid_at(port, rule.pinned)
+
+    best = gid_at(port, 0)
+    for gid in port.gids:
         if gid.index == 0 or family(gid) != rule.family or not in_range(gid, rule.allowed, rule.family):
             continue
         # The first GID of the right family is taken, then the first of those with the right RoCE version.
-        settled = best is not None and best.version == rule.version and is_addressed(best)
-        if family(best) != rule.family or (gid.version == rule.version and not settled and is_addressed(gid)):
+        if family(best) != rule.family or (rule.is_met_by(gid) and not rule.is_met_by(best)):
             best = gid
-    return best.index if best else index, best
+    return (best.index if best else 0), best

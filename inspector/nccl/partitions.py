@@ -11,56 +11,71 @@ from inspector.nccl.settings import Settings
 from inspector.snapshot.facts import Pkey, Unreadable
 
 BY_INDEX, BY_VALUE = "NCCL_IB_PKEY", "NCCL_IB_PKEY_VALUE"
-FULL, NUMBER = 0x8000, 0x7FFF
+FULL, NUMBER = 0x8000, 0x7FFF  # the parts of a key: the bit of full membership, and the partition's number
 DEFAULT_TABLE = [Pkey(0, 0xFFFF)]  # all that a RoCE port has
 
 
-def table(end: Endpoint) -> list[Pkey] | None:
-    """None if it could not be read."""
-    pkeys = end.port.pkeys
-    return DEFAULT_TABLE if pkeys is None else None if isinstance(pkeys, Unreadable) else pkeys
+def table(port: Endpoint) -> list[Pkey] | None:
+    """Return the port's table of partitions, or None if it could not be read."""
+    pkeys = port.port.pkeys
+    if isinstance(pkeys, Unreadable):
+        return None
+    return DEFAULT_TABLE if pkeys is None else pkeys
 
 
 class PartitionRule(Struct, frozen=True):
-    """The index is in transport/net_ib/connect.cc, v2.30.7-1. The value, which wins, came with 2.31."""
+    """Which slot of the table NCCL uses.
+
+    The index is read in transport/net_ib/connect.cc, v2.30.7-1. The value came with 2.31, and wins over the index.
+    """
 
     index: int
-    value: int | None
+    value: int | None  # None if it is not set, or the library does not know it
 
     @classmethod
     def of(cls, settings: Settings, parameters: Collection[str]) -> "PartitionRule":
+        index = settings.number(BY_INDEX, 0) & 0xFFFF
         value = settings.number(BY_VALUE, -1)
-        known = value >= 0 and BY_VALUE in parameters
-        return cls(settings.number(BY_INDEX, 0) & 0xFFFF, value & NUMBER if known else None)
+        if value < 0 or BY_VALUE not in parameters:
+            return cls(index, None)
+        return cls(index, value & NUMBER)
 
-    def slot(self, end: Endpoint) -> Pkey | None:
-        """Its key is 0 if the table has nothing for this rule. None if the table could not be read."""
-        if (slots := table(end)) is None:
+    def selects(self, pkey: Pkey) -> bool:
+        if self.value is None:
+            return pkey.index == self.index
+        return pkey.key & NUMBER == self.value
+
+    def slot(self, port: Endpoint) -> Pkey | None:
+        """Return the slot that NCCL uses, whose key is 0 if it is empty. Return None if the table is unreadable."""
+        pkeys = table(port)
+        if pkeys is None:
             return None
-        for one in slots:
-            if one.index == self.index if self.value is None else one.key & NUMBER == self.value:
-                return one
+        for pkey in pkeys:
+            if self.selects(pkey):
+                return pkey
         return Pkey(self.index, 0)
 
 
-def admits(first: Pkey | None, second: Pkey | None) -> Verdict:
-    keys = [one.key for one in (first, second) if one]
-    if 0 in keys:
+def partition_verdict(first: Pkey | None, second: Pkey | None) -> Verdict:
+    """Return whether two ports that use these slots can talk. None stands for a table that could not be read."""
+    if (first and first.key == 0) or (second and second.key == 0):
         return Verdict.NO_PARTITION
-    if len(keys) < 2:
+    if first is None or second is None:
         return Verdict.PARTITION_UNKNOWN
-    if (keys[0] ^ keys[1]) & NUMBER:
+    if first.key & NUMBER != second.key & NUMBER:
         return Verdict.OTHER_PARTITION
-    if keys[0] & keys[1] & FULL:
+    if first.key & FULL and second.key & FULL:
         return Verdict.DIRECT
-    return Verdict.LIMITED_MEMBER if (keys[0] | keys[1]) & FULL else Verdict.LIMITED_MEMBERS
+    if first.key & FULL or second.key & FULL:
+        return Verdict.LIMITED_MEMBER
+    return Verdict.LIMITED_MEMBERS
 
 
 def outsiders(slots: Mapping[Endpoint, Pkey | None]) -> list[Endpoint]:
-    """The ports that are no full members of a partition that most hosts use. Each rail may have its own."""
-    keys = {end: slot.key for end, slot in slots.items() if slot}
-    users = Counter(key for _, key in {(end.host, key) for end, key in keys.items()})
-    hosts = len({end.host for end in keys})
-    numbers = {key & NUMBER for key in keys.values()}
-    common = {number for number in numbers if 2 * (users[number] + users[number | FULL]) > hosts}
-    return [end for end, key in keys.items() if not (key & FULL and key & NUMBER in common)]
+    """Return the ports that are not full members of a partition that most hosts use. Each rail may have its own."""
+    keys = {port: slot.key for port, slot in slots.items() if slot}
+    hosts_and_keys = {(port.host, key) for port, key in keys.items()}
+    users = Counter(key & NUMBER for _, key in hosts_and_keys)
+    host_count = len({port.host for port in keys})
+    common = {number for number, count in users.items() if 2 * count > host_count}
+    return [port for port, key in keys.items() if not (key & FULL and key & NUMBER in common)]

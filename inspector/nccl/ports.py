@@ -9,26 +9,32 @@ from inspector.nccl.settings import NameFilter
 from inspector.snapshot.wires import Side
 
 
-def lane_of(node: Node, end: Endpoint) -> Lane:
-    return node.selection.lane(end)
+def lane_of(node: Node, port: Endpoint) -> Lane:
+    """Return the port with the GID and the partition that NCCL would take from it."""
+    return node.selection.lane(port)
 
 
-def side_of(node: Node, end: Endpoint) -> Side:
-    return lane_of(node, end).side
+def side_of(node: Node, port: Endpoint) -> Side:
+    """Return the port as one side of a link test, with the GID index that NCCL would use."""
+    return lane_of(node, port).side
 
 
-def admitted(node: Node, end: Endpoint) -> bool:
-    return NameFilter.parse(node.settings.text("NCCL_IB_HCA")).admits(end.device.name, end.port.number)
+def admitted(node: Node, port: Endpoint) -> bool:
+    """Return whether the host's NCCL_IB_HCA lets NCCL use the port."""
+    return NameFilter.parse(node.settings.text("NCCL_IB_HCA")).admits(port.device.name, port.port.number)
 
 
 def in_use(nodes: Mapping[str, Node], pair: Pair) -> bool:
-    return all(admitted(nodes[end.host], end) for end in pair)
+    """Return whether NCCL_IB_HCA lets NCCL use both ends of a link."""
+    return all(admitted(nodes[port.host], port) for port in pair)
 
 
-def queue_pair_settings(node: Node, end: Endpoint) -> dict[str, int]:
-    """These decide which of a switch's queues and partitions the traffic takes."""
-    names = {"traffic_class": "NCCL_IB_TC", "service_level": "NCCL_IB_SL"}
+def queue_pair_settings(node: Node, port: Endpoint) -> dict[str, int]:
+    """Return the attributes that decide which of a switch's queues and partitions NCCL's traffic takes."""
     rule = node.selection.partition
-    slot = rule.slot(end)
-    found = {key: max(0, node.settings.number(name, 0)) & 0xFF for key, name in names.items()}
-    return found | {"pkey_index": slot.index if slot else rule.index}
+    slot = rule.slot(port)
+    return {
+        "traffic_class": max(0, node.settings.number("NCCL_IB_TC", 0)) & 0xFF,
+        "service_level": max(0, node.settings.number("NCCL_IB_SL", 0)) & 0xFF,
+        "pkey_index": slot.index if slot else rule.index,
+    }

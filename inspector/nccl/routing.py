@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from math import lcm
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,12 +16,16 @@ from inspector.nccl.gids import subnet
 from inspector.nccl.node import Node
 from inspector.nccl.wiring import Lane, Nic, Wiring
 
-ADVERTISED_GIDS = 2
+ADVERTISED_GIDS = 2  # how many of its device's GIDs a listener tells the sender
 
+T = TypeVar("T")
 Judge = Callable[[Lane, Lane], Verdict]
+NicPair = tuple[Nic, Nic]  # the sender's and the receiver's
 
 
 class End(Struct, frozen=True):
+    """The device at one end of a connection."""
+
     start: Nic  # given to the channel by the topology search
     nic: Nic  # after subnet-aware routing
 
@@ -32,6 +37,8 @@ class QueuePair(Struct, frozen=True):
 
 
 class Connection(Struct, frozen=True):
+    """One channel's way from one host to another."""
+
     sender: End
     receiver: End
     queue_pairs: tuple[QueuePair, ...]
@@ -39,6 +46,7 @@ class Connection(Struct, frozen=True):
 
     @property
     def sound(self) -> bool:
+        """Return whether every queue pair is sure to carry data."""
         return all(pair.verdict is Verdict.DIRECT for pair in self.queue_pairs)
 
     @property
@@ -61,17 +69,20 @@ class Hop:
 
     @cached_property
     def likely(self) -> list[Connection]:
+        """Return the connections that NCCL is expected to make, or all if none is."""
         return [connection for connection in self.connections if connection.expected] or list(self.connections)
 
     @cached_property
     def queue_pairs(self) -> list[QueuePair]:
-        """Those of the likely connections, and of any other that leaves a doubt."""
-        doubtful = [one for one in self.connections if not one.sound] if self.status == "depends" else []
-        return list(dict.fromkeys(pair for connection in [*self.likely, *doubtful] for pair in connection.queue_pairs))
+        """Return the queue pairs of the likely connections, and of any other that leaves a doubt."""
+        connections = list(self.likely)
+        if self.status == "depends":
+            connections += [connection for connection in self.connections if not connection.sound]
+        return list(dict.fromkeys(pair for connection in connections for pair in connection.queue_pairs))
 
     @cached_property
     def risky(self) -> bool:
-        """A connection that NCCL might make would fail."""
+        """Return whether some connection that NCCL might make would fail."""
         return any(connection.fails for connection in self.connections)
 
     @cached_property
@@ -84,75 +95,105 @@ class Hop:
         return "connects" if all(connection.sound for connection in self.connections) else "depends"
 
 
-def route(host: Wiring, start: Nic, remote: Sequence[Lane]) -> Nic:
-    """Keeps `start` if all its ports face the peer, else takes the first device whose ports do, else keeps it."""
+def dealt_in_turn(near: Sequence[T], far: Sequence[T], count: int) -> list[tuple[T, T]]:
+    """Return `count` pairs, for which each side goes round its own list."""
+    return [(near[turn % len(near)], far[turn % len(far)]) for turn in range(count)]
+
+
+def device_facing(host: Wiring, start: Nic, remote: Sequence[Lane]) -> Nic:
+    """Return the device that subnet-aware routing takes to reach the `remote` ports.
+
+    That is `start` if all its ports are in their subnets, else the first device whose ports are, else `start`.
+    """
     length = host.steering.prefix_length
     if length is None or not 1 <= length <= 32:
         return start
     subnets = {subnet(lane.gid, length) for lane in remote if lane.endpoint.roce} - {None}
+    for nic in (start, *host.nics):
+        if all(lane.endpoint.roce and subnet(lane.gid, length) in subnets for lane in nic.lanes):
+            return nic
+    return start
 
-    def faces_peer(nic: Nic) -> bool:
-        return all(lane.endpoint.roce and subnet(lane.gid, length) in subnets for lane in nic.lanes)
 
-    return next(filter(faces_peer, [start, *host.nics]), start)
-
-
-def connect(
-    sender: Wiring, sent_from: Nic, receiver: Wiring, heard_on: Nic, expected: bool, judge: Judge
-) -> Connection:
-    advertised = heard_on.lanes[:ADVERTISED_GIDS] if receiver.steering.prefix_length is not None else ()
-    own = route(sender, sent_from, advertised)
-    other = route(receiver, heard_on, own.lanes)
+def connect(sender: Wiring, receiver: Wiring, starts: NicPair, expected: bool, judge: Judge) -> Connection:
+    """Return the connection that results when the topology search gives a channel the devices `starts`."""
+    sender_start, receiver_start = starts
+    advertised = receiver_start.lanes[:ADVERTISED_GIDS] if receiver.steering.prefix_length is not None else ()
+    sending = device_facing(sender, sender_start, advertised)
+    receiving = device_facing(receiver, receiver_start, sending.lanes)
     # The number of queue pairs is agreed before the receiver changes device. They are dealt over each side's ports.
-    count = max(len(own.lanes), len(heard_on.lanes)) * sender.steering.queue_pairs
-    lanes = [(own.lanes[at % len(own.lanes)], other.lanes[at % len(other.lanes)]) for at in range(count)]
-    pairs = tuple(QueuePair(first, second, judge(first, second)) for first, second in dict.fromkeys(lanes))
-    return Connection(End(sent_from, own), End(heard_on, other), pairs, expected)
+    count = max(len(sending.lanes), len(receiver_start.lanes)) * sender.steering.queue_pairs
+    facing = dict.fromkeys(dealt_in_turn(sending.lanes, receiving.lanes, count))
+    queue_pairs = tuple(QueuePair(near, far, judge(near, far)) for near, far in facing)
+    return Connection(End(sender_start, sending), End(receiver_start, receiving), queue_pairs, expected)
 
 
-def start_pairs(sender: Wiring, receiver: Wiring, channels: int, pattern: str) -> dict[tuple[Nic, Nic], bool]:
-    """The devices that may face each other, and for each pair whether it is expected to (graph/search.cc)."""
-    own, other, hosts = sender.usable, receiver.usable, (sender, receiver)
-    alike, taking_turns = sender.layout == receiver.layout, sender.takes_turns and receiver.takes_turns
-    # A send goes by the device of the GPU that has the receiver's number, if it must or can (ncclTopoGetNetDev).
-    in_step = all(one.steering.keeps_rail or (pattern and one.steering.relays and all(one.homes)) for one in hosts)
-    facing: list[tuple[Nic | None, Nic | None]] = []
-    if taking_turns:
-        turns = range(min(channels, lcm(len(own), len(other))))
-        facing = [(own[turn % len(own)], other[turn % len(other)]) for turn in turns]
-    elif alike or len(sender.homes) == len(receiver.homes) == 1:
-        facing = list(zip(sender.homes, receiver.homes, strict=True))
-        if pattern and sender.steering.relays is False and sender.steering.may_cross:
-            ends = [(sender.homes[-1], receiver.homes[0]), (sender.homes[0], receiver.homes[-1])]
-            facing += product(sender.homes, receiver.homes) if pattern == "all_to_all" else ends
-    expected = dict.fromkeys((first, second) for first, second in facing if first and second)
-    if in_step and alike:
-        possible = list(expected if taking_turns else zip(own, other, strict=True))
-    else:  # the search skips a device whose PCIe link is full, so unlike hosts fall out of step
-        possible = list(expected if taking_turns and channels == 1 else product(own, other))
-    return {pair: pair in expected for pair in possible}
+def expected_starts(sender: Wiring, receiver: Wiring, channels: int, pattern: str) -> list[NicPair]:
+    """Return the pairs of devices that the topology search is expected to give to the two ends of a channel."""
+    if sender.takes_turns and receiver.takes_turns:
+        turns = min(channels, lcm(len(sender.usable), len(receiver.usable)))
+        return dealt_in_turn(sender.usable, receiver.usable, turns)
+    if sender.layout != receiver.layout and not len(sender.homes) == len(receiver.homes) == 1:
+        return []
+
+    facing = list(zip(sender.homes, receiver.homes, strict=True))
+    if pattern and sender.steering.relays is False and sender.steering.may_cross:  # each GPU sends by its own device
+        if pattern == "all_to_all":
+            facing += product(sender.homes, receiver.homes)
+        else:  # neighbouring ranks: one host's last GPU, and the other's first
+            facing += [(sender.homes[-1], receiver.homes[0]), (sender.homes[0], receiver.homes[-1])]
+    return [(near, far) for near, far in facing if near and far]
 
 
-def unforeseeable(fabric: Fabric, sender: Node, receiver: Node) -> Verdict | None:
-    """The verdict where the devices cannot be worked out."""
+def stays_on_rail(host: Wiring, pattern: str) -> bool:
+    """Return whether the host's traffic leaves on the rail on which the peer receives it.
+
+    A send goes by the device of the GPU that has the receiver's number, if it must or can (ncclTopoGetNetDev).
+    """
+    return host.steering.keeps_rail or bool(pattern and host.steering.relays and all(host.homes))
+
+
+def possible_starts(sender: Wiring, receiver: Wiring, channels: int, pattern: str) -> dict[NicPair, bool]:
+    """Return the pairs of devices that may face each other, each with whether it is expected to (graph/search.cc)."""
+    expected = dict.fromkeys(expected_starts(sender, receiver, channels, pattern), True)
+    round_robin = sender.takes_turns and receiver.takes_turns
+    # The search skips a device whose PCIe link is full, so unlike hosts fall out of step after the first channel.
+    in_step = sender.layout == receiver.layout and stays_on_rail(sender, pattern) and stays_on_rail(receiver, pattern)
+    if round_robin and (in_step or channels == 1):
+        return expected
+    if in_step:
+        return {pair: pair in expected for pair in zip(sender.usable, receiver.usable, strict=True)}
+    return {pair: pair in expected for pair in product(sender.usable, receiver.usable)}
+
+
+def verdict_if_unpredictable(fabric: Fabric, sender: Node, receiver: Node) -> Verdict | None:
+    """Return the verdict on two hosts whose devices cannot be worked out, or None if they can."""
     transports = sender.transport, receiver.transport
     if "unknown" in transports:
         return Verdict.UNREADABLE
     if not (sender.unmodelled or receiver.unmodelled):
         return None
-    relays = "plugin" in transports or sender.settings.number("NCCL_RELAY_ENABLE", 0)
-    hopeless = fabric.adjacent(sender.name, receiver.name) is False and not relays
-    return Verdict.NO_CABLE if hopeless else Verdict.UNMODELLED
+    may_relay = "plugin" in transports or sender.settings.number("NCCL_RELAY_ENABLE", 0)  # through a third host
+    if fabric.adjacent(sender.name, receiver.name) is False and not may_relay:
+        return Verdict.NO_CABLE
+    return Verdict.UNMODELLED
 
 
 def hop(judge: Judge, sender: Wiring, receiver: Wiring, channels: int, pattern: str) -> Hop:
-    """`pattern` names a point-to-point operation in which every GPU of both hosts takes part."""
-    names = sender.host.name, receiver.host.name
+    """Return all the connections that NCCL may make from one host to another.
+
+    `pattern` names a point-to-point operation in which every GPU of both hosts takes part, and is otherwise empty.
+    """
     if not (sender.lanes and receiver.lanes):
-        return Hop(*names, verdict=Verdict.NO_CABLE)
-    pairs = start_pairs(sender, receiver, channels, pattern).items()
-    made = [connect(sender, own, receiver, other, sure, judge) for (own, other), sure in pairs]
+        return Hop(sender.host.name, receiver.host.name, verdict=Verdict.NO_CABLE)
+    connections = [
+        connect(sender, receiver, starts, expected, judge)
+        for starts, expected in possible_starts(sender, receiver, channels, pattern).items()
+    ]
     if pattern == "all_to_all":  # each GPU receives on its own device, so one that nothing reaches is fatal
-        lost = set(receiver.homes) - {one.receiver.start for one in made if not one.fails}
-        made = [replace(one, expected=True) if one.receiver.start in lost else one for one in made]
-    return Hop(*names, tuple(made))
+        reached = {connection.receiver.start for connection in connections if not connection.fails}
+        unreached = set(receiver.homes) - reached
+        for index, connection in enumerate(connections):
+            if connection.receiver.start in unreached:
+                connections[index] = replace(connection, expected=True)
+    return Hop(sender.host.name, receiver.host.name, tuple(connections))

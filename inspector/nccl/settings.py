@@ -17,13 +17,23 @@ Differences = tuple[tuple[str, str | None], ...]
 
 @cache
 def read_number(text: str) -> int | None:
-    """C's strtoll with base 0: it stops at the first other character. None if the number is out of range."""
+    """Return what C's strtoll with base 0 makes of a text, or None if the number is out of range.
+
+    It stops at the first character that is no digit, and gives 0 for a text that starts with no number.
+    """
     match = NUMBER.match(text[:100])
     if not match:
         return 0
     sign, hexadecimal, octal, decimal = match.groups()
-    value = int(hexadecimal, 16) if hexadecimal else int(octal, 8) if octal else int(decimal)
-    return None if value >= 1 << 63 else -value if sign == "-" else value
+    if hexadecimal:
+        value = int(hexadecimal, 16)
+    elif octal:
+        value = int(octal, 8)
+    else:
+        value = int(decimal)
+    if value >= 1 << 63:
+        return None
+    return -value if sign == "-" else value
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,7 @@ class Settings:
 
     @classmethod
     def read(cls, conf_files: Sequence[ConfFile], environment: Mapping[str, str]) -> "Settings":
+        """Return a process's settings. Its environment wins over the files, and an earlier file over a later one."""
         variables: dict[str, Variable] = {}
         layers = [(file.path, file.values) for file in reversed(conf_files)]
         for origin, values in [*layers, ("the environment", environment)]:
@@ -40,14 +51,18 @@ class Settings:
 
     @classmethod
     def of(cls, host: Host) -> "Settings":
-        """The inventory wins over the process environment, and that over the nccl.conf files."""
-        own = cls.read(host.known.conf_files, host.known.environment).variables if host.known else {}
-        return cls({**own, **host.env})
+        """Return a host's settings. The inventory wins over the environment, and that over the nccl.conf files."""
+        on_host = cls.read(host.known.conf_files, host.known.environment).variables if host.known else {}
+        return cls({**on_host, **host.env})
 
     def differences(self, edits: Edits) -> Differences:
-        """The edits that change something, in a form that can be compared and hashed."""
-        now = self.variables
-        return tuple(sorted((n, value) for n, value in edits.items() if value != (now[n].value if n in now else None)))
+        """Return the edits that change something, in a form that can be compared and hashed."""
+        changed = []
+        for name, value in edits.items():
+            present = self.variables[name].value if name in self.variables else None
+            if value != present:
+                changed.append((name, value))
+        return tuple(sorted(changed))
 
     def edited(self, edits: Edits) -> "Settings":
         kept = {name: variable for name, variable in self.variables.items() if name not in edits}
@@ -57,39 +72,56 @@ class Settings:
         return self.variables[name].value if name in self.variables else default
 
     def number(self, name: str, default: int) -> int:
+        """Return the number that NCCL reads, which is `default` for a value that is unset, empty or out of range."""
         variable = self.variables.get(name)
         value = read_number(variable.value) if variable and variable.value else None
         return default if value is None else value
 
     def describe(self, name: str) -> str:
+        """Return the setting's value and origin, worded for a report."""
         variable = self.variables.get(name)
         return f"{name}={variable.value} (from {variable.origin})" if variable else f"{name} is not set"
 
 
+def port_number(text: str) -> int | None:
+    """Return the port after a device's name as C's atoi reads it, or None for any port."""
+    if not text:
+        return None
+    digits = re.match(r"\s*[+-]?[0-9]{1,9}", text)
+    number = int(digits[0]) if digits else 0
+    return None if number == -1 else number
+
+
 @dataclass(frozen=True)
 class NameFilter:
-    """The syntax of NCCL_IB_HCA and NCCL_SOCKET_IFNAME (misc/utils.cc, v2.30.7-1)."""
+    """A value of NCCL_IB_HCA or NCCL_SOCKET_IFNAME (misc/utils.cc, v2.30.7-1)."""
 
-    entries: tuple[tuple[str, int | None], ...]
-    negated: bool
-    exact: bool
+    entries: tuple[tuple[str, int | None], ...]  # each a name and a port; None is any port
+    negated: bool  # by a leading ^
+    exact: bool  # by a leading =; otherwise the names are prefixes
 
     @staticmethod
     @cache
     def parse(text: str) -> "NameFilter":
-        negated, text = text.startswith("^"), text.removeprefix("^")
+        negated = text.startswith("^")
+        text = text.removeprefix("^")
+        exact = text.startswith("=")
         entries = []
         for entry in text.removeprefix("=").split(","):
-            name, port, *_ = [*entry.split(":"), ""]
-            digits = re.match(r"\s*[+-]?[0-9]{1,9}", port)
-            number = int(digits[0]) if digits else 0
+            name, _, after_name = entry.partition(":")
             if name:
-                entries.append((name, number if port and number != -1 else None))
-        return NameFilter(tuple(entries), negated, text.startswith("="))
+                entries.append((name, port_number(after_name.partition(":")[0])))
+        return NameFilter(tuple(entries), negated, exact)
+
+    def _lists(self, name: str, port: int | None) -> bool:
+        if not self.entries:  # an empty list matches everything
+            return True
+        for listed_name, listed_port in self.entries:
+            name_matches = name == listed_name if self.exact else name.startswith(listed_name)
+            if name_matches and (port is None or listed_port in (None, port)):
+                return True
+        return False
 
     def admits(self, name: str, port: int | None = None) -> bool:
-        listed = not self.entries or any(
-            (name == wanted if self.exact else name.startswith(wanted)) and (port is None or number in (None, port))
-            for wanted, number in self.entries
-        )
-        return listed != self.negated
+        """Return whether NCCL may use that interface, or that port of a device."""
+        return self._lists(name, port) != self.negated

@@ -14,14 +14,15 @@ from inspector.snapshot.facts import Gid, Host, Pkey, Verbs
 from inspector.snapshot.wires import Side
 
 MOST_PORTS = 32  # MAX_IB_DEVS
+HOPPER = 90  # its compute capability
 
 
 class Lane(Struct, frozen=True, cache_hash=True):
     """A port with the GID and the partition that NCCL takes from it."""
 
     endpoint: Endpoint
-    index: int
-    gid: Gid | None
+    index: int  # in the GID table
+    gid: Gid | None  # None if that slot is empty
     pkey: Pkey | None  # None if the table could not be read
 
     @property
@@ -31,7 +32,12 @@ class Lane(Struct, frozen=True, cache_hash=True):
     def __str__(self) -> str:
         if not self.endpoint.roce:
             return str(self.endpoint)
-        gid = f"{self.gid.address}{' v1' if self.gid.version == 1 else ''}" if self.gid else "empty"
+        if not self.gid:
+            gid = "empty"
+        elif self.gid.version == 1:
+            gid = f"{self.gid.address} v1"
+        else:
+            gid = self.gid.address
         return f"{self.endpoint} (GID {self.index}: {gid})"
 
 
@@ -45,36 +51,48 @@ class Nic(Struct, frozen=True, eq=False):
     def name(self) -> str:
         return "+".join(lane.endpoint.name for lane in self.lanes)
 
+    @property
+    def fused(self) -> bool:
+        return len(self.lanes) > 1
+
+    @property
+    def pci_slot(self) -> str:
+        return self.lanes[0].endpoint.pci_slot
+
 
 class Selection(Struct, frozen=True):
     """All that the settings and the library say about which ports are used, and how."""
 
     names: str  # NCCL_IB_HCA
-    by_pci: bool
+    by_pci: bool  # the ports are numbered in PCI order, and not in that of libibverbs
     gid: GidRule
     partition: PartitionRule
 
-    def lane(self, end: Endpoint) -> Lane:
-        return Lane(end, *gid_of(end, self.gid), self.partition.slot(end))
+    def lane(self, port: Endpoint) -> Lane:
+        index, gid = gid_of(port, self.gid)
+        return Lane(port, index, gid, self.partition.slot(port))
 
 
 class Steering(Struct, frozen=True, kw_only=True):
-    """All that they say about which port faces which."""
+    """All that the settings and the library say about which port faces which."""
 
-    most_fused: int
-    fuses_virtual: bool
+    most_fused: int  # ports in one device
+    fuses_virtual: bool  # NCCL_IB_MERGE_VFS
     port_order: bool  # fused devices first, then every first port
     prefix_length: int | None  # None without subnet-aware routing
-    queue_pairs: int
+    queue_pairs: int  # for each port of a connection
     may_cross: bool  # NCCL_CROSS_NIC is not 0
-    keeps_rail: bool
-    gpu_direct: bool | None
-    relays: bool | None
+    keeps_rail: bool  # a channel enters and leaves the host by the same device
+    gpu_direct: bool | None  # GPUDirect RDMA; None if the facts cannot tell
+    relays: bool | None  # PXN; None if the facts cannot tell
 
 
 @dataclass(frozen=True, eq=False)
 class Wiring:
-    """It sees no settings, so all the what-ifs that come to the same lanes and steering can share it and its hops."""
+    """One host's devices, and the ones that its channels and GPUs take.
+
+    It sees no settings, so all the what-ifs that come to the same lanes and steering can share it and its hops.
+    """
 
     host: Host
     lanes: tuple[Lane, ...]
@@ -82,60 +100,86 @@ class Wiring:
 
     @cached_property
     def nics(self) -> list[Nic]:
-        """Every port, then the functions of each PCI device fused (ncclTopoAutoMerge in graph/topo.cc, v2.30.7-1)."""
-        most, digits = self.steering.most_fused, 4 if self.steering.fuses_virtual else 1
+        """Return NCCL's devices: every port, and then the functions of each PCI device fused.
+
+        See ncclTopoAutoMerge in graph/topo.cc, v2.30.7-1.
+        """
+        # A PCI path ends in `00.1`. Virtual functions of one card differ in all of that, and others in the last digit.
+        ignored_characters = 4 if self.steering.fuses_virtual else 1
         cards: dict[tuple[str, bool], list[Lane]] = {}
         for lane in self.lanes:
-            cards.setdefault(((lane.endpoint.device.pci_path or "")[:-digits], lane.endpoint.roce), []).append(lane)
-        chunks = (tuple(lanes[at : at + most]) for lanes in cards.values() for at in range(0, len(lanes), most))
-        members = [*((lane,) for lane in self.lanes), *(chunk for chunk in chunks if len(chunk) > 1)]
-        return [Nic(number, lanes) for number, lanes in enumerate(members)]
+            card_path = (lane.endpoint.device.pci_path or "")[:-ignored_characters]
+            cards.setdefault((card_path, lane.endpoint.roce), []).append(lane)
+
+        devices: list[tuple[Lane, ...]] = [(lane,) for lane in self.lanes]
+        for lanes in cards.values():
+            for start in range(0, len(lanes), self.steering.most_fused):
+                fused = tuple(lanes[start : start + self.steering.most_fused])
+                if len(fused) > 1:
+                    devices.append(fused)
+        return [Nic(number, lanes) for number, lanes in enumerate(devices)]
 
     @cached_property
     def starts(self) -> list[Nic]:
-        """Channels take these in turn, in PCI order; a fused device hides its ports (graph/search.cc, v2.30.7-1)."""
-        fused = {lane for nic in self.nics if len(nic.lanes) > 1 for lane in nic.lanes}
-        visible = [nic for nic in self.nics if len(nic.lanes) > 1 or nic.lanes[0] not in fused]
-        visible.sort(key=lambda nic: nic.lanes[0].endpoint.pci_slot)
+        """Return the devices that the topology search sees, in the order in which channels take them.
+
+        That is PCI order, and a fused device hides its ports (graph/search.cc, v2.30.7-1).
+        """
+        hidden = {lane for nic in self.nics if nic.fused for lane in nic.lanes}
+        visible = [nic for nic in self.nics if nic.fused or nic.lanes[0] not in hidden]
+        visible.sort(key=lambda nic: nic.pci_slot)
         if not self.steering.port_order:
             return visible
-        slots = [nic.lanes[0].endpoint.pci_slot for nic in visible]
-        port = {nic.number: slots[:at].count(slots[at]) for at, nic in enumerate(visible)}
-        return sorted(visible, key=lambda nic: (-len(nic.lanes), port[nic.number]))
+        slots = [nic.pci_slot for nic in visible]
+        position_in_slot = {nic: slots[:index].count(nic.pci_slot) for index, nic in enumerate(visible)}
+        return sorted(visible, key=lambda nic: (-len(nic.lanes), position_in_slot[nic]))
 
     @cached_property
     def layout(self) -> object:
-        """Hosts with equal layouts get equal results from the topology search."""
-        slots = [nic.lanes[0].endpoint.pci_slot for nic in self.starts]
-        cards = [(slots.index(slot), len(nic.lanes)) for slot, nic in zip(slots, self.starts, strict=True)]
+        """Return a value that is equal for hosts that get equal results from the topology search."""
+        slots = [nic.pci_slot for nic in self.starts]
+        cards = [(slots.index(nic.pci_slot), len(nic.lanes)) for nic in self.starts]
         if self.takes_turns:
             return cards
         gpus = [(gpu.name, gpu.numa_node, gpu.nvlinks) for gpu in self.host.gpus]
-        places = [self.place(nic.lanes[0]) for nic in self.starts]
-        return cards, places, gpus, self.steering.gpu_direct, self.steering.relays
+        ports = [self._as_search_sees(nic.lanes[0]) for nic in self.starts]
+        return cards, ports, gpus, self.steering.gpu_direct, self.steering.relays
 
-    def place(self, lane: Lane) -> object:
-        """What the topology search knows of a port."""
+    def _as_search_sees(self, lane: Lane) -> object:
+        """Return all that the topology search knows of a port."""
         device = lane.endpoint.device
         nearness = tuple(shared_bridges(gpu.pci_path, device.pci_path) for gpu in self.host.gpus)
         return lane.endpoint.port.rate, device.pci_speed, device.pci_width, device.numa_node, nearness
 
     @cached_property
     def takes_turns(self) -> bool:
-        """With several GPUs or unlike devices, the topology search prefers some devices and may leave others out."""
-        return len(self.host.gpus) <= 1 and len(set(map(self.place, self.lanes))) <= 1
+        """Return whether the channels take the devices round-robin.
+
+        With several GPUs or unlike devices, the topology search prefers some devices and may leave others out.
+        """
+        return len(self.host.gpus) <= 1 and len({self._as_search_sees(lane) for lane in self.lanes}) <= 1
 
     @cached_property
     def homes(self) -> list[Nic | None]:
-        """By GPU: the device that it is sure to take, alone on its switch and as fast as any (ncclTopoGetLocal)."""
+        """Return, for each GPU, the device that it is sure to take, or None (ncclTopoGetLocal).
+
+        That is a device which is alone on the GPU's PCIe switch, and as fast as any.
+        """
         speeds = {nic: sum(lane.endpoint.speed for lane in nic.lanes) for nic in self.starts}
-        near = ([nic for nic in self.starts if beside(gpu, nic.lanes[0].endpoint)] for gpu in self.host.gpus)
-        return [own[0] if len(own) == 1 and speeds[own[0]] == max(speeds.values()) else None for own in near]
+        top_speed = max(speeds.values(), default=0)
+        found: list[Nic | None] = []
+        for gpu in self.host.gpus:
+            near = [nic for nic in self.starts if beside(gpu, nic.lanes[0].endpoint)]
+            found.append(near[0] if len(near) == 1 and speeds[near[0]] == top_speed else None)
+        return found
 
     @cached_property
     def usable(self) -> list[Nic]:
-        """From Hopper on, the search goes no further than the GPUs' own devices if it can relay to them."""
-        if self.steering.relays and all(self.homes) and all(gpu.capability >= 90 for gpu in self.host.gpus):
+        """Return the devices that a channel may take.
+
+        From Hopper on, the search goes no further than the GPUs' own devices if it can reach them by PXN.
+        """
+        if self.steering.relays and all(self.homes) and all(gpu.capability >= HOPPER for gpu in self.host.gpus):
             return [nic for nic in self.starts if nic in self.homes]
         return self.starts
 
@@ -150,23 +194,27 @@ class Hardware:
 
     @cached_property
     def offered(self) -> list[Endpoint]:
-        """The active ports that libibverbs opens, in its order."""
+        """Return the active ports that libibverbs opens, in its order. If that is unreadable, return them all."""
         verbs = self.host.known.verbs if self.host.known else None
-        active = [endpoint for endpoint in self.endpoints if endpoint.active]
+        if verbs is None:
+            return []
+        active = [port for port in self.endpoints if port.active]
         if not isinstance(verbs, Verbs):
-            return active if verbs else []
-        order = {name: at for at, name in enumerate(verbs.devices)}
-        return sorted((end for end in active if end.device.name in order), key=lambda end: order[end.device.name])
+            return active
+        position = {name: index for index, name in enumerate(verbs.devices)}
+        opened = [port for port in active if port.device.name in position]
+        return sorted(opened, key=lambda port: position[port.device.name])
 
     def lanes(self, selection: Selection) -> tuple[Lane, ...]:
-        """As in transport/net_ib/init.cc, v2.30.7-1."""
+        """Return the ports that NCCL uses, in the order of their numbers (transport/net_ib/init.cc, v2.30.7-1)."""
         if selection not in self._lanes:
             wanted = NameFilter.parse(selection.names)
-            chosen = [end for end in self.offered if wanted.admits(end.device.name, end.port.number)][:MOST_PORTS]
+            chosen = [port for port in self.offered if wanted.admits(port.device.name, port.port.number)][:MOST_PORTS]
             if selection.by_pci:
-                chosen.sort(key=lambda endpoint: (not endpoint.pci_address, endpoint.pci_address))
-            self._lanes[selection] = tuple(map(selection.lane, chosen))
+                chosen.sort(key=lambda port: (not port.pci_address, port.pci_address))
+            self._lanes[selection] = tuple(selection.lane(port) for port in chosen)
         return self._lanes[selection]
 
     def wiring(self, lanes: tuple[Lane, ...], steering: Steering) -> Wiring:
+        """Return the one `Wiring` for these lanes and this steering, so that its hops are worked out once."""
         return self._wirings.setdefault((lanes, steering), Wiring(self.host, lanes, steering))

@@ -1,7 +1,7 @@
 """Replaces what identifies a site or a person, consistently, so that a run or a report can be shared."""
 
 import getpass
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from ipaddress import IPv4Network
@@ -22,45 +22,62 @@ T = TypeVar("T")
 
 
 def spellings(host: Host) -> list[str]:
-    """A name has a port where two hosts share an address."""
-    names = [host.name, host.name.partition(":")[0], host.address, host.known.hostname if host.known else ""]
-    return list(filter(None, names))
+    """Return every name that the host goes by. Its own name has a port where two hosts share an address."""
+    names = [host.name, host.name.partition(":")[0], host.address]
+    if host.known:
+        names.append(host.known.hostname)
+    return [name for name in names if name]
 
 
-def bridges(hosts: Sequence[Host]) -> Iterator[IPv4Network]:
-    """The runtimes' default networks that a container is on, since a finding rests on that."""
-    own = [one for host in hosts if host.isolated and host.network for one in host.network.interfaces]
-    addresses = [ip_interface(text).ip for one in own for text in one.addresses]
-    return (net for net in map(IPv4Network, DEFAULT_BRIDGES) if any(ip in net for ip in addresses))
+def default_bridges_in_use(hosts: Sequence[Host]) -> list[IPv4Network]:
+    """Return the runtimes' default networks that a container is on. A finding rests on that, so it must survive."""
+    addresses = []
+    for host in hosts:
+        if host.isolated and host.network:
+            for interface in host.network.interfaces:
+                addresses += [ip_interface(text).ip for text in interface.addresses]
+    return [network for network in map(IPv4Network, DEFAULT_BRIDGES) if any(ip in network for ip in addresses)]
+
+
+def logins(hosts: Sequence[Host]) -> list[tuple[str, str]]:
+    """Return the user and home directory on each host, and then on this machine."""
+    found = [(host.known.user, host.known.home) for host in hosts if host.known]
+    with suppress(KeyError, OSError, RuntimeError):  # a user id with no account
+        found.append((getpass.getuser(), str(Path.home())))
+    return found
 
 
 class Redactor:
+    """Gives each name and number the same replacement in all that it redacts. It learns them from `runs` first."""
+
     def __init__(self, runs: Sequence[Run] = ()) -> None:
-        every = [host for run in runs for host in run.snapshot.hosts]
-        by_name: dict[str, list[str]] = {}
-        for host in every:
-            by_name.setdefault(host.name, []).extend(spellings(host))
-        logins = [(host.known.user, host.known.home) for host in every if host.known]
-        with suppress(KeyError, OSError, RuntimeError):  # an id with no account
-            logins.append((getpass.getuser(), str(Path.home())))
+        hosts = [host for run in runs for host in run.snapshot.hosts]
+        spellings_by_host: dict[str, list[str]] = {}
+        for host in hosts:
+            spellings_by_host.setdefault(host.name, []).extend(spellings(host))
+        accounts = logins(hosts)
         texts = texts_in(list(runs))
-        self._names = Names((home for _, home in logins), Numbers(texts, list(bridges(every))).replace)
-        self._names.add_hosts(list(by_name.values()))
-        for user in filter(None, dict.fromkeys(user for user, _ in logins)):
-            self._names.add_user(user)
-        self._learn, self._text = cache(self._names.learn), cache(self._names.replace)
+
+        numbers = Numbers(texts, default_bridges_in_use(hosts))
+        self._names = Names([home for _, home in accounts], numbers.replace)
+        self._names.add_hosts(list(spellings_by_host.values()))
+        for user, _ in accounts:
+            if user:
+                self._names.add_user(user)
+        self._learn, self._replace = cache(self._names.learn), cache(self._names.replace)
         for text in texts:
             self._learn(text)
 
     def meet(self, hosts: Iterable[str]) -> None:
-        """For the hosts of a log or a dump, which are in no run."""
+        """Learn the names of hosts that are in no run, such as those of a log or a dump."""
         self._names.add_hosts([[name] for name in dict.fromkeys(hosts) if name and name not in self._names])
 
     def __call__(self, value: T) -> T:
-        """A redacted copy of a text, a report or a run."""
+        """Return a redacted copy of a text, a report or a run."""
         for text in texts_in(value):
             self._learn(text)
-        return with_texts(value, self._text)
+        return with_texts(value, self._replace)
 
     def run(self, run: Run) -> Run:
+        """Return a redacted copy of a run, marked as such."""
         return replace(self(run), redacted=True)

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from msgspec import Struct, structs
 
-from inspector.redact.marks import NAMING
+from inspector.redact.marks import HOST_SETTINGS
 from inspector.redact.words import words
 
 T = TypeVar("T")
@@ -14,25 +14,29 @@ T = TypeVar("T")
 UNTOUCHED = words("code parameters version firmware kernel driver nccl_version require plug_name used_by status")
 
 
-def is_closed(annotation: object) -> bool:
-    """Its values are from a fixed list."""
-    parts = get_args(annotation)
-    return get_origin(annotation) is Literal or annotation is type(None) or (bool(parts) and all(map(is_closed, parts)))
+def has_fixed_values(annotation: object) -> bool:
+    """Return whether a type holds only values from a fixed list, as a `Literal` or a list of them does."""
+    if get_origin(annotation) is Literal or annotation is type(None):
+        return True
+    arguments = get_args(annotation)
+    return bool(arguments) and all(has_fixed_values(argument) for argument in arguments)
 
 
 @cache
-def open_fields(kind: type[Struct]) -> list[str]:
-    return [one.name for one in structs.fields(kind) if one.name not in UNTOUCHED and not is_closed(one.type)]
+def fields_to_redact(struct_type: type[Struct]) -> list[str]:
+    fields = structs.fields(struct_type)
+    return [field.name for field in fields if field.name not in UNTOUCHED and not has_fixed_values(field.type)]
 
 
 def with_texts(value: T, change: Callable[[str], str]) -> T:
-    """A copy, with every text and every key changed."""
+    """Return a copy, with every text and every key changed."""
 
     def walk(part: Any) -> Any:
         if isinstance(part, str):
             return change(part)
         if isinstance(part, Struct):
-            return structs.replace(part, **{name: walk(getattr(part, name)) for name in open_fields(type(part))})
+            fields = {name: walk(getattr(part, name)) for name in fields_to_redact(type(part))}
+            return structs.replace(part, **fields)
         if isinstance(part, dict):
             return {walk(key): walk(item) for key, item in part.items()}
         if isinstance(part, list | tuple):
@@ -46,16 +50,20 @@ def with_texts(value: T, change: Callable[[str], str]) -> T:
 
 
 def texts_in(value: object) -> list[str]:
-    """Each once, in the order in which they are met. The value of a setting that names a host also comes with it."""
-    found: dict[str, str] = {}
-    last = ""
+    """Return each text once, in the order in which they are met.
 
-    def meet(text: str) -> str:
-        nonlocal last
-        if last.endswith(NAMING):
-            found[f"{last}={text}"] = ""
-        last = text
-        return found.setdefault(text, text)
+    The value of a setting that names a host also comes as `NAME=value`, which marks it as a host.
+    """
+    found: dict[str, None] = {}
+    previous = ""
 
-    with_texts(value, meet)
+    def record(text: str) -> str:
+        nonlocal previous
+        if previous.endswith(HOST_SETTINGS):
+            found[f"{previous}={text}"] = None
+        found[text] = None
+        previous = text
+        return text
+
+    with_texts(value, record)
     return list(found)

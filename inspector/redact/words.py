@@ -1,4 +1,4 @@
-"""Tells a host that is named `a` or `head` from the word."""
+"""Tells a host that is named `a` or `head` from the ordinary word."""
 
 import re
 
@@ -21,33 +21,41 @@ COMMON = words(
 )
 # Names that are also parts of other names, such as `spark-vllm-docker` and `worker_main`.
 ROLES = words("head master worker spark dgx host0 gpu0")
-DETERMINED = re.compile(
+# A text that ends so is followed by a noun, or by the rest of a word such as `host's`.
+ENDS_IN_DETERMINER = re.compile(
     r"(?:\b(?:an?|the|each|every|any|no|this|its|their|per|other|another|same|own|one|which|Ray|inspect) |\w')$", re.I
 )
-VERBS = """and or to on in at via with has have had is are was were does do did cannot can could will would may must
-    also only itself alone uses loads runs sees lacks needs gets takes sends waits reaches resolves listens dials picks
-    offers binds opens shows reports logged never failed lost stopped answered"""
+WORDS_AFTER_HOST = """and or to on in at via with has have had is are was were does do did cannot can could will would
+    may must also only itself alone uses loads runs sees lacks needs gets takes sends waits reaches resolves listens
+    dials picks offers binds opens shows reports logged never failed lost stopped answered"""
 DEVICE = r"[a-z][a-zA-Z_]{0,15}\d"
-# What follows a host and not a noun's article: the end, a mark, a verb, or the name of a device.
+# What follows a host, and would not follow the article `a`: the end, punctuation, a verb, or the name of a device.
 AFTER_HOST = re.compile(
     r"$|[,;:)|'\"<\]\n]|\.(?!\w)"
-    rf"| +(?:[>-]|\((?:rank|pid|\d)|(?:{'|'.join(VERBS.split())}|[b-z])\b|{DEVICE}|\d+\.\d+\.\d)"
+    rf"| +(?:[>-]|\((?:rank|pid|\d)|(?:{'|'.join(WORDS_AFTER_HOST.split())}|[b-z])\b|{DEVICE}|\d+\.\d+\.\d)"
 )
-TAG = re.compile(r"=|:(?:latest|\d+\.\d)")  # of a setting or an image
+VALUE_OR_TAG = re.compile(r"=|:(?:latest|\d+\.\d)")  # what follows the name of a setting or an image
 LOG_FILE = re.compile(r"\.(?:log|out|err|txt)(?:\.gz|\.\d+)?$")
 
 
 def is_plain(name: str) -> bool:
-    return any(name.lower() in own for own in (RESERVED, COMMON, ROLES)) or (len(name) < 3 and name.isalpha())
+    """Return whether the name is an ordinary word too, and so cannot be replaced wherever it stands."""
+    lower = name.lower()
+    if lower in RESERVED or lower in COMMON or lower in ROLES:
+        return True
+    return len(name) < 3 and name.isalpha()
 
 
-def is_name(word: re.Match[str]) -> bool:
-    """Whether a plain word that some host is called stands for that host here."""
-    text, (start, end) = word.string, word.span()
-    before = text[max(0, start - 12) : start]
-    if before.endswith(("-", ".", "_", "$", "%", "\\")) or TAG.match(text, end):
+def is_name(match: re.Match[str]) -> bool:
+    """Return whether an ordinary word that some host is called stands for that host here."""
+    text, word = match.string, match[0]
+    before = text[max(0, match.start() - 12) : match.start()]
+    if before.endswith(("-", ".", "_", "$", "%", "\\")) or VALUE_OR_TAG.match(text, match.end()):
         return False
-    if word[0].lower() not in COMMON:
-        return (len(word[0]) == 1 and not before.endswith("'")) or not DETERMINED.search(before)
-    in_path = before.endswith("/") and not before.endswith("//")
-    return bool(AFTER_HOST.match(text, end)) and not in_path and not DETERMINED.search(before)
+    if word.lower() in COMMON:
+        in_path = before.endswith("/") and not before.endswith("//")
+        if in_path or not AFTER_HOST.match(text, match.end()):
+            return False
+    elif len(word) == 1 and not before.endswith("'"):  # a lone letter is no noun
+        return True
+    return not ENDS_IN_DETERMINER.search(before)

@@ -14,29 +14,43 @@ from .wire import Message, unreadable
 
 
 def interpreter(process: Process, path: str) -> str | None:
-    """By the name that it was started under, because a virtual environment's Python is a link."""
+    """Return the Python that a process runs, by the name it was started under: a virtual environment's is a link."""
     name = process.words[0]
     if not re.fullmatch(r"python[\d.]*", os.path.basename(name)):
         return None
-    return shutil.which(os.path.join(os.readlink(f"/proc/{process.pid}/cwd"), name) if "/" in name else name, path=path)
+    if "/" in name:
+        name = os.path.join(os.readlink(f"/proc/{process.pid}/cwd"), name)
+    return shutil.which(name, path=path)
+
+
+def started_by_inspection(pid: str) -> bool:
+    """Return whether this is the agent's shell, or something that `setup:` left running beside it."""
+    return int(pid) == os.getppid() or os.getsid(int(pid)) == os.getsid(0)
 
 
 def choose(table: dict[str, Process], shared_pids: bool) -> Process | None:
-    """The oldest that has libnccl, else the oldest Python, else the last that the entry script started."""
-    ours, users, hidden = [], [], False
+    """Return the job's process: the oldest with libnccl, else the oldest Python, else the entry script's last child."""
+    in_container = []
+    some_unreadable = False
     for pid, process in table.items():
         try:
-            if os.readlink(f"/proc/{pid}/ns/mnt") == os.readlink("/proc/self/ns/mnt"):
-                ours.append(process)
-                users += [process] if processes.nccl_in(pid, table) else []
+            if started_by_inspection(pid) or os.readlink(f"/proc/{pid}/ns/mnt") != os.readlink("/proc/self/ns/mnt"):
+                continue
+            in_container.append(process)
+            if processes.nccl_in(pid, table):
+                return process
         except PermissionError:
-            hidden = hidden or not shared_pids
-        except OSError:
+            if not shared_pids:  # or it may well be one of the host's
+                some_unreadable = True
+        except OSError:  # it has ended
             continue
-    if users or hidden or not ours:
-        return users[0] if users else None
-    pythons = [one for one in ours if os.path.basename(one.words[0]).startswith("python")]
-    return pythons[0] if pythons else [one for one in ours if ours[0] in processes.lineage(one.pid, table)][-1]
+    if some_unreadable or not in_container:
+        return None
+    for process in in_container:
+        if os.path.basename(process.words[0]).startswith("python"):
+            return process
+    entry_script = in_container[0]
+    return [process for process in in_container if entry_script in processes.lineage(process.pid, table)][-1]
 
 
 def locked_memory(pid: str) -> int:
@@ -45,21 +59,25 @@ def locked_memory(pid: str) -> int:
 
 
 def adopt(shared_pids: bool, image_environment: list[str], keep_python: bool) -> Message:
+    """Take on the environment, locked-memory limit and Python of the job's process, and return which that is."""
     spares.dismiss()
     table = processes.table()
-    if not (job := choose(table, shared_pids)):
+    job = choose(table, shared_pids)
+    if not job:
         return unreadable("its processes belong to another user; add that one's --user to container.args")
-    if received := processes.environment(job.pid, table)[0]:
+    received, _ = processes.environment(job.pid, table)
+    if received:
         # What `setup:` changed stands, as it would for a job that is started that way.
-        changed = {k: v for k, v in os.environ.items() if f"{k}={v}" not in image_environment and k != "HOME"}
+        changed = {name: value for name, value in os.environ.items() if f"{name}={value}" not in image_environment}
+        changed.pop("HOME", None)
         os.environ.clear()
         os.environ.update({**received, **changed})
     with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(
-            resource.RLIMIT_MEMLOCK, (locked_memory(job.pid), resource.getrlimit(resource.RLIMIT_MEMLOCK)[1])
-        )
+        _, hard_limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (locked_memory(job.pid), hard_limit))
     if not keep_python:
         path = os.environ.get("PATH", os.defpath)
-        named = (interpreter(one, path) for one in processes.lineage(job.pid, table))
-        children.interpreter = next(filter(None, (*named, shutil.which("python3", path=path), children.interpreter)))
+        candidates = [interpreter(process, path) for process in processes.lineage(job.pid, table)]
+        candidates.append(shutil.which("python3", path=path))
+        children.interpreter = next(filter(None, candidates), children.interpreter)
     return {"type": "JobProcess", "pid": int(job.pid), "name": settings.printable(job.name)}

@@ -58,7 +58,7 @@ class Engine:
     def command(self, *arguments: str) -> list[str]:
         return [*(("sudo", "-n") if self.container["sudo"] else ()), os.path.expanduser(self.runtime), *arguments]
 
-    def call(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+    def call(self, *arguments: str, new_session: bool = False) -> subprocess.CompletedProcess[str]:
         try:
             return subprocess.run(
                 self.command(*arguments),
@@ -67,6 +67,7 @@ class Engine:
                 text=True,
                 errors="replace",
                 timeout=self.timeout,
+                start_new_session=new_session,
             )
         except subprocess.TimeoutExpired:
             fix = f"Check that `{self.runtime} ps` answers on HOST."
@@ -191,7 +192,8 @@ class Engine:
 
     def remove(self) -> None:
         if self.throwaway:
-            self.call("rm", "--force", "--volumes", self.throwaway)
+            # In a session of its own, so that a signal to the agent's process group cannot leave the container behind.
+            self.call("rm", "--force", "--volumes", self.throwaway, new_session=True)
 
     def exec_context(self) -> Message:
         shared = self.found["HostConfig"].get("PidMode") == "host"

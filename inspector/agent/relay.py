@@ -21,29 +21,49 @@ if TYPE_CHECKING:
 CLOSE_SECONDS = 6
 
 
-class Inner:
+class ContainerAgent:
     """The runtime's client. The agent behind it ends when its input does, and a throwaway container with it."""
 
-    def __init__(self, command: list[str], script: str, hear: Callable[[wire.Message], None]) -> None:
+    def __init__(self, command: list[str], container: wire.Message, on_message: Callable[[wire.Message], None]) -> None:
         self._process = children.spawn(command)
         assert self._process.stdin and self._process.stderr
-        self._input, self._errors = Feed(self._process.stdin), Tail(self._process.stderr, os.environ)
-        self._input.put(script.encode() + boot.payload)
-        threading.Thread(target=self._read, args=(hear,), daemon=True).start()
+        self._input = Feed(self._process.stdin)
+        self.errors = Tail(self._process.stderr, os.environ)
+        self.setup_stage: str | None = None
+        self._input.put(container["script"].encode())
+        # While `setup:` runs, its watchdog reads the input, and takes anything but wire.PROCEED for the end.
+        self._bundle_sent = False
+        if not container["has_setup"]:
+            self._send_bundle()
+        threading.Thread(target=self._read, args=(on_message,), daemon=True).start()
 
-    def _read(self, hear: Callable[[wire.Message], None]) -> None:
+    def _send_bundle(self) -> None:
+        self._input.put(boot.payload)
+        self._bundle_sent = True
+
+    def _read(self, on_message: Callable[[wire.Message], None]) -> None:
         assert self._process.stdout
         try:
             with contextlib.suppress(OSError), self._process.stdout as output:
                 for message in wire.decode(output):
-                    hear(message)
+                    if "setup" in message:
+                        self._follow_setup(message["setup"])
+                    else:
+                        on_message(message)
         except ValueError as error:
-            hear({"gone": f"its output was garbled: {error}"})
+            on_message({"gone": f"its output was garbled: {error}"})
         else:
-            hear({"gone": self._errors.text(2)})
+            on_message({"gone": self.errors.text(2)})
+
+    def _follow_setup(self, stage: str) -> None:
+        self.setup_stage = stage
+        if stage == "done" and not self._bundle_sent:
+            self._input.put(wire.PROCEED)
+            self._send_bundle()
 
     def send(self, request: wire.Message) -> None:
-        self._input.put(wire.encode(request))
+        if self._bundle_sent:  # only pings come earlier
+            self._input.put(wire.encode(request))
 
     def close(self) -> None:
         self._input.close()
@@ -54,65 +74,86 @@ class Inner:
 
 
 class Relay:
+    """Once `active`, the container's agent answers every request in this one's place."""
+
     def __init__(self, writer: wire.Writer, done: threading.Event) -> None:
-        self._writer, self._done = writer, done
+        self._writer = writer
+        self._done = done
         self._engine: Engine | None = None
-        self._inner: Inner | None = None
-        self._first: queue.Queue[wire.Message] = queue.Queue()
+        self._agent: ContainerAgent | None = None
+        self._early_messages: queue.Queue[wire.Message] = queue.Queue()  # those before it is active
         self._lock = threading.Lock()
         self.active = False
 
     def forward(self, request: wire.Message) -> None:
-        if self._inner:
-            self._inner.send(request)
+        if self._agent:
+            self._agent.send(request)
 
-    def _hear(self, message: wire.Message) -> None:
+    def _on_message(self, message: wire.Message) -> None:
         if not self.active:
-            if message.get("reply") != "ping" and self._first.qsize() < 4:  # it owes a greeting and the facts
-                self._first.put(message)
+            # It owes only a greeting and the facts, so a flood is dropped.
+            if message.get("reply") != "ping" and self._early_messages.qsize() < 4:
+                self._early_messages.put(message)
         elif "gone" not in message:
             self._writer.send(**message)
         elif not self._done.is_set():
             print(f"the container ended. {last_lines(message['gone'])}", file=sys.stderr, flush=True)
             self._done.set()
 
-    def _wait(self, timeout: float, what: str) -> wire.Message:
+    def _next_message(self, timeout: float, failure: str) -> wire.Message:
         try:
-            return self._first.get(timeout=timeout)
+            return self._early_messages.get(timeout=timeout)
         except queue.Empty:
-            raise Refusal(f"its container {what} in {timeout:g} s", "Check the runtime, or raise --timeout.") from None
+            cause = f"its container {failure} in {timeout:g} s"
+            raise Refusal(cause, "Check the runtime, or raise --timeout.") from None
 
-    def _start(self, engine: Engine, script: str) -> wire.Message:
+    def _start(self, engine: Engine, container: wire.Message) -> wire.Message | None:
+        """Start the container's agent. Return None once it has greeted, or else a NotStarted for the controller."""
         with self._lock:
             if self._done.is_set():
                 raise Refusal("the inspection has ended", "")
-            self._engine, self._inner = engine, Inner(engine.entry(), script, self._hear)
-        return self._wait(engine.timeout, "did not start")
+            self._engine = engine
+            agent = self._agent = ContainerAgent(engine.entry(), container, self._on_message)
+        try:
+            greeting = self._next_message(engine.timeout, "did not start")
+        except Refusal:
+            if agent.setup_stage != "started":
+                raise
+            return {"type": "NotStarted", "errors": agent.errors.text(0)[-2000:], "in_setup": True, "timed_out": True}
+        if "gone" in greeting:
+            in_setup = agent.setup_stage == "started"
+            return {"type": "NotStarted", "errors": greeting["gone"][-2000:], "in_setup": in_setup}
+        return None
 
-    def _enter(self, container: wire.Message, arguments: wire.Message) -> wire.Message:
+    def _probe_container(self, container: wire.Message, arguments: wire.Message) -> wire.Message:
         from .engine import Engine
 
         engine = Engine(container, arguments["timeout"])
         engine.prepare()
-        first = self._start(engine, container["script"])
-        if "gone" in first and engine.drop_memlock(first["gone"]):
+        failure = self._start(engine, container)
+        if failure and not failure["in_setup"] and engine.drop_memlock(failure["errors"]):
             engine.remove()
-            first = self._start(engine, container["script"])
-        if "gone" in first:
-            return {"type": "NotStarted", "errors": first["gone"][-2000:]}
-        adopt = {**engine.exec_context(), "keep_python": container["keep_python"]} if engine.name else None
+            failure = self._start(engine, container)
+        if failure:
+            return failure
+        adopt = None
+        if engine.name:
+            adopt = {**engine.exec_context(), "keep_python": container["keep_python"]}
         self.forward({"do": "probe", **arguments, "adopt": adopt})
-        own = {**engine.facts(), **probe.outside(arguments["timeout"])}
-        reply = self._wait(2.5 * arguments["timeout"] + 3, "gave no facts")
+        outside = {**engine.facts(), **probe.outside(arguments["timeout"])}
+        reply = self._next_message(2.5 * arguments["timeout"] + 3, "gave no facts")
         if "value" not in reply:
             detail = last_lines(reply.get("error") or reply.get("gone") or "")
             raise Refusal("the agent could not read its container", "Check that the container stays up.", detail)
         self.active = True
-        return {**reply["value"], **probe.login(), "container": own}
+        return {**reply["value"], **probe.login(), "container": outside}
 
     def probe(self, container: wire.Message | None = None, **arguments: object) -> wire.Message:
+        """Return the facts of this host, or of its container, or why that cannot be entered."""
         try:
-            return self._enter(container, arguments) if container else probe.collect(**arguments)  # type: ignore[arg-type]
+            if container:
+                return self._probe_container(container, arguments)
+            return probe.collect(**arguments)  # type: ignore[arg-type]
         except Refusal as refusal:
             return dict(refusal.facts)
         finally:
@@ -121,7 +162,7 @@ class Relay:
     def close(self) -> None:
         self._done.set()
         with self._lock:
-            if self._inner and self._engine:
-                self._inner.close()
+            if self._agent and self._engine:
+                self._agent.close()
                 with contextlib.suppress(Refusal):
                     self._engine.remove()

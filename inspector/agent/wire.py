@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 MARKER = b"\x1enccl-inspector:"
+PROCEED = b"proceed\n"  # tells the shell that ran `setup:` to start the agent; the bundle follows
 HEARTBEAT_SECONDS = 1.0
 SILENCE_SECONDS = 10.0  # a cut connection gives no end of file, so each side also ends on silence
 MESSAGE_BYTES = 64 << 20
@@ -24,13 +25,14 @@ def encode(message: Message) -> bytes:
 
 
 def decode(file: IO[bytes]) -> Iterator[Message]:
-    """Raises ValueError where a message is garbled, or a line does not end."""
+    """Yield the messages in a file. Raises ValueError where one is garbled, or a line does not end."""
     while line := file.readline(MESSAGE_BYTES):
         _, found, text = line.partition(MARKER)
         if len(line) == MESSAGE_BYTES:
             raise ValueError(f"a line of more than {MESSAGE_BYTES >> 20} MiB")
         if found and line.endswith(b"\n"):
-            if not isinstance(message := json.loads(text), dict):
+            message = json.loads(text)
+            if not isinstance(message, dict):
                 raise ValueError("a garbled message")
             yield message
 

@@ -9,53 +9,66 @@ from inspector.agent.wire import Message
 from inspector.errors import InputError
 from inspector.inventory import model as inventory
 from inspector.remote import launch
-from inspector.remote.fleet import RETRY, Fleet
+from inspector.remote.connection import start_seconds
+from inspector.remote.fleet import Fleet
 from inspector.remote.stream import Unreachable
 from inspector.snapshot.facts import Cuda, Host, HostFacts, Snapshot, Unreached
 
 
 class NotStarted(msgspec.Struct, tag=True):
+    """The agent did not start in the container."""
+
     errors: str  # of the container runtime
+    in_setup: bool = False
+    timed_out: bool = False
 
 
 def unreached(error: Unreachable) -> Unreached:
     return Unreached(error.cause, error.fix, hide(error.detail, ()))
 
 
-def facts_in(reply: Message, host: inventory.Host) -> HostFacts | Unreached:
+def facts_in(reply: Message, host: inventory.Host, retry_advice: str) -> HostFacts | Unreached:
+    """Return the facts in an agent's reply to the probe, or why it has none."""
     try:
         facts = msgspec.convert(reply["value"], HostFacts | Unreached | NotStarted)
     except (KeyError, msgspec.ValidationError) as error:
-        return Unreached("the agent could not read it", RETRY, str(reply.get("error", error)))
+        return Unreached("the agent could not read it", retry_advice, str(reply.get("error", error)))
     if isinstance(facts, NotStarted):
-        return unreached(launch.explain_container(host, hide(facts.errors, launch.secrets_of(host))))
+        errors = hide(facts.errors, launch.secrets_of(host))
+        return unreached(launch.explain_container(host, errors, facts.in_setup, facts.timed_out))
     if isinstance(facts, HostFacts) and facts.container and isinstance(facts.cuda, Cuda):
-        for gpu in facts.cuda.gpus:
+        for gpu in facts.cuda.gpus:  # other containers' jobs show only outside
             gpu.processes = facts.container.host_processes.get(gpu.bus_id) or gpu.processes
     assert isinstance(facts, HostFacts | Unreached)
     return facts
 
 
-def refuse_twins(hosts: list[Host]) -> None:
-    """Two names for one machine would be two ranks on one GPU, with every address a duplicate."""
-    seen: dict[tuple[str, ...], str] = {}
+def refuse_duplicate_machines(hosts: list[Host]) -> None:
+    """Raise InputError if two hosts are one machine: that is two ranks on a GPU, and every address a duplicate."""
+    names: dict[tuple[str, ...], str] = {}
     for host in hosts:
-        if host.known and host.network and not host.isolated and host.env.get("NCCL_HOSTID") is None:
-            identity = (host.known.hostname, *(f"{one.mac}{one.addresses}" for one in host.network.interfaces))
-            if (first := seen.setdefault(identity, host.name)) != host.name:
-                raise InputError(f"{first} and {host.name} are the same machine ({host.known.hostname}); list it once")
+        if not host.known or not host.network or host.isolated or host.env.get("NCCL_HOSTID") is not None:
+            continue
+        interfaces = [f"{interface.mac}{interface.addresses}" for interface in host.network.interfaces]
+        first = names.setdefault((host.known.hostname, *interfaces), host.name)
+        if first != host.name:
+            raise InputError(f"{first} and {host.name} are the same machine ({host.known.hostname}); list it once")
 
 
 def forget_lost(fleet: Fleet, snapshot: Snapshot) -> None:
-    """A host that went away while its wires were tested counts as never reached: its silence is no fault of theirs."""
-    for host in snapshot.hosts if fleet.lost else ():
+    """Make each host that went away during the link tests count as never reached: its silence is no link's fault."""
+    if not fleet.lost:
+        return
+    for host in snapshot.hosts:
         if host.name in fleet.lost and host.known:
-            host.facts, host.heard, host.wires = unreached(fleet.lost[host.name]), [], None
-        host.heard = [one for one in host.heard if one.host not in fleet.lost]
+            host.facts = unreached(fleet.lost[host.name])
+            host.heard = []
+            host.wires = None
+        host.heard = [beacon for beacon in host.heard if beacon.host not in fleet.lost]
         if wires := host.wires:
-            wires.mtus = [one for one in wires.mtus if one.host not in fleet.lost]
-            wires.dials = {name: one for name, one in wires.dials.items() if name not in fleet.lost}
-            wires.tests = [one for one in wires.tests if one.second.host not in fleet.lost]
+            wires.mtus = [path for path in wires.mtus if path.host not in fleet.lost]
+            wires.dials = {peer: results for peer, results in wires.dials.items() if peer not in fleet.lost}
+            wires.tests = [test for test in wires.tests if test.second.host not in fleet.lost]
 
 
 def probe(
@@ -66,26 +79,33 @@ def probe(
     running: str | None,
     meanwhile: Callable[[], object],
 ) -> Snapshot:
-    def start(host: inventory.Host) -> None:
-        env = {name: variable.value for name, variable in host.env.items()}
-        request = {"env": env, "library": host.library, "thorough": thorough, "running": running}
-        container = launch.container_request(host, running is not None)
-        fleet.send(host.name, "probe", **request, container=container, timeout=timeout / 2)
+    """Connect to the hosts, and return a snapshot with each one's facts or why it has none."""
+    seconds = start_seconds(timeout)
 
-    fleet.connect(hosts, start)
-    meanwhile()
-    replies = fleet.replies(
-        "probe", [host.name for host in hosts], timeout * (2 if any(host.container for host in hosts) else 1.25) + 5
-    )
-    found = [
-        Host(
+    def send_request(host: inventory.Host) -> None:
+        fleet.send(
             host.name,
-            facts_in(replies[host.name], host) if host.name in replies else unreached(fleet.lost[host.name]),
-            {name: one for name, one in host.env.items() if may_be_kept(name, one.value)},
-            host.require,
-            address=host.address,
+            "probe",
+            env={name: variable.value for name, variable in host.env.items()},
+            library=host.library,
+            thorough=thorough,
+            running=running,
+            container=launch.container_request(host, running is not None, seconds),
+            timeout=seconds,
         )
-        for host in hosts
-    ]
-    refuse_twins(found)
-    return Snapshot(found)
+
+    fleet.connect(hosts, send_request)
+    meanwhile()
+    # The agent has shorter deadlines of its own, so that a part that hangs costs only its facts.
+    factor = 2 if any(host.container for host in hosts) else 1.25
+    replies = fleet.replies("probe", [host.name for host in hosts], timeout * factor + 5)
+    probed = []
+    for host in hosts:
+        if host.name in replies:
+            facts = facts_in(replies[host.name], host, fleet.retry_advice(host.name))
+        else:
+            facts = unreached(fleet.lost[host.name])
+        env = {name: variable for name, variable in host.env.items() if may_be_kept(name, variable.value)}
+        probed.append(Host(host.name, facts, env, host.require, address=host.address))
+    refuse_duplicate_machines(probed)
+    return Snapshot(probed)

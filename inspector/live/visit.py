@@ -11,6 +11,7 @@ from inspector.inventory.model import Host
 from inspector.live import bench, plan, probe, ranks, schedule, wires
 from inspector.nccl.model import Model, Prediction
 from inspector.remote.connect import Connector
+from inspector.remote.connection import start_seconds
 from inspector.remote.fleet import Fleet
 from inspector.snapshot.facts import Snapshot
 from inspector.snapshot.run import OPERATIONS, Backend, LiveRun, Operation, Run, Runner
@@ -120,8 +121,9 @@ class Visit:
 
 @contextmanager
 def visit(hosts: Sequence[Host], options: Options) -> Iterator[Visit]:
-    connector = Connector(options.timeout / 2, options.accept_new_host_keys, options.ask)
-    fleet = Fleet(connector.open, options.timeout / 2)
+    """Yield a visit to the hosts, and end all that it started on them however the block is left."""
+    connector = Connector(start_seconds(options.timeout), options.accept_new_host_keys, options.ask)
+    fleet = Fleet(connector, options.timeout)
     try:
         yield Visit(fleet, hosts, options)
     finally:

@@ -14,10 +14,7 @@ from inspector.remote import replies
 from inspector.remote.stream import Unreachable
 
 NOISE_BYTES = 4 << 20
-SILENCE_IT = (
-    "Stop whatever writes to the login's output on HOST, such as a background job of a shell start-up file. "
-    "`ssh HOST true` must end, and print little."
-)
+SetupStage = Literal["login", "started", "done"]  # what the shell reports before the agent starts
 
 
 class Result(msgspec.Struct):
@@ -30,18 +27,15 @@ class Result(msgspec.Struct):
 
 
 @dataclass
-class Rank:
-    steps: deque[Message] = field(default_factory=lambda: deque([{"step": "start"}]))  # those that it owes
-    member: bool = True
+class RankState:
+    owed_steps: deque[Message] = field(default_factory=lambda: deque([{"step": "start"}]))
+    member: bool = True  # of the group that is being timed
     log_bytes: int = 0
     ended: bool = False
 
 
-def too_much(what: str, limit: int) -> Unreachable:
-    return Unreachable(f"it sent {what} of more than {limit >> 20} MiB", SILENCE_IT)
-
-
-def shaped(value: object, kind: Any) -> Any:
+def validated(value: object, kind: Any) -> Any:
+    """Return the value as plain lists and dicts, or raise msgspec's error if it does not have that type."""
     return msgspec.to_builtins(msgspec.convert(value, kind))
 
 
@@ -54,82 +48,112 @@ def parse(text: bytes | bytearray) -> Message:
 
 
 class Conversation:
-    """One thread may note requests while another takes in output."""
+    """One thread may note requests while another takes in output. `test_command` is the transport's, for advice."""
 
-    def __init__(self) -> None:
-        self.started, self.noise = False, b""  # the end of what was not a message
-        self._pending, self._noise_bytes = bytearray(), 0
-        self._owed: defaultdict[str, deque[Any]] = defaultdict(deque)
-        self._ranks: dict[int, Rank] = {}
+    def __init__(self, test_command: str) -> None:
+        self.started = False
+        self.setup_stage: SetupStage | None = None
+        self.noise = b""  # the end of what was not a message
+        self._noise_bytes = 0
+        self._pending = bytearray()
+        self._owed_types: defaultdict[str, deque[Any]] = defaultdict(deque)  # of the replies, by request
+        self._ranks: dict[int, RankState] = {}
         self._lock = threading.Lock()
+        self._fix = (
+            "Stop whatever writes to the login's output on HOST, such as a background job of a shell start-up file. "
+            f"`{test_command}` must end, and print little."
+        )
 
     def asked(self, request: Message) -> None:
+        """Note what the agent owes for a request."""
         do = request["do"]
+        reply_type = replies.of_request(request)
         with self._lock:
-            # While a container starts, both of its host's agents may answer a ping.
-            self._owed[do] += [replies.of_request(request)] * (2 if do == "ping" else 1)
-            if do == "start_rank":
-                self._ranks[request["rank"]] = Rank()
-            for rank in self._ranks.values() if do == "tell_ranks" else ():
-                rank.steps.append(request["message"])
+            self._owed_types[do].append(reply_type)
+            if do == "ping":  # while a container starts, both of its host's agents may answer
+                self._owed_types[do].append(reply_type)
+            elif do == "start_rank":
+                self._ranks[request["rank"]] = RankState()
+            elif do == "tell_ranks":
+                for rank in self._ranks.values():
+                    rank.owed_steps.append(request["message"])
 
     def take(self, data: bytes) -> list[Message]:
-        """The messages that `data` completes. Raises Unreachable."""
+        """Return the messages that `data` completes, or raise Unreachable."""
         self._pending += data
         if len(self._pending) > wire.MESSAGE_BYTES:
-            raise too_much("a reply", wire.MESSAGE_BYTES)
+            raise self._too_much("a reply", wire.MESSAGE_BYTES)
         if b"\n" not in data:
             return []
-        lines, _, self._pending = self._pending.rpartition(b"\n")
+        complete, _, self._pending = self._pending.rpartition(b"\n")
+        # A flood of noise is not split into its lines.
+        lines = complete.split(b"\n") if wire.MARKER in complete else [complete]
         messages = []
-        for line in lines.split(b"\n") if wire.MARKER in lines else [lines]:
-            noise, found, text = line.partition(wire.MARKER)
-            if found:
-                messages.append(self._checked(text))
+        for line in lines:
+            noise, marker, text = line.partition(wire.MARKER)
+            self._noise_bytes += len(noise)
+            if marker:
+                messages.append(self._check(text))
             else:
                 self.noise = (self.noise + noise[-wire.TAIL_BYTES :] + b"\n")[-wire.TAIL_BYTES :]
-            self._noise_bytes += len(noise) + (not found)
+                self._noise_bytes += len(b"\n")
         if self._noise_bytes > NOISE_BYTES:
-            raise too_much("stray output", NOISE_BYTES)
+            raise self._too_much("stray output", NOISE_BYTES)
         return messages
 
-    def _checked(self, text: bytearray) -> Message:
+    def _too_much(self, what: str, limit: int) -> Unreachable:
+        return Unreachable(f"it sent {what} of more than {limit >> 20} MiB", self._fix)
+
+    def _check(self, text: bytearray) -> Message:
         try:
             message = parse(text)
             with self._lock:
                 if not self.started:
-                    self.started = True
-                    return {"hello": shaped(message["hello"], int)}
-                return self._reply(message) if "reply" in message else self._of_rank(message)
+                    return self._check_greeting(message)
+                if "reply" in message:
+                    return self._check_reply(message)
+                return self._check_rank_message(message)
         except (ValueError, RecursionError, msgspec.MsgspecError) as error:
             detail = str(error)
         except (LookupError, TypeError):
             detail = "a message that nothing had asked for"
-        raise Unreachable("its reply was garbled", SILENCE_IT, detail[:200])
+        raise Unreachable("its reply was garbled", self._fix, detail[:200])
 
-    def _reply(self, message: Message) -> Message:
+    def _check_greeting(self, message: Message) -> Message:
+        if "setup" in message:
+            self.setup_stage = validated(message["setup"], SetupStage)
+            return {"setup": self.setup_stage}
+        self.started = True
+        return {"hello": validated(message["hello"], int)}
+
+    def _check_reply(self, message: Message) -> Message:
         name = message["reply"]
-        kind = self._owed[name].popleft()
+        reply_type = self._owed_types[name].popleft()
         if "error" in message:
-            return {"reply": name, "error": shaped(message["error"], str)}
-        return {"reply": name, "value": message["value"] if kind is Any else shaped(message["value"], kind)}
+            return {"reply": name, "error": validated(message["error"], str)}
+        if reply_type is Any:
+            return {"reply": name, "value": message["value"]}
+        return {"reply": name, "value": validated(message["value"], reply_type)}
 
-    def _of_rank(self, message: Message) -> Message:
-        number = shaped(message["rank"], int)
+    def _check_rank_message(self, message: Message) -> Message:
+        number = validated(message["rank"], int)
         rank = self._ranks[number]
         if "log" in message:
-            lines = shaped(message["log"], list[str])
-            rank.log_bytes += sum(len(line) + wire.LINE_COST for line in lines or [""])
+            lines = validated(message["log"], list[str])
+            # A message with no line costs as much as an empty line, so that those cannot come for ever.
+            rank.log_bytes += sum(map(len, lines)) + wire.LINE_COST * max(1, len(lines))
             if rank.log_bytes > wire.LOG_BYTES:
-                raise too_much("a rank's log", wire.LOG_BYTES)
+                raise self._too_much("a rank's log", wire.LOG_BYTES)
             return {"rank": number, "log": lines}
         if "ended" in message and not rank.ended:
             rank.ended = True
-            return {"rank": number, "ended": shaped(message["ended"], str)}
-        result, step = msgspec.convert(message, Result), rank.steps.popleft()
+            return {"rank": number, "ended": validated(message["ended"], str)}
+        result = msgspec.convert(message, Result)
+        step = rank.owed_steps.popleft()
         if result.step != step["step"] or (result.result == "wrong-result" and "sizes" not in step):
             raise ValueError(f"rank {number} did not answer the step {step['step']}")
-        rank.member = number in step["members"] if "members" in step else rank.member
+        if "members" in step:
+            rank.member = number in step["members"]
         if result.result == "ok":
-            result.value = shaped(result.value, replies.of_step(step, number, rank.member))
+            result.value = validated(result.value, replies.of_step(step, number, rank.member))
         return dict(msgspec.to_builtins(result))

@@ -14,7 +14,7 @@ PCIE = {"speed": None, "width": 4}
 
 
 def conversation(*requests):
-    talk = Conversation()
+    talk = Conversation("ssh HOST true")
     talk.take(wire.encode({"hello": 1}))
     for request in requests:
         talk.asked(request)

@@ -8,6 +8,7 @@ import pytest
 from tests.command import eventually, found, only
 from tests.lab import Lab, load
 from tests.lab.slurm import Slurm
+from tests.remote.test_setup import BACKGROUND, STUCK, sleeping
 
 pytestmark = pytest.mark.lab
 
@@ -66,5 +67,28 @@ def test_a_killed_controller_leaves_no_agent_in_an_allocation_that_goes_on(slurm
         assert any("all_reduce" in line for line in job.stderr) and agents(slurm)
         slurm.run("kill", f"-{signal.SIGKILL:d}", pid).check_returncode()
         assert eventually(lambda: not agents(slurm))
+    finally:
+        slurm.run("scancel", "--me")
+
+
+@pytest.mark.parametrize(("setup", "status"), [(BACKGROUND, 0), (STUCK, 3)], ids=["background", "stuck"])
+def test_what_a_setup_line_starts_ends_with_the_step(slurm, setup, status):
+    slurm.lab.hosts_yaml.write_text(json.dumps({"slurm": True, "setup": setup}))
+    returned, report = allocated(
+        slurm, "--nodelist=host-0 --gres=gpu:1", "verify", slurm.lab.hosts_yaml, "--timeout=10"
+    )
+    assert returned == status and ("`setup:` line did not finish" in json.dumps(report)) == (setup == STUCK)
+    assert eventually(lambda: not sleeping(slurm.lab, "host-0"), 5)
+
+
+def test_a_killed_controller_ends_a_setup_line_in_an_allocation_that_goes_on(slurm):
+    slurm.lab.hosts_yaml.write_text(json.dumps({"slurm": True, "setup": STUCK}))
+    script = f"inspect verify {slurm.lab.hosts_yaml} --timeout=600 & echo $!; wait; sleep 600"
+    job = slurm.lab.popen(["salloc", "--quiet", "--nodelist=host-0", "--gres=gpu:1", "sh", "-c", script], env=slurm.env)
+    try:
+        pid = job.stdout.readline().strip()
+        assert eventually(lambda: len(sleeping(slurm.lab, "host-0")) == 6)
+        slurm.run("kill", f"-{signal.SIGKILL:d}", pid).check_returncode()
+        assert eventually(lambda: not sleeping(slurm.lab, "host-0"), 10)
     finally:
         slurm.run("scancel", "--me")

@@ -10,7 +10,7 @@ import pytest
 
 from inspector.inventory.model import Host
 from inspector.remote.connect import Connector
-from inspector.remote.ssh import failures
+from inspector.remote.transports.ssh import failures
 from tests.remote.ssh.rig import free_port, running
 
 pytestmark = pytest.mark.lab

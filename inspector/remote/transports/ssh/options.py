@@ -18,8 +18,8 @@ from pathlib import Path
 
 from inspector.inventory.model import Host, Ssh
 from inspector.inventory.names import parse_target
-from inspector.remote.ssh import failures
-from inspector.remote.ssh.deadline import Deadline
+from inspector.remote.deadline import Deadline
+from inspector.remote.transports.ssh import failures
 
 _MAX_DEPTH = 8
 

@@ -4,9 +4,9 @@ import re
 import threading
 from collections.abc import Callable
 
-from inspector.remote.ssh import failures
-from inspector.remote.ssh.deadline import Deadline
+from inspector.remote.deadline import Deadline, cancelled
 from inspector.remote.stream import Unreachable
+from inspector.remote.transports.ssh import failures
 
 _PASSPHRASE = re.compile(r"Enter passphrase for key '.*': ")
 # Strict, so that a one-time code or a new password is never sent a second time.
@@ -129,7 +129,7 @@ class Login:
 
     def _read(self, prompt: str, secret: bool) -> str:
         if self._over or not self._ask:
-            raise failures.cancelled()
+            raise cancelled()
         try:
             # The server writes some prompts, and must not steer the terminal.
             return self._ask("".join(c if c.isprintable() or c == "\n" else "?" for c in prompt), secret)

@@ -7,19 +7,20 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from dataclasses import dataclass, field
 
-from paramiko import Channel, SSHException, Transport
+from paramiko import Channel, Message, SSHException, Transport
+from paramiko.common import cMSG_CHANNEL_REQUEST
 from paramiko.ssh_exception import IncompatiblePeer
 
+from inspector.remote.deadline import Deadline
 from inspector.remote.process import GRACE, PipeStream, background
-from inspector.remote.ssh import dial, failures
-from inspector.remote.ssh.askpass import askpass
-from inspector.remote.ssh.auth import authenticate
-from inspector.remote.ssh.deadline import Deadline
-from inspector.remote.ssh.identities import KeyFiles
-from inspector.remote.ssh.known_hosts import KnownHosts
-from inspector.remote.ssh.options import Options
-from inspector.remote.ssh.prompts import Login, Prompts
 from inspector.remote.stream import Unreachable
+from inspector.remote.transports.ssh import dial, failures, retry
+from inspector.remote.transports.ssh.askpass import askpass
+from inspector.remote.transports.ssh.auth import authenticate
+from inspector.remote.transports.ssh.identities import KeyFiles
+from inspector.remote.transports.ssh.known_hosts import KnownHosts
+from inspector.remote.transports.ssh.options import Options
+from inspector.remote.transports.ssh.prompts import Login, Prompts
 
 # paramiko logs a traceback for each failed connection, which Python prints where no handler takes it.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -78,10 +79,11 @@ class Client:
 
         def finish() -> None:
             channel.shutdown_write()
-            channel.status_event.wait(GRACE)
+            if not channel.status_event.wait(GRACE):
+                _terminate(channel)
 
         def release() -> None:
-            wait([background(finish)], GRACE)
+            wait([background(finish)], 1.5 * GRACE)
             connection.close()
 
         return PipeStream(channel.sendall, channel.recv, channel.recv_stderr, release)
@@ -128,7 +130,22 @@ class Client:
             transport.set_keepalive(_KEEPALIVE)
             return _Connection(transport, cleanup)
 
-        return deadline.retry(attempt)
+        return retry.while_dropped(attempt, deadline)
+
+
+def _terminate(channel: Channel) -> None:
+    """Have sshd send SIGTERM to the command's process group (RFC 4254, 6.9; OpenSSH 7.9 and later).
+
+    Nothing else reaches a shell start-up file that blocks: with no terminal, a closed connection sends no SIGHUP.
+    """
+    request = Message()
+    request.add_byte(cMSG_CHANNEL_REQUEST)
+    request.add_int(channel.remote_chanid)
+    request.add_string("signal")
+    request.add_boolean(False)  # no reply is wanted
+    request.add_string("TERM")
+    channel.get_transport()._send_user_message(request)  # type: ignore[attr-defined]
+    channel.status_event.wait(GRACE / 2)
 
 
 def _release(cleanup: contextlib.ExitStack) -> None:

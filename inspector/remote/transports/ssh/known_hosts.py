@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from inspector.remote.ssh import failures
-from inspector.remote.ssh.options import Options
-from inspector.remote.ssh.prompts import Login
+from inspector.remote.transports.ssh import failures
+from inspector.remote.transports.ssh.options import Options
+from inspector.remote.transports.ssh.prompts import Login
 
 _WRITING = threading.Lock()
 

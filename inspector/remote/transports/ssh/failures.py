@@ -24,10 +24,6 @@ class NeedsOpenSsh(Unreachable):
         super().__init__(f"{feature} needs the system's ssh", fix, detail)
 
 
-def cancelled() -> Unreachable:
-    return Unreachable("the inspection was stopped before the connection was made", "Run it again.")
-
-
 def unexpected(error: Exception) -> Unreachable:
     fix = "If `ssh HOST` works, set `ssh: {client: openssh}`; if not, `ssh -v HOST` shows where it stops."
     return Unreachable("the connection failed", fix, f"{type(error).__name__}: {error}")

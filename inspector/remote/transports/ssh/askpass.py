@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from inspector.remote.process import background
-from inspector.remote.ssh.prompts import Login
 from inspector.remote.stream import Unreachable
+from inspector.remote.transports.ssh.prompts import Login
 
 # With no answer it ends the ssh that started it, which would otherwise try an empty password.
 _PROGRAM = """

@@ -9,10 +9,10 @@ from concurrent.futures import wait
 
 from paramiko import Channel, ChannelException, SSHException, Transport
 
+from inspector.remote.deadline import Deadline
 from inspector.remote.process import GRACE, background, stop
-from inspector.remote.ssh import failures
-from inspector.remote.ssh.deadline import Deadline
-from inspector.remote.ssh.options import Options
+from inspector.remote.transports.ssh import failures
+from inspector.remote.transports.ssh.options import Options
 
 _FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 

@@ -15,8 +15,8 @@ from paramiko import AgentKey, PKey, SSHException
 from paramiko.agent import AgentSSH
 from paramiko.pkey import PublicBlob
 
-from inspector.remote.ssh.options import Options
-from inspector.remote.ssh.prompts import Login
+from inspector.remote.transports.ssh.options import Options
+from inspector.remote.transports.ssh.prompts import Login
 
 _UNENCRYPTED = b"openssh-key-v1\0\0\0\0\4none"
 

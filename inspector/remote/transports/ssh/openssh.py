@@ -3,13 +3,13 @@
 import re
 import shlex
 
+from inspector.remote.deadline import TICK, Deadline
 from inspector.remote.process import ProcessStream
-from inspector.remote.ssh import failures
-from inspector.remote.ssh.askpass import askpass
-from inspector.remote.ssh.deadline import TICK, Deadline
-from inspector.remote.ssh.options import Options
-from inspector.remote.ssh.prompts import Login, Prompts
 from inspector.remote.stream import Unreachable
+from inspector.remote.transports.ssh import failures, retry
+from inspector.remote.transports.ssh.askpass import askpass
+from inspector.remote.transports.ssh.options import Options
+from inspector.remote.transports.ssh.prompts import Login, Prompts
 
 # ssh has no sign of success that also works over a shared connection, so the host prints one.
 _MARK = "nccl-inspect-connected"
@@ -43,7 +43,7 @@ def open_stream(route: list[Options], command: str, prompts: Prompts, deadline: 
                 raise
             return stream
 
-    return deadline.retry(attempt)
+    return retry.while_dropped(attempt, deadline)
 
 
 def _arguments(route: list[Options], accept_new: bool, seconds: float) -> list[str]:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 
 from paramiko import BadAuthenticationType, SSHException, Transport
 
-from inspector.remote.ssh import failures
-from inspector.remote.ssh.identities import Identities, KeyFiles
-from inspector.remote.ssh.options import Options
-from inspector.remote.ssh.prompts import Login
+from inspector.remote.transports.ssh import failures
+from inspector.remote.transports.ssh.identities import Identities, KeyFiles
+from inspector.remote.transports.ssh.options import Options
+from inspector.remote.transports.ssh.prompts import Login
 
 _SWITCHES = {
     "gssapi-with-mic": ("gssapiauthentication", "no"),

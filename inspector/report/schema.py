@@ -1,12 +1,12 @@
-"""JSON Schemas. Those of the reports are made from the types that are encoded, so they cannot fall behind."""
+"""JSON Schemas. They are made from the keys that are read and the types that are encoded, so they cannot fall behind."""
 
 import json
 from difflib import get_close_matches
-from importlib.resources import files
 
 import msgspec
 
 from inspector.errors import InputError
+from inspector.inventory.schema import hosts_schema
 from inspector.report import bench, hang, links, logs, plan, verify
 from inspector.report.model import BlockReport, Report
 
@@ -37,6 +37,5 @@ def text(name: str) -> str:
         near = get_close_matches(wanted, NAMES, 1)
         hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(NAMES)}"
         raise InputError(f"there is no schema named {name!r}; {hint}")
-    if wanted == "hosts":
-        return (files("inspector") / "schemas/hosts.schema.json").read_text(encoding="utf-8")
-    return json.dumps(of_reports(wanted), indent=2) + "\n"
+    schema = hosts_schema() if wanted == "hosts" else of_reports(wanted)
+    return json.dumps(schema, indent=2) + "\n"

@@ -2,7 +2,6 @@
 
 import json
 import re
-from importlib.resources import files
 from pathlib import Path
 
 import pytest
@@ -10,10 +9,11 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from inspector.inventory import containers, hosts, job, settings
+from inspector.report import schema
 from tests.inventory.test_hosts import FULL
 
 ROOT = Path(__file__).parents[2]
-SCHEMA = json.loads((files("inspector") / "schemas/hosts.schema.json").read_text())
+SCHEMA = json.loads(schema.text("hosts"))
 VALIDATOR = Draft202012Validator(SCHEMA)
 SECTIONS = {
     "host": hosts.HOST_KEYS,

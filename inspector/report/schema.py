@@ -1,4 +1,4 @@
-"""JSON Schemas. They are made from the keys that are read and the types that are encoded, so they cannot fall behind."""
+"""JSON Schemas, made from the keys that are read and the types that are encoded, so that they cannot fall behind."""
 
 import json
 from difflib import get_close_matches

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from inspector.checks.case import Case
 from inspector.checks.finding import Finding, capped, listed, unique
-from inspector.checks.logs.advice import DIAGNOSED
+from inspector.checks.logs import advice
 from inspector.live.plan import DIAGNOSTICS_SINCE
 from inspector.versions import numbers
 
@@ -15,18 +15,24 @@ def lines(case: Case) -> list[str]:
     return unique(line.partition(MARK)[2].rstrip() for rank in case.ranks for line in rank.log if MARK in line)
 
 
-def check(case: Case) -> Iterator[Finding]:
-    for note, (code, message, fix) in DIAGNOSED.items():
-        if seen := [one.text for log in case.logs for one in log.noted(note)]:
+def reported(case: Case) -> Iterator[Finding]:
+    for signature in advice.hazards():
+        seen = [line.text for log in case.logs for line in log.noted(signature.id)]
+        if seen and signature.level == "DIAG":
             yield Finding(
-                code=code,
+                code=signature.code,
                 severity="warning",
                 basis="observed",
                 hosts=[],
-                message=message,
+                message=signature.message,
                 evidence=capped(seen),
-                fix=fix,
+                fix=signature.fix,
             )
+
+
+def check(case: Case) -> Iterator[Finding]:
+    if case.logs:  # without a run, the signatures need not be loaded
+        yield from reported(case)
     old = [host for host, version in case.now.versions.items() if numbers(version) < DIAGNOSTICS_SINCE]
     if case.run.live and case.run.live.diagnostics and old:
         yield Finding(

@@ -1,9 +1,12 @@
 """What a line can say. Events are hashable, so that a process keeps each once however often it is logged."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Struct
+
+from inspector.logs.signatures import kind_of
+from inspector.logs.warnings import Completion
 
 
 class Version(Struct, frozen=True):
@@ -98,36 +101,46 @@ class QueuePairFailure:
 
 
 class Warned(Struct, frozen=True):
-    kind: str  # from `warnings.kind_of`
+    """A warning of NCCL's."""
+
+    signature: str  # its id, or `signatures.UNKNOWN`
     text: str
+    completion: Completion | None = None
 
-
-Note = Literal[
-    # NCCL
-    "no-device", "no-verbs", "connect-retry", "failed-call", "failed-bootstrap",
-    "slow-rank", "differing-setting", "failed-diagnostic",
-    # PyTorch and Gloo
-    "exception", "watchdog", "mismatch", "no-store", "port-taken", "not-joined", "no-root", "old-library", "no-library",
-    "gloo-fallback", "gloo-loopback", "gloo-unreachable", "gloo-failed", "gloo-interface", "peer-gone",
-    # nccl-tests
-    "test-began", "test-passed", "test-wrong", "spark",
-    # engines, and their plans
-    "engine-began", "engine-joined", "engine-waits", "engine-timeout", "serving",
-    "engine-tunes", "engine-tuned", "queue-apart", "queue-unbound",
-    "one-host", "few-gpus", "awaits-gpus", "no-gpu", "uneven-ranks", "indivisible",
-    # the program's own failures
-    "crash", "program-error", "killed", "bus-error", "ended",
-]  # fmt: skip
+    @property
+    def kind(self) -> str:
+        return kind_of(self.signature)
 
 
 class Noted(Struct, frozen=True):
-    """A line whose presence is all that matters."""
+    """Any other line that has a signature."""
 
-    kind: Note
-    detail: str = ""
+    signature: str
+    detail: str = ""  # lines that differ in this are kept apart
+
+    @property
+    def kind(self) -> str:
+        return kind_of(self.signature)
+
+
+class Gpu(Struct, frozen=True):
+    """A GPU that nccl-tests lists."""
+
+    spark: bool  # it is the GB10 of a DGX Spark
+
+
+class IndivisibleHeads(Struct, frozen=True):
+    """vLLM cannot split the model's attention heads over the tensor-parallel ranks."""
+
+    heads: int
+    tensor_parallel: int
 
 
 class Watchdog(Struct, frozen=True):
+    """PyTorch's watchdog gave up on one collective."""
+
+    signature: ClassVar[str] = "watchdog"
+
     sequence: int
     operation: str
 
@@ -141,5 +154,5 @@ class Measured(Struct, frozen=True):
 
 Event = (
     Version | Network | Devices | Fused | Bootstrap | Override | Connected | Setting | Member | Channel | Used
-    | Plugin | LocalGid | QueuePairFailure | Warned | Noted | Watchdog | Measured
+    | Plugin | LocalGid | QueuePairFailure | Warned | Noted | Gpu | IndivisibleHeads | Watchdog | Measured
 )  # fmt: skip

@@ -1,147 +1,194 @@
-"""NCCL's messages as events. The formats are those of NCCL 2.4 to 2.32."""
+"""NCCL's messages as events: the values that they carry, and their signatures. The formats are of NCCL 2.4 to 2.32."""
 
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from inspector.logs import events as e
-from inspector.logs.warnings import gid_address, kind_of
+from inspector.logs import signatures
+from inspector.logs.warnings import Completion, gid_address
 
-# Every line that can give an event. The two kinds that fill most logs capture what tells them from a repeat.
-WANTED = re.compile(
-    rb"NCCL (?:INFO (?:Channel \d+(/\d)? : (\d+)\S* -> (\d+)\S* \[\w+\] via NET/[\w ]+/(\d+)"
-    rb"|Ring \d+ : \d+\S* -> \d+\S* \["
-    rb"|NCCL[ _]|Using n|Bootstrap ?:|Connected [abN]|comm 0x|ncclComm|\[Rank |Call to |Failed to open libib"
-    rb"|NET/Plugin: (?:Loaded n|Failed to find ncclNetPlugin s)|External network plugin"
-    rb"|NET/IB ?: (?:Using|No dev|Made virtual device \S+ name=\S+\+|(Subnet-aware[ -~]{0,60})"
-    rb"|(?:\w+: )?(?:NCCL \w+ \d+ Ib)?Dev (\d+) Port \d+ qp)|(?:ncclOsS|s)ocket\w+: connect "
-    rb"|(?:/\S+/|)(?:proxy|group|bootstrap)\.cc:\d+ (?:\S+ )?-> )"
-    rb"|WARN|ATTN|DIAG|version|[eE]rror|failure|work: |runtime|communicator was)"
-)
-N = r"(\d{1,9})"
-DEVICE = re.compile(rf"\[{N}\] ?([^\s:={{]+):\d+\S*/(RoCE|IB)")
-OUT_OF_BAND = re.compile(r"; OOB ([^\s:]+):([^\s<]+|<\w+>)<")
-CHANNEL_DEVICE = re.compile(rf"Channel .* via NET/[\w ]+/{N}([/(])")
-MEMBER = rf"(?:\[Rank \d+\] )?(?:ncclComm\w+ )?comm \S+ rank {N} n[rR]anks {N} (?:cudaDev {N}|nNodes {N}) "
+NUMBER = r"(\d{1,9})"
+DEVICE = re.compile(rf"\[{NUMBER}\] ?([^\s:={{]+):\d+\S*/(RoCE|IB)")
 STAGE = re.compile(r"(?:commId (\S+) )?- (Init START|Init COMPLETE|Destroy COMPLETE|Abort COMPLETE)")
 STAGES: dict[str, e.Stage] = {
-    "Init START": "started", "Init COMPLETE": "complete", "Destroy COMPLETE": "destroyed", "Abort COMPLETE": "aborted",
-}  # fmt: skip
-QUEUE_PAIR = re.compile(
-    r"ibv_modify_qp failed with (?:error )?(?:(?P<errno>\d{1,3}) )?(?P<text>[^,]*)"
-    r"(?:, on dev (?P<device>[^\s:]+).*local GID index (?P<index>-?\d{1,4}), local GID (?P<local>[^\s,]+), "
-    r"remote GID (?P<remote>[^\s,]+))?"
-)
+    "Init START": "started",
+    "Init COMPLETE": "complete",
+    "Destroy COMPLETE": "destroyed",
+    "Abort COMPLETE": "aborted",
+}
 ALGORITHMS = {"all rings": "ring", "all trees": "tree", "binomial trees": "pat", "NVLS tree": "nvls"}
 ERRNO_TEXTS = {"timed out": 110, "unreachable": 101, "No data": 61, "Invalid argument": 22, "No such device": 19}
-DIAGNOSTICS: tuple[tuple[e.Note, re.Pattern[str]], ...] = (
-    ("slow-rank", re.compile(r"net bw: .*rank \d+ .*off median")),
-    # Each rank has its own log file, and may have its own devices and interface.
-    ("differing-setting", re.compile(r"environment: mismatch .* for (NCCL_(?!DEBUG|IB_HCA|IB_GID|SOCKET_IF)\w+)")),
-    ("failed-diagnostic", re.compile(r"p2p: only|^\[(WARN|ERROR|FAIL)|^(?!.*environment).*: mismatch")),
-)
+# Appended to a message that another cut short, so that a pattern which ends in `$` does not match it.
+CUT = "\0"
 
-Rule = Callable[[re.Match[str]], e.Event | None]
+MakeEvent = Callable[[re.Match[str]], e.Event | None]
 
 
-def devices(found: re.Match[str]) -> e.Event:
-    ports = DEVICE.findall(found[0])
+class Rule:
+    """Reads the values in one kind of message.
+
+    `start` matches how the message begins. The prefilter is made of these, and a rule is tried on no other message, so
+    a large log says the same as a small one. Where a kind of message fills logs, `start` captures what tells it from a
+    repeat, and the prefilter drops the repeats.
+    """
+
+    def __init__(self, start: str, pattern: str, make_event: MakeEvent) -> None:
+        self.start = start
+        self.begins = re.compile(start).match
+        self.pattern = re.compile(pattern)
+        self.make_event = make_event
+
+
+def devices(match: re.Match[str]) -> e.Event:
+    ports = DEVICE.findall(match[0])
+    if not ports:
+        return e.Noted("no-device")  # an empty list says the same as that signature's line
     names = tuple((int(number), name) for number, name, _ in ports)
-    return e.Devices(names, frozenset(layer for *_, layer in ports)) if ports else e.Noted("no-device")
+    return e.Devices(names, frozenset(link_layer for _, _, link_layer in ports))
 
 
-def member(found: re.Match[str]) -> e.Event | None:
-    rank, size, device, nodes = (int(number) if number else None for number in found.groups())
+def member(match: re.Match[str]) -> e.Event | None:
+    rank, size, device, nodes = (int(number) if number else None for number in match.groups())
     if rank is None or size is None or rank >= size:
         return None
-    if stage := STAGE.search(found.string, found.end()):
+    if stage := STAGE.search(match.string, match.end()):
         return e.Member(STAGES[stage[2]], rank, size, device, stage[1])
     return e.Member("placed", rank, size, device, nodes=nodes)
 
 
-def channel(found: re.Match[str]) -> e.Event:
-    index, sender, receiver, direction, network = found.groups()
-    own, peer = (sender, receiver) if direction == "send" else (receiver, sender)
-    return e.Channel(int(own), int(peer), network, index == "1")
+def channel(match: re.Match[str]) -> e.Event:
+    index, sender, receiver, direction, network = match.groups()
+    rank, peer = (sender, receiver) if direction == "send" else (receiver, sender)
+    return e.Channel(int(rank), int(peer), network, point_to_point=index == "1")
 
 
-def local_gid(found: re.Match[str]) -> e.Event:
-    """The two halves of the GID are printed as little-endian numbers, and the MTU as enum ibv_mtu."""
-    raw = b"".join(int(half, 16).to_bytes(8, "little") for half in (found[3], found[4]))
-    return e.LocalGid(int(found[1]), gid_address(int.from_bytes(raw, "big")), 128 << int(found[2]))
+def local_gid(match: re.Match[str]) -> e.Event:
+    """Return the GID, whose halves NCCL prints as little-endian numbers, and the MTU, printed as enum ibv_mtu."""
+    raw = b"".join(int(half, 16).to_bytes(8, "little") for half in (match[3], match[4]))
+    return e.LocalGid(int(match[1]), gid_address(int.from_bytes(raw, "big")), 128 << int(match[2]))
 
 
-# A pattern that ends in `$` takes the rest of the line, so it does not match a message that was cut short.
-PATTERNS: tuple[tuple[str, Rule], ...] = (
-    (rf"(?:Channel|Ring) \d+(?:/(\d))? : {N}\S* -> {N}\S* \[(send|receive)\] via NET/([\w ]+)/\d", channel),
-    (MEMBER, member),
-    (r"(NCCL_\w+) set by environment to (-?\d+)\.", lambda m: e.Setting(m[1], m[2], True)),
-    (r"(NCCL_\w+) set (?:by environment )?to (\S+)$", lambda m: e.Setting(m[1], m[2], False)),
-    (r"NCCL version (\d\.\d\d?\.\d\d?)[\w.-]{0,16}\+(?:cuda|hip)", lambda m: e.Version(m[1])),
-    (r"NCCL version (\d\.\d\d?\.\d\d?)(?:[ +-].*)?$", lambda m: e.Version(m[1], sure=False)),
-    (r"Using network (\w[\w .+-]{0,39})$", lambda m: e.Network(m[1])),
-    (r"Connected (all rings|all trees|binomial trees|NVLS tree)", lambda m: e.Connected(ALGORITHMS[m[1]])),
-    (r"Bootstrap ?: Using (?:\[0\])?([^\s:]+):([^\s<]+|<\w+>)<", lambda m: e.Bootstrap(m[1], m[2])),
-    (r"NET/IB : Using.*(?:; OOB|/RoCE$|/IB$|\[RO\]$)", devices),
-    (r"NET/IB ?: (?:No device found|Unable to open device)", lambda _: e.Noted("no-device")),
-    (rf"NET/IB ?: Made virtual device \[{N}\] name=(\S+\+\S+) ", lambda m: e.Fused(int(m[1]), m[2])),
-    (rf"NET/IB.*overriding dev {N} with dev {N}(?: |$)", lambda m: e.Override(int(m[1]), int(m[2]))),
-    (
-        rf"NET/IB.*Dev {N} Port \d+ qp\w+ \d+ mtu (\d) .*GID \d+ \(([\dA-F]{{1,16}})/([\dA-F]{{1,16}})\)",
-        local_gid,
-    ),
-    # The trace that follows a failed transfer, which stands in for a warning that was lost.
-    (r"\S*proxy\.cc:.* -> \d \[Pro\w+ Thread\]", lambda m: e.Warned("trace", m[0])),
-    (r"\S*group\.cc:.* -> [1-6] \[Async thread\]", lambda _: e.Noted("failed-call")),
-    (r"\S*bootstrap\.cc:.* -> 2\b", lambda _: e.Noted("failed-bootstrap")),
-    (r"NET/Plugin: Loaded net plugin .{1,80} \(v(\d\d?)\)", lambda m: e.Plugin(int(m[1]))),
-    (r"External network plugin .* is unsupported|NET/Plugin: Failed to find ncclNetPlugin s", lambda _: e.Plugin(None)),
-    (r"Failed to open libibverbs", lambda _: e.Noted("no-verbs")),
-    (
-        r"(?:Call to|\w+:) connect .*returned (No route to host|Connection timed out|Network is unreachable"
-        r"|Connection refused), retrying",
-        lambda m: e.Noted("connect-retry", m[1]),
-    ),
-)
-RULES = [(re.compile(pattern), rule) for pattern, rule in PATTERNS]
-
-
-def queue_pair_failure(match: re.Match[str], line: str, whole: bool) -> e.QueuePairFailure:
-    by_text = next((number for text, number in ERRNO_TEXTS.items() if text in match["text"]), None)
-    errno, index = int(match["errno"]) if match["errno"] else by_text, match["index"]
-    local, remote = match["local"], match["remote"] if whole or match.end() < len(line) else None
+def queue_pair_failure(match: re.Match[str]) -> e.Event:
+    errno: int | None
+    if match["errno"]:
+        errno = int(match["errno"])
+    else:
+        errno = next((number for text, number in ERRNO_TEXTS.items() if text in match["text"]), None)
+    local, remote = match["local"], match["remote"]
+    if match.string.startswith(CUT, match.end()):
+        remote = None  # it may have lost its last digits
     return e.QueuePairFailure(
         errno,
         match["device"],
-        int(index) if index else None,
+        int(match["index"]) if match["index"] else None,
         gid_address(local),
         gid_address(remote),
-        line,
+        match.string.removesuffix(CUT),
         empty="::" in (local, remote),
     )
 
 
-def parse(level: str, text: str, whole: bool) -> Iterator[e.Event]:
-    if level == "DIAG":
-        yield from (e.Noted(note, text) for note, pattern in DIAGNOSTICS if pattern.search(text))
-        return
+CHANNEL_START = r"Channel \d+(/\d)? : (\d+)\S* -> (\d+)\S* \[\w+\] via NET/[\w ]+/(\d+)"
+CHANNEL = rf"\w+ \d+(?:/(\d))? : {NUMBER}\S* -> {NUMBER}\S* \[(send|receive)\] via NET/([\w ]+)/\d"
+MEMBER = (
+    rf"(?:\[Rank \d+\] )?(?:ncclComm\w+ )?comm \S+ rank {NUMBER} n[rR]anks {NUMBER} "
+    rf"(?:cudaDev {NUMBER}|nNodes {NUMBER}) "
+)
+QUEUE_PAIR = (
+    rf".*?ibv_modify_qp failed with (?:error )?(?:(?P<errno>\d{{1,3}}) )?(?P<text>[^,{CUT}]*)"
+    r"(?:, on dev (?P<device>[^\s:]+).*local GID index (?P<index>-?\d{1,4}), local GID (?P<local>[^\s,]+), "
+    rf"remote GID (?P<remote>[^\s,{CUT}]+))?"
+)
+HALF_GID = r"([\dA-F]{1,16})"
+ADDRESS = r"([^\s:]+):([^\s<]+|<\w+>)<"  # an interface and its address, which bug reports may mask
+VERSION = r"(\d\.\d\d?\.\d\d?)"
+
+QUEUE_PAIR_RULE = Rule("Call to ibv_modify_qp", QUEUE_PAIR, queue_pair_failure)
+RULES = (
+    Rule(CHANNEL_START, CHANNEL, channel),
+    Rule(CHANNEL_START, rf".* via NET/[\w ]+/{NUMBER}([/(])", lambda match: e.Used(int(match[1]), match[2] == "(")),
+    Rule(r"Ring \d+ : \d+\S* -> \d+\S* \[", CHANNEL, channel),
+    Rule(r"comm |ncclComm|\[Rank ", MEMBER, member),
+    Rule(
+        "NCCL_",
+        r"(NCCL_\w+) set by environment to (-?\d+)\.",
+        lambda match: e.Setting(match[1], match[2], numeric=True),
+    ),
+    Rule(
+        "NCCL_",
+        r"(NCCL_\w+) set (?:by environment (?!to -?\d+\.))?to (\S+)$",
+        lambda match: e.Setting(match[1], match[2], numeric=False),
+    ),
+    Rule(
+        "NCCL version ",
+        rf"NCCL version {VERSION}(?:([\w.-]{{0,16}}\+(?:cuda|hip))|(?:[ +-].*)?$)",
+        lambda match: e.Version(match[1], sure=bool(match[2])),
+    ),
+    Rule("Using network ", r"Using network (\w[\w .+-]{0,39})$", lambda match: e.Network(match[1])),
+    Rule(
+        "Connected [abN]",
+        r"Connected (all rings|all trees|binomial trees|NVLS tree)",
+        lambda match: e.Connected(ALGORITHMS[match[1]]),
+    ),
+    Rule("Bootstrap ?:", rf"Bootstrap ?: Using (?:\[0\])?{ADDRESS}", lambda match: e.Bootstrap(match[1], match[2])),
+    Rule("NET/IB : Using", r"NET/IB : Using.*(?:; OOB|/RoCE$|/IB$|\[RO\]$)", devices),
+    Rule(r"NET/\w+ ?: Using", rf".*?; OOB {ADDRESS}", lambda match: e.Bootstrap(match[1], match[2])),
+    Rule(
+        r"NET/IB ?: Made virtual device \S+ name=\S+\+",
+        rf"NET/IB ?: Made virtual device \[{NUMBER}\] name=(\S+\+\S+) ",
+        lambda match: e.Fused(int(match[1]), match[2]),
+    ),
+    Rule(
+        r"NET/IB.{0,80}?overriding dev (\d+) with dev (\d+)",
+        rf"NET/IB.*overriding dev {NUMBER} with dev {NUMBER}(?: |$)",
+        lambda match: e.Override(int(match[1]), int(match[2])),
+    ),
+    Rule(
+        r"NET/IB.{0,80}?Dev (\d+) Port \d+ qp",
+        rf"NET/IB.*Dev {NUMBER} Port \d+ qp\w+ \d+ mtu (\d) .*GID \d+ \({HALF_GID}/{HALF_GID}\)",
+        local_gid,
+    ),
+    Rule(
+        "NET/Plugin: Loaded n",
+        r"NET/Plugin: Loaded net plugin .{1,80} \(v(\d\d?)\)",
+        lambda match: e.Plugin(int(match[1])),
+    ),
+    Rule(
+        "External network plugin |NET/Plugin: Failed to find ncclNetPlugin s",
+        "External network plugin .* is unsupported|NET/Plugin",
+        lambda _: e.Plugin(None),
+    ),
+    QUEUE_PAIR_RULE,
+)
+
+
+def values_in(level: str, text: str, whole: bool) -> Iterator[e.Event]:
+    subject = text if whole else text + CUT
+    for rule in RULES:
+        # Every warning passes the prefilter, and plugins put their own words before this one.
+        if not (rule.begins(subject) or "; OOB" in rule.pattern.pattern[:9] or (level == "WARN" and rule is QUEUE_PAIR_RULE)):
+            continue
+        match = rule.pattern.match(subject)
+        if match and CUT not in match[0] and (event := rule.make_event(match)):
+            yield event
+
+
+def signatures_in(level: str, text: str) -> Iterator[e.Event]:
+    """Yield an event for each signature of the message. A warning gives one even if it has none."""
+    ids = [signature.id for signature, _ in signatures.nccl_matcher(level).matches(text)]
     if level == "WARN":
-        yield e.Warned(kind_of(text), text)
-    if found := QUEUE_PAIR.search(text):
-        yield queue_pair_failure(found, text, whole)
-        return
-    subject = text if whole else f"{text}\0"
-    for pattern, rule in RULES:
-        if (found := pattern.match(subject)) and (whole or "\0" not in found[0]):
-            yield from filter(None, [rule(found)])
-            break
-    if found := OUT_OF_BAND.search(text):
-        yield e.Bootstrap(found[1], found[2])
-    elif found := CHANNEL_DEVICE.match(text):
-        yield e.Used(int(found[1]), found[2] == "(")
+        for signature_id in ids or [signatures.UNKNOWN]:
+            is_completion = signatures.kind_of(signature_id) == "completion"
+            yield e.Warned(signature_id, text, Completion.parse(text) if is_completion else None)
+    else:
+        for signature_id in ids:
+            yield e.Noted(signature_id, text if level == "DIAG" else "")
 
 
 @lru_cache(maxsize=4096)
 def events_of(level: str, text: str, whole: bool = True) -> tuple[e.Event, ...]:
-    """Cached because ranks repeat each other, which also lets them share the events' memory."""
-    return tuple(parse(level, text, whole))
+    """Return the events of one message. Cached because ranks repeat each other, and can share the events' memory."""
+    if level == "DIAG":
+        return tuple(signatures_in(level, text))
+    return (*signatures_in(level, text), *values_in(level, text, whole))

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from inspector.logs import events as e
 from inspector.logs.nccl import E, RankLog, Seen
+from inspector.logs.warnings import Completion
 from inspector.versions import numbers
 
 LAZY_SINCE = (2, 22)
@@ -75,11 +76,31 @@ class Job:
     def of(self, wanted: type[E]) -> Iterator[tuple[Process, E, Seen]]:
         return ((one, event, seen) for one in self.processes for event, seen in one.log.of(wanted).items())
 
-    def noted(self, *notes: e.Note) -> list[Line]:
-        return in_order((one, seen) for one in self.processes for seen in one.log.noted(*notes))
+    @cached_property
+    def with_notes(self) -> list[Process]:
+        """The processes that have a warning or a signature. Most of a large job's have none."""
+        return [process for process in self.processes if any((process.log.of(e.Noted), process.log.of(e.Warned)))]
 
-    def warned(self, *kinds: str) -> list[Line]:
-        return in_order((one, seen) for one in self.processes for seen in one.log.warned(*kinds))
+    def noted(self, *ids: str) -> list[Line]:
+        """Return the lines that have one of these signatures, or a special case of one, in the order of the logs."""
+        return in_order((process, seen) for process in self.with_notes for seen in process.log.noted(*ids))
+
+    def warned(self, *ids: str) -> list[Line]:
+        """Return those of `noted` that are NCCL's warnings."""
+        return in_order((process, seen) for process in self.with_notes for seen in process.log.warned(*ids))
+
+    @cached_property
+    def completions(self) -> list[tuple[Completion, Line]]:
+        """The work completions that had an error, in the order of the logs."""
+        failed = [
+            (warning.completion, (process, seen)) for process, warning, seen in self.of(e.Warned) if warning.completion
+        ]
+        return sorted(failed, key=lambda item: item[1][1].first)
+
+    @cached_property
+    def on_sparks(self) -> bool:
+        """Whether nccl-tests lists the GPU of a DGX Spark."""
+        return any(gpu.spark for _, gpu, _ in self.of(e.Gpu))
 
     def settings(self, name: str) -> list[Line]:
         return [(process, seen) for process, one, seen in self.of(e.Setting) if one.name == name]

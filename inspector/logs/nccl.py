@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from inspector.agent.secrecy import hide
 from inspector.logs import events as e
+from inspector.logs import signatures
 from inspector.logs.grammar import events_of
 from inspector.logs.lines import messages
 from inspector.logs.sources import SourceLine
@@ -26,11 +27,16 @@ class Seen:
     _text: str
     first: int
     last: int
+    signature: str | None = None  # the id of the signature that the line matched
 
     @property
     def text(self) -> str:
         """Without its secrets. They are sought here, since few of the lines that are kept are ever quoted."""
         return hide(self._text, ())
+
+
+def in_log_order(lines: Iterable[Seen]) -> list[Seen]:
+    return sorted(lines, key=lambda seen: seen.first)
 
 
 class RankLog:
@@ -53,6 +59,8 @@ class RankLog:
         kind = self._kinds.setdefault(getattr(event, "kind", type(event)), [])
         if full := len(kind) >= MOST_OF_A_KIND:
             del own[kind.pop()]
+        if (signature := getattr(event, "signature", None)) != signatures.UNKNOWN:
+            seen.signature = signature
         own[event] = seen
         kind.append(event)
         return int(not full)
@@ -64,11 +72,20 @@ class RankLog:
         """In the order in which they were added."""
         return self._events.get(wanted, {})  # type: ignore[return-value]
 
-    def noted(self, *notes: e.Note) -> list[Seen]:
-        return [seen for event, seen in self.of(e.Noted).items() if event.kind in notes]
+    def noted(self, *ids: str) -> list[Seen]:
+        """Return the lines that have one of these signatures, or a special case of one."""
+        notes = [seen for note, seen in self.of(e.Noted).items() if note.signature in ids or note.kind in ids]
+        return in_log_order([*notes, *self.warned(*ids)])
 
-    def warned(self, *kinds: str) -> list[Seen]:
-        return [seen for event, seen in self.of(e.Warned).items() if event.kind in kinds]
+    def warned(self, *ids: str) -> list[Seen]:
+        """Return those of `noted` that are NCCL's warnings."""
+        return [seen for warning, seen in self.of(e.Warned).items() if warning.signature in ids or warning.kind in ids]
+
+    @property
+    def signed_lines(self) -> list[tuple[signatures.Signature, Seen]]:
+        """The lines that have a signature, in the order of the log."""
+        lines = in_log_order([*self.of(e.Warned).values(), *self.of(e.Noted).values()])
+        return [(signatures.by_id()[seen.signature], seen) for seen in lines if seen.signature]
 
     @property
     def last(self) -> int:
@@ -125,7 +142,8 @@ class RankLog:
 
     @property
     def warnings(self) -> list[str]:
-        return [one.text for one in self.of(e.Warned)]
+        """The texts of NCCL's warnings, and of the trace that stands in for one that was lost."""
+        return [seen.text for seen in in_log_order([*self.of(e.Warned).values(), *self.noted("proxy-trace")])]
 
     def device_name(self, number: int) -> str:
         return self.fused.get(number) or self.devices.get(number) or f"device {number}"

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from inspector.logs import context, grammar, programs, signatures
 from inspector.logs import events as e
-from inspector.logs import grammar, programs
 from inspector.logs.job import Job, Process
 from inspector.logs.names import Writer, resolve
 from inspector.logs.nccl import LONGEST_MESSAGE, RankLog, Seen
 from inspector.logs.said import said_in
 from inspector.logs.sources import SourceLine, natural, read_lines
+from inspector.logs.wanted import wanted
 
 MOST_EVENTS = 250_000  # about 100 MB
 WRITER_COST = 8  # in events
@@ -44,12 +45,21 @@ class Stream(Struct, frozen=True):
 
 
 def is_glued(text: str) -> bool:
-    """Another program's line may be joined to this one of NCCL's."""
-    return "#" in text or "Error" in text or "atchdog " in text or "Test NCCL" in text
+    """Return whether another program's line may be joined to this one of NCCL's."""
+    return "#" in text or programs.may_have_events(text)
 
 
 def about_nccl(event: e.Event) -> bool:
-    return not (isinstance(event, e.Noted) and event.kind in NOT_ABOUT_NCCL)
+    if not isinstance(event, e.Noted):
+        return True
+    return event.kind not in NOT_ABOUT_NCCL and not signatures.is_harmless(event.signature)
+
+
+def is_telling(event: e.Event) -> bool:
+    """Return False for a warning that is harmless or unknown, which without its head may not even be NCCL's."""
+    if not isinstance(event, e.Warned):
+        return True
+    return event.signature != signatures.UNKNOWN and not signatures.is_harmless(event.signature)
 
 
 class Scanner:
@@ -114,14 +124,14 @@ class Scanner:
 
     def read_programs(self, line: SourceLine) -> None:
         text = line.text
-        if found := programs.HEADING.search(text):
+        if found := context.HEADING.search(text):
             self.heading = int(found[1] or found[2])
-        if found := programs.TEST_RANK.search(text):
+        if found := context.TEST_RANK.search(text):
             rank, pid, host, device, gpu = found.groups()
             member = e.Member("listed", int(rank), None, int(device))
             # NCCL cuts its host's name at the first dot, and so does all but an old nccl-tests.
             writer = self.count(Writer(host.partition(".")[0] or host, int(pid)), True)
-            self.keep(writer, [member, *([e.Noted("spark")] if "GB10" in gpu else [])], line, found[0])
+            self.keep(writer, [member, e.Gpu(spark="GB10" in gpu)], line, found[0])
             self.job.mentions_nccl = True
         for event, words in programs.events_of(text):
             self.job.mentions_nccl |= about_nccl(event)
@@ -129,17 +139,17 @@ class Scanner:
 
     def read_quotation(self, line: SourceLine) -> None:
         """A warning without its head. PyTorch quotes the last one, which is all there is without NCCL_DEBUG."""
-        if found := programs.LAST_ERROR.search(line.text):
-            self.last_error, level, text = line.number, "WARN", found[1]
+        if context.LAST_ERROR in line.text:
+            self.last_error, level, text = line.number, "WARN", line.text.partition(context.LAST_ERROR)[2].lstrip()
         elif line.number == self.last_error + 1:
             level, text = "WARN", PREFIX.sub("", line.text[:LONGEST_MESSAGE])
-        elif found := programs.BARE_FAULT.search(line.text):
+        elif found := context.BARE_WARNING.search(line.text):
             level, text = "INFO" if "modify_qp" in found[0] else "WARN", found[0]  # it may have been a retry
         else:
             return
         text = text[:LONGEST_MESSAGE].strip()
         events = grammar.events_of(level, text)
-        if events and not any(isinstance(one, e.Warned) and one.kind in ("unknown", "harmless") for one in events):
+        if events and all(map(is_telling, events)):
             self.job.mentions_nccl = True
             self.keep(None, events, line, text)
 
@@ -211,4 +221,4 @@ def read(lines: Iterable[SourceLine]) -> Job:
 
 
 def scan(paths: Sequence[Path]) -> Job:
-    return read(read_lines(paths, [grammar.WANTED, *programs.WANTED]))
+    return read(read_lines(paths, wanted()))

@@ -33,6 +33,7 @@ class Sieve:
     def __init__(self, wanted: Wanted) -> None:
         self.words = [one for one in wanted if isinstance(one, bytes)]
         self.patterns = [one for one in wanted if not isinstance(one, bytes)]
+        self.alphabet = set(b"".join(self.words))
         self.gists: set[object] = set()
         self.previous = b""
         self.searched: set[bytes] = set()
@@ -42,7 +43,9 @@ class Sieve:
     def search(self, text: bytes) -> dict[int, Need]:
         """By the start of the line."""
         found: dict[int, Need] = {}
-        for word in self.words:
+        # A search for one byte is many times faster than one for a word, and most logs lack many letters.
+        absent = {byte for byte in self.alphabet if byte not in text}
+        for word in filter(absent.isdisjoint, self.words):
             at = text.find(word)
             while at >= 0:
                 found[text.rfind(b"\n", 0, at) + 1] = Need.ALWAYS

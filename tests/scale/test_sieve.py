@@ -3,11 +3,11 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inspector.logs import grammar, programs
 from inspector.logs.lines import messages
 from inspector.logs.said import content, origin, said_in
 from inspector.logs.sieve import Sieve
 from inspector.logs.sources import SourceLine
+from inspector.logs.wanted import wanted
 
 LINES = [
     b"a:1:2 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/0",
@@ -32,7 +32,7 @@ PIECES = [
 @settings(max_examples=60)
 @given(st.lists(st.lists(st.sampled_from(LINES), min_size=1).map(b"\n".join)))
 def test_lines_that_were_met_before_are_picked_as_if_they_were_searched(blocks):
-    plain, remembering = (Sieve([grammar.WANTED, *programs.WANTED]) for _ in range(2))
+    plain, remembering = (Sieve(wanted()) for _ in range(2))
     for block in blocks:
         assert list(remembering.from_memory(block)) == list(plain.directly(block))
 

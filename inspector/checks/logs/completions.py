@@ -43,7 +43,7 @@ def over_roce(process: Process) -> bool:
 
 def first(job: Job) -> tuple[str, list[Line]]:
     """The cause, and its lines. A flush follows another error, and in NCCL 2.30 the status is on a line of its own."""
-    parsed = [(Completion.parse(seen.text), (process, seen)) for process, seen in job.warned("completion")]
+    parsed = job.completions
     firsts = [item for item in parsed if item[0].status not in (None, FLUSHED)] or parsed
     # The peer of a rank with a local error reports a timeout.
     firsts = [item for item in firsts if item[0].status not in (10, 11, UNANSWERED)] or firsts

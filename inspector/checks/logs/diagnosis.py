@@ -57,7 +57,7 @@ def causes(job: Job, case: Case | None, predicted: list[Finding]) -> list[Findin
     def fatal() -> bool:
         return any(one.severity == "error" and one.code not in NOT_FATAL for one in shown)
 
-    local = job.warned("registration", "queue-pair", *advice.WARNINGS)
+    local = job.noted("registration", "queue-pair", *(signature.id for signature in advice.errors_of_nccl()))
     effects: list[tuple[Check, list[Line]]] = [
         (failures.sockets, job.warned("socket")),
         (completions.check, job.warned("completion")),
@@ -93,7 +93,10 @@ def consequences(job: Job, findings: list[Finding]) -> list[str]:
     cited = {line for one in findings for line in one.evidence}
     kinds = [
         *(job.warned(kind) for kind in ("completion", "socket")),
-        *(progress.loose_warnings(job, kind) for kind in ("truncated", "unaccepted", "lost-peer", "unknown")),
+        *(
+            progress.loose_warnings(job, kind)
+            for kind in ("truncated", "unaccepted", *advice.consequences(), "unknown")
+        ),
         job.timeouts,
         job.noted("exception", "peer-gone", "no-root", "not-joined"),
     ]

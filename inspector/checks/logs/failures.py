@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from inspector.checks import observed, paste
 from inspector.checks.finding import Finding, grouped, listed, minority
 from inspector.checks.hosts import CONTAINER_FLAGS, OR_TCP
-from inspector.checks.logs.advice import ONE_INTERFACE, WARNINGS
+from inspector.checks.logs import advice
+from inspector.checks.logs.advice import ONE_INTERFACE
 from inspector.checks.logs.progress import loose_warnings, unfinished
-from inspector.checks.logs.wording import RERUN, found, quoted, unless_predicted, witnesses
+from inspector.checks.logs.wording import RERUN, found, found_by, quoted, unless_predicted, witnesses
 from inspector.logs import events as e
+from inspector.logs import signatures
 from inspector.logs.job import Job, Line, Process, in_order
 
 LOCAL_ONLY = re.compile(r"127\.|::1$|172\.17\.")  # loopback, and Docker's bridge
@@ -45,9 +47,8 @@ def versions(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
     loaded = {one: one.log.version for one in job.named if one.log.version}
     warnings = job.warned("version")
     differ = len(set(loaded.values())) > 1
-    if warnings and not differ and all("Bootstrap Root" in seen.text for _, seen in warnings):
-        fix = "Give every host the same world size, and load one NCCL version everywhere."
-        yield found(job, "step-failed", warnings, "The ranks disagree on the size of the job.", fix)
+    if warnings and not differ and all(seen.signature == "world-size" for _, seen in warnings):
+        yield found_by(job, signatures.by_id()["world-size"], warnings)
     elif warnings or differ:
         (code,), _, fix = observed.FAULTS["version"]
         finding = found(job, code, [], f"The ranks run different NCCL versions ({listed(job.versions)}).", fix)
@@ -127,19 +128,18 @@ def local_bootstrap(job: Job) -> list[Line]:
 def sockets(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
     addresses = quoted((line for _, line in bootstrap_lines(job).values()), 3)
     retries = [line for line in job.noted("connect-retry") if not (job.tested or job.survived(*line))]
-    silent = [line for line in retries if "refused" not in line[1].text]  # a refusal is a rank that is late or dead
+    silent = [line for line in retries if line[1].signature != "connect-refused"]
     unaccepted, unreached = loose_warnings(job, "unaccepted"), observed.FAULTS["socket"][1]
     stopped = never_started(job) and (retries or unaccepted or any(unfinished(job, one) for one in job.named))
-    if nameless := [line for line in job.warned("socket") if "interface found" in line[1].text]:
-        fix = "Set NCCL_SOCKET_IFNAME on that host to a name that `ip -brief address` lists where the job runs."
-        finding = found(job, "bootstrap-interface", nameless, "NCCL found no interface to bootstrap on.", fix)
+    if nameless := job.warned("no-interface"):
+        finding = found_by(job, signatures.by_id()["no-interface"], nameless)
         own = {
             name: [x for x in job.settings(name) if x[0] in dict(nameless)]
             for name in ("NCCL_COMM_ID", "NCCL_SOCKET_IFNAME")
         }
         finding.evidence += quoted(own["NCCL_COMM_ID"] or own["NCCL_SOCKET_IFNAME"])
         if own["NCCL_COMM_ID"]:
-            _, finding.message, finding.fix = WARNINGS["root-subnet"]
+            _, finding.message, finding.fix = advice.advice_of(signatures.by_id()["root-subnet"])
     elif (stopped or job.warned("socket")) and (local := local_bootstrap(job)):
         message = "The ranks look for each other on loopback or on a container's bridge."
         finding = found(job, "bootstrap-interface", local, message, f"Use host networking. {ONE_INTERFACE}")
@@ -165,17 +165,18 @@ def sockets(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
 def local_faults(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
     yield from observed.fault("registration", witnesses(job, job.processes), predicted)
     failed, mismatched = job.noted("exception"), job.warned("version") or len(job.versions) > 1
-    lines = {kind: job.warned(kind) if failed else loose_warnings(job, kind) for kind in WARNINGS}
+    causes = {signature.id: signature for signature in advice.errors_of_nccl()}
+    lines = {kind: job.noted(kind) if failed else loose_warnings(job, kind) for kind in causes}
     for kind in sorted(filter(lines.__getitem__, lines), key=lambda kind: lines[kind][0][1].first):
         follows = {
-            "cuda": any(lines[other] for other in ("gpu-memory", "nvls", "peer-access")),
-            "port-event": job.warned("completion"),
             "other-transport": len(job.networks) > 1 and "Socket" in job.networks and job.spans_hosts,
             **dict.fromkeys(("truncated", "foreign-memory"), mismatched and never_started(job)),
         }
-        if not follows.get(kind):
-            code, message, fix = WARNINGS[kind]
-            yield from unless_predicted(found(job, code, lines[kind], message, fix), predicted)
+        yields = any(lines[other] if other in lines else job.noted(other) for other in causes[kind].yields_to)
+        # A special case has a finding of its own.
+        own = [line for line in lines[kind] if line[1].signature == kind or line[1].signature not in causes]
+        if own and not (yields or follows.get(kind)):
+            yield from unless_predicted(found_by(job, causes[kind], own), predicted)
 
 
 def results(job: Job, _: list[Finding]) -> Iterator[Finding]:
@@ -222,7 +223,7 @@ def unexplained(job: Job) -> Finding | None:
     """The job failed, and no line names a known cause."""
     calls = [line for line in job.noted("failed-call") if not (job.tested or job.survived(*line))]
     raised = job.noted("exception", "peer-gone") or calls
-    odd, lost = loose_warnings(job, "unknown"), loose_warnings(job, "lost-peer") or job.noted("peer-gone")
+    odd, lost = loose_warnings(job, "unknown"), loose_warnings(job, *advice.consequences()) or job.noted("peer-gone")
     if job.timeouts and not (odd and raised):
         return watchdog(job)
     if not raised:

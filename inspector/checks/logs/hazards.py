@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from inspector.checks.affinity import TOPOLOGY_FIX
 from inspector.checks.finding import Finding, capped, grouped, listed, minority
-from inspector.checks.logs import progress
-from inspector.checks.logs.advice import DIAGNOSED, SAME_VALUE
-from inspector.checks.logs.wording import found
+from inspector.checks.logs import advice, progress
+from inspector.checks.logs.advice import SAME_VALUE
+from inspector.checks.logs.wording import found, found_by
 from inspector.checks.plugins import PAIR_FIX
 from inspector.logs import events as e
+from inspector.logs import signatures
 from inspector.logs.job import Job, Line, Process
 from inspector.nccl.agreement import NUMBERS
 
@@ -24,7 +25,7 @@ def device_lines(processes: list[Process]) -> list[Line]:
 
 
 def is_spark(job: Job, process: Process) -> bool:
-    return bool(job.noted("spark")) or any(map(FIRST_HALF.fullmatch, process.log.devices.values()))
+    return job.on_sparks or any(map(FIRST_HALF.fullmatch, process.log.devices.values()))
 
 
 def libraries(job: Job) -> Iterator[Finding]:
@@ -44,8 +45,8 @@ def libraries(job: Job) -> Iterator[Finding]:
         finding.evidence = capped(process.cite(seen) for _, seen in lines)
         yield finding
         return
-    if twice := [line for line in job.noted("exception") if "Duplicate NCCL runtime" in line[1].text]:
-        yield found(job, "nccl-shadowed", twice, "One process has mapped two copies of libnccl.", fix, "warning")
+    if twice := job.noted("duplicate-runtime"):
+        yield found_by(job, signatures.by_id()["duplicate-runtime"], twice)
 
 
 def halves(job: Job) -> Iterator[Finding]:
@@ -75,15 +76,15 @@ def speed(job: Job) -> Iterator[Finding]:
         if one.kind == "bus-bandwidth" and 0 < one.value < DEGRADED_GB_PER_S
     ]
     large = bool(smallest) and min(smallest) >= LARGE_BYTES  # small sizes pull the average down
-    if slow and large and job.noted("spark") and job.spans_hosts and "Socket" not in job.networks:
+    if slow and large and job.on_sparks and job.spans_hosts and "Socket" not in job.networks:
         fix = "If NCCL used RDMA, the NIC came up degraded: reboot both ends with the cables in."
         yield found(job, "slow-link", slow, "The bus bandwidth is a fraction of what DGX Sparks reach.", fix, "warning")
 
 
-def flaps(job: Job) -> Iterator[Finding]:
-    if lines := job.warned("port-flap"):
-        fix = "If the job uses that port, read `dmesg` on the host, and reseat or replace the cable."
-        yield found(job, "port-down", lines, "A port went down while the job ran.", fix, "warning")
+def logged(job: Job) -> Iterator[Finding]:
+    for signature in advice.hazards():
+        if signature.level != "DIAG" and (lines := job.noted(signature.id)):
+            yield found_by(job, signature, lines)
 
 
 def crowding(job: Job) -> Iterator[Finding]:
@@ -139,9 +140,9 @@ def settings(job: Job) -> Iterator[Finding]:
 
 
 def diagnostics(job: Job) -> Iterator[Finding]:
-    for note, (code, message, fix) in DIAGNOSED.items():
-        if lines := job.noted(note):
-            finding = found(job, code, [], message, fix, "warning")
+    for signature in advice.hazards():
+        if signature.level == "DIAG" and (lines := job.noted(signature.id)):
+            finding = found_by(job, signature, [])
             finding.evidence = capped(process.cite(seen) for process, seen in lines)
             yield finding
 
@@ -166,5 +167,5 @@ def slow_start(job: Job) -> Iterator[Finding]:
 
 
 def check(job: Job) -> Iterator[Finding]:
-    for subject in (libraries, halves, speed, flaps, crowding, mtus, settings, diagnostics, ignored_plugins):
+    for subject in (libraries, halves, speed, logged, crowding, mtus, settings, diagnostics, ignored_plugins):
         yield from subject(job)

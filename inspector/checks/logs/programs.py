@@ -1,55 +1,58 @@
 """What stopped the job outside NCCL: a plan that an engine refused, a rendezvous, Gloo, or a rank's own error."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from math import gcd
 
 from inspector.checks.finding import Finding
-from inspector.checks.logs.advice import CHECK_PLAN, REFUSALS, WAITS, Advice
-from inspector.checks.logs.wording import found, quoted, unless_predicted
+from inspector.checks.logs import advice
+from inspector.checks.logs.wording import found, found_by, quoted, unless_predicted
 from inspector.logs import events as e
 from inspector.logs.job import Job, Line
+from inspector.logs.signatures import Signature
 from inspector.logs.warnings import FAULTS
 
-HEADS = re.compile(r"attention heads \(([1-9]\d{0,5})\) must be divisible by tensor parallel size \(([1-9]\d{0,5})\)")
 GLOO_FIX = "Name the management interface on each host, before `ray start` if there is one:\n  GLOO_SOCKET_IFNAME=NAME"
 
 
-def standing(job: Job, note: e.Note) -> list[Line]:
+def standing(job: Job, signature: Signature) -> list[Line]:
     """The lines after which the job got no further. NCCL starts only once a wait for GPUs or ranks is over."""
-    starts = [seen for kind in (e.Version, e.Member) for _, _, seen in job.of(kind)] if note in WAITS else []
+    starts = [seen for kind in (e.Version, e.Member) for _, _, seen in job.of(kind)] if signature.waits else []
     return [
         (process, seen)
-        for process, seen in job.noted(note)
+        for process, seen in job.noted(signature.id)
         if not job.survived(process, seen)
         and not any(one.file == seen.file and one.first > seen.last for one in starts)
     ]
 
 
-def advised(job: Job, table: Mapping[e.Note, Advice], predicted: list[Finding]) -> Iterator[Finding]:
+def advised(job: Job, causes: list[Signature], predicted: list[Finding]) -> Iterator[Finding]:
     """The first only: one refusal is often reported in several ways."""
-    lines = {note: own for note in table if (own := standing(job, note))}
-    if not lines:
+    shown = [
+        (signature, lines)
+        for signature in causes
+        if (lines := standing(job, signature)) and not job.noted(*signature.yields_to)
+    ]
+    if not shown:
         return
-    note = min(lines, key=lambda note: lines[note][0][1].first)
-    code, message, fix = table[note]
-    if heads := HEADS.search(lines[note][0][1].text):
-        count, size = int(heads[1]), int(heads[2])
-        message, tensor = f"The model's {count} attention heads cannot be split over {size} ranks.", gcd(count, size)
-        fix = f"On the same GPUs:\n  --tensor-parallel-size {tensor} --pipeline-parallel-size {size // tensor}"
-        fix += f"\nThe model's other dimensions must fit too. {CHECK_PLAN}"
-    finding = found(job, code, lines[note], message, fix)
-    if note in ("mismatch", "not-joined", "no-root"):  # those who report it are not those at fault
-        finding.hosts, finding.ranks = [], []
+    signature, lines = min(shown, key=lambda item: item[1][0][1].first)
+    finding = found_by(job, signature, lines)
+    process, first = lines[0]
+    for split, seen in process.log.of(e.IndivisibleHeads).items():
+        if seen.first == first.first:
+            count, size = split.heads, split.tensor_parallel
+            tensor = gcd(count, size)
+            finding.message = f"The model's {count} attention heads cannot be split over {size} ranks."
+            fix = f"On the same GPUs:\n  --tensor-parallel-size {tensor} --pipeline-parallel-size {size // tensor}"
+            finding.fix = f"{fix}\nThe model's other dimensions must fit too. {advice.CHECK_PLAN}"
     yield from unless_predicted(finding, predicted)
 
 
 def refusals(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
-    return advised(job, REFUSALS, predicted)
+    return advised(job, advice.refusals(), predicted)
 
 
 def waits(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
-    return advised(job, WAITS, predicted)
+    return advised(job, advice.waits(), predicted)
 
 
 def gloo(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
@@ -76,7 +79,7 @@ def gloo(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
 def effects(job: Job) -> list[Line]:
     """What the other ranks log when one dies."""
     notes = job.noted("exception", "peer-gone", "no-root", "not-joined")
-    return [*job.warned(*FAULTS, "lost-peer", "unaccepted"), *job.timeouts, *notes]
+    return [*job.noted(*FAULTS, "unaccepted", *advice.consequences()), *job.timeouts, *notes]
 
 
 def crash(job: Job, _: list[Finding]) -> Iterator[Finding]:

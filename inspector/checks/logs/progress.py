@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from inspector.checks.finding import Gap, listed, unique
+from inspector.checks.logs import advice
 from inspector.checks.logs.wording import RERUN, quoted
 from inspector.logs import events as e
 from inspector.logs.job import Job, Line, Process
@@ -37,7 +38,7 @@ def reached(job: Job, process: Process) -> str:
 
 def loose_warnings(job: Job, *kinds: str) -> list[Line]:
     """Those after which nothing shows that the process went on."""
-    return [] if job.tested else [line for line in job.warned(*kinds) if not job.survived(*line)]
+    return [] if job.tested else [line for line in job.noted(*kinds) if not job.survived(*line)]
 
 
 def unjoined(job: Job) -> list[Line]:
@@ -84,8 +85,8 @@ def coverage(job: Job) -> Iterator[Gap]:
         idle = [one for one in job.processes if (one.size or 0) > 1 and one.ranks and not job.connected(one)]
         if idle or not any(map(job.connected, job.named)):
             reason = "no line shows a connection. From NCCL 2.22 init succeeds before any is made, even on bad cables"
-            advice = "give a log that reaches the first collective, or run `inspect cluster`"
-            yield Gap(unique(one.host for one in idle if one.host), f"{reason}; {advice}")
+            remedy = "give a log that reaches the first collective, or run `inspect cluster`"
+            yield Gap(unique(one.host for one in idle if one.host), f"{reason}; {remedy}")
 
 
 def gaps(job: Job) -> Iterator[Gap]:
@@ -94,7 +95,7 @@ def gaps(job: Job) -> Iterator[Gap]:
         return
     if job.crowded:
         yield Gap([], "the logs hold too many processes to follow each; give one job's logs at a time")
-    if lines := loose_warnings(job, "unknown", "lost-peer", "trace"):
+    if lines := loose_warnings(job, "unknown", "proxy-trace", *advice.consequences()):
         yield Gap([], f"nothing shows that the job went on after {quoted(lines)[0]}")
     if job.sizes == [1]:
         yield Gap([], "every communicator has one rank, so nothing was sent between GPUs; give a run of several")

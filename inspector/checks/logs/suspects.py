@@ -79,7 +79,7 @@ def large_test(job: Job) -> Iterator[Finding]:
         for process, one, seen in job.of(e.Measured)
         if one.kind == "largest-bytes" and one.value >= RISKY_TEST_BYTES
     ]
-    if large and job.unfinished_test and job.noted("spark"):
+    if large and job.unfinished_test and job.on_sparks:
         message = "nccl-tests did not finish, with buffers that can use up a DGX Spark's unified memory and freeze it."
         fix = "Stop other jobs, and test with `-b 256M -e 256M`, or with `inspect bench`, which minds the memory."
         finding = found(job, "test-too-large", [], message, fix, "warning")
@@ -138,7 +138,11 @@ def devices(job: Job) -> Iterator[Finding]:
 
 
 def settings(job: Job) -> Iterator[Finding]:
-    asked = [line for line in job.settings("NCCL_NET_PLUGIN") if not line[1].text.lower().endswith(" none")]
+    asked = [
+        (process, seen)
+        for process, setting, seen in job.of(e.Setting)
+        if setting.name == "NCCL_NET_PLUGIN" and setting.value.lower() != "none"
+    ]
     if missing := [line for line in asked if line[0].log.network in ("IB", "Socket")]:
         message = "A net plugin was asked for, and NCCL used its own transport."
         yield found(job, "net-plugin", missing, message, "Put the plugin at the same path on every host.", "warning")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from inspector.checks.finding import Finding, Severity, capped, grouped
 from inspector.checks.observed import Witness, confirm, error
 from inspector.logs.job import Job, Line, Process
+from inspector.logs.signatures import Signature
 
 RERUN = "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,BOOTSTRAP,ENV,NET"
 
@@ -22,6 +23,14 @@ def found(job: Job, code: str, lines: Sequence[Line], message: str, fix: str, se
     """The processes that wrote the lines are those at fault."""
     finding = error(code, [job.host_of(process) for process, _ in lines], message, quoted(lines), fix)
     finding.severity, finding.ranks = severity, sorted({rank for process, _ in lines for rank in process.ranks})
+    return finding
+
+
+def found_by(job: Job, signature: Signature, lines: Sequence[Line]) -> Finding:
+    """Return the finding that a signature words, with its lines as the evidence."""
+    finding = found(job, signature.code, lines, signature.message, signature.fix, signature.severity)
+    if signature.blames_peer:
+        finding.hosts, finding.ranks = [], []
     return finding
 
 

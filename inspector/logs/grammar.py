@@ -167,7 +167,7 @@ def values_in(level: str, text: str, whole: bool) -> Iterator[e.Event]:
     subject = text if whole else text + CUT
     for rule in RULES:
         # Every warning passes the prefilter, and plugins put their own words before this one.
-        if not (rule.begins(subject) or "; OOB" in rule.pattern.pattern[:9] or (level == "WARN" and rule is QUEUE_PAIR_RULE)):
+        if not (rule.begins(subject) or (level == "WARN" and rule is QUEUE_PAIR_RULE)):
             continue
         match = rule.pattern.match(subject)
         if match and CUT not in match[0] and (event := rule.make_event(match)):

@@ -14,22 +14,28 @@ from .secrecy import hide, secrets_in
 LINE_BYTES = 4096
 INFO_BYTES, WARNING_BYTES = wire.LOG_BYTES - (2 << 20), wire.LOG_BYTES - (1 << 20)  # how far each may fill the log
 CUT = "[the log is cut here; only NCCL's warnings follow]"
-STOP_SECONDS = 4
 
 
 def read_log(descriptor: int, secrets: list[str]) -> Iterator[list[str]]:
-    size, overrides, rest, cut = 0, set(), b"", False
-    while (chunk := os.read(descriptor, 1 << 16)) or rest:  # a crash can leave its last line unfinished
-        *lines, rest = (rest[:LINE_BYTES] + (chunk or b"\n")).split(b"\n")
+    """Yield a rank's log in batches of lines, without its secrets and within the limits."""
+    size = 0
+    overrides = set()
+    unfinished = b""
+    cut = False
+    # A crash can leave its last line unfinished.
+    while (chunk := os.read(descriptor, 1 << 16)) or unfinished:
+        *lines, unfinished = (unfinished[:LINE_BYTES] + (chunk or b"\n")).split(b"\n")
+        if size > WARNING_BYTES:
+            continue  # the pipe must still be drained
         kept = []
-        for line in lines if size <= WARNING_BYTES else ():
+        for line in lines:
             if size > INFO_BYTES and not cut:
                 cut = True
                 kept.append(CUT)
-            # NCCL repeats an override on every poll of a pending connection.
-            if line in overrides or size > (WARNING_BYTES if b"NCCL WARN" in line else INFO_BYTES):
+            limit = WARNING_BYTES if b"NCCL WARN" in line else INFO_BYTES
+            if size > limit or line in overrides:
                 continue
-            if b"overriding dev" in line:
+            if b"overriding dev" in line:  # NCCL repeats it on every poll of a pending connection
                 overrides.add(line)
             kept.append(hide(line[:LINE_BYTES].decode(errors="replace"), secrets))
             size += len(kept[-1]) + wire.LINE_COST
@@ -45,9 +51,10 @@ class Ranks:
         self._starting = threading.Lock()
 
     def start(self, rank: int, env: dict[str, str | None], job: wire.Message) -> None:
-        """Returns when the rank has ended. None in `env` removes a variable."""
+        """Run a rank and relay what it says, until it has ended. None in `env` removes a variable."""
         environment = {name: value for name, value in {**os.environ, **env}.items() if value is not None}
-        secrets, torch = secrets_in(environment), job["runner"] == "torch"
+        secrets = secrets_in(environment)
+        torch = job["runner"] == "torch"
 
         def report(**message: object) -> None:
             if self._children.get(rank) is child:  # or it would be taken for a later run's rank
@@ -75,12 +82,18 @@ class Ranks:
         for child in list(self._children.values()):
             child.send(message)
 
-    def stop(self) -> None:
-        """ncclCommAbort can block when a peer has failed, so ranks are killed; the driver frees what they held."""
+    def stop(self, seconds: float) -> None:
+        """Kill the ranks, and wait that long at most for the driver to free what they held and for their last lines.
+
+        They are not asked to end, because ncclCommAbort can block when a peer has failed.
+        """
         with self._starting:
             for child in self._children.values():
                 child.kill()
-            deadline = time.monotonic() + STOP_SECONDS
+            deadline = time.monotonic() + seconds
+            for child in self._children.values():
+                child.wait(deadline - time.monotonic())
             for thread in self._threads:
                 thread.join(max(0, deadline - time.monotonic()))
-            self._children, self._threads = {}, []
+            self._children = {}
+            self._threads = []

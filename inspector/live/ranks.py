@@ -14,7 +14,7 @@ from inspector.snapshot.facts import Snapshot
 from inspector.snapshot.run import GLOO_STEP, STEPS, Backend, LiveRun, Obstacle, Operation, RankRun, Runner, StepResult
 
 GRACE_SECONDS = 1.0  # for the other ranks' errors, once one has failed; healthy ones would block for ever
-STOP_SECONDS = 8.0
+DRIVER_SECONDS = 3.0  # a GPU's driver takes a second or two to free a killed rank, however short --timeout is
 RESULTS: dict[str, StepResult] = {"ok": "ok", "wrong-result": "wrong-result"}
 
 
@@ -22,7 +22,7 @@ RESULTS: dict[str, StepResult] = {"ok": "ok", "wrong-result": "wrong-result"}
 class Request:
     operations: Sequence[Operation]
     environments: Mapping[str, Mapping[str, str | None]]  # by host: what the inventory adds or removes
-    doomed: bool  # a failure is predicted, so the run only gathers evidence
+    expect_failure: bool  # one is predicted, so the run only gathers evidence
     timeout: float
     force: bool
     gpus: Mapping[str, Sequence[int]] | None = None  # by host; otherwise every visible GPU is a rank
@@ -34,12 +34,23 @@ class Request:
     buffer_bytes: int = plan.BUFFER_BYTES
 
 
+def stop_seconds(timeout: float) -> float:
+    """Return how long a host may wait for its killed ranks to be gone, so that the next run finds the GPUs free."""
+    return max(DRIVER_SECONDS, timeout / 4)
+
+
 class Driver:
+    """Sends each step to all ranks, and records the results in `ranks`."""
+
     def __init__(self, fleet: Fleet, snapshot: Snapshot, request: Request) -> None:
-        self.fleet, self.hosts, self.request = fleet, snapshot.hosts, request
+        self.fleet = fleet
+        self.hosts = snapshot.hosts
+        self.request = request
         gpus = request.gpus or {host.name: range(len(host.gpus) or 1) for host in snapshot.hosts}
         places = [(host.name, gpu) for host in snapshot.hosts for gpu in gpus[host.name]]
-        steps = [*STEPS, *([GLOO_STEP] if request.gloo_group else [])]
+        steps: list[str] = list(STEPS)
+        if request.gloo_group:
+            steps.append(GLOO_STEP)
         self.ranks = [RankRun(rank, *place, dict.fromkeys(steps, "skipped")) for rank, place in enumerate(places)]
         self.diagnosing = request.diagnostics and plan.can_diagnose(snapshot)
         self.obstacles: list[Obstacle] = []
@@ -48,8 +59,9 @@ class Driver:
     def start(self) -> None:
         request = self.request
         for host in self.hosts:
-            env = plan.rank_environment(host, request.environments[host.name], request.doomed)
-            env |= plan.DIAGNOSTICS if self.diagnosing else {}
+            env = plan.rank_environment(host, request.environments[host.name], request.expect_failure)
+            if self.diagnosing:
+                env |= plan.DIAGNOSTICS
             job = {
                 "size": len(self.ranks),
                 "runner": request.runner,
@@ -65,19 +77,24 @@ class Driver:
                     self.fleet.send(host.name, "start_rank", rank=rank.rank, env=env, job=job | {"gpu": rank.gpu})
 
     def rank_of(self, host: str, message: Message) -> RankRun | None:
-        number = message.get("rank", len(self.ranks))
-        return self.ranks[number] if number < len(self.ranks) and self.ranks[number].host == host else None
+        """Return the rank that a message is from, if that is one of this host's in this run."""
+        number = message.get("rank")
+        if number is None or number >= len(self.ranks) or self.ranks[number].host != host:
+            return None
+        rank: RankRun = self.ranks[number]
+        return rank
 
     def keep_log(self, host: str, message: Message) -> None:
         if rank := self.rank_of(host, message):
             rank.log += message.get("log", [])
 
     def outcomes(self, host: str, message: Message) -> list[tuple[RankRun, StepResult, str]]:
-        """What a message settles about the present step."""
+        """Return each rank whose present step the message settles, with the result and its detail."""
         if "lost" in message or "error" in message:
             why = message["lost"].cause if "lost" in message else message["error"]
             return [(rank, "failed", why) for rank in self.ranks if rank.host == host]
-        if not (rank := self.rank_of(host, message)):
+        rank = self.rank_of(host, message)
+        if not rank:
             return []
         if "result" in message:
             self.values[rank.rank] = message["value"]
@@ -88,11 +105,15 @@ class Driver:
         if "ended" in message:
             return [(rank, "failed", f"the rank {message['ended']}")]
         # The call may return many seconds after NCCL has given up.
-        return [(rank, "failed", "") for line in message.get("log", []) if fault_of(line)][:1]
+        if any(fault_of(line) for line in message.get("log", [])):
+            return [(rank, "failed", "")]
+        return []
 
     def wait(self, step: str, timeout: float, grace: float = GRACE_SECONDS) -> bool:
-        """Records each rank's result. True if the ranks can go on."""
-        deadline, waiting, failed = time.monotonic() + timeout, set(range(len(self.ranks))), False
+        """Record each rank's result of a step, and return whether the ranks can go on."""
+        deadline = time.monotonic() + timeout
+        waiting = set(range(len(self.ranks)))
+        failed = False
         self.values = {}
         for rank in self.ranks:
             rank.steps[step] = "timeout"
@@ -105,40 +126,51 @@ class Driver:
                     rank.details.setdefault(step, detail)
                 waiting.discard(rank.rank)
                 if result == "failed" and not failed:
-                    failed, deadline = True, min(deadline, time.monotonic() + grace)
+                    failed = True
+                    deadline = min(deadline, time.monotonic() + grace)
         return not (failed or waiting)
 
     def ask(self, step: str, message: Message, timeout: float) -> bool:
-        """The result is recorded as that of `step`, and the answers are left in `values`."""
+        """Send all ranks a message, and `wait` for its result as that of `step`. The answers are left in `values`."""
         for host in self.hosts:
             self.fleet.send(host.name, "tell_ranks", message=message)
         return self.wait(step, timeout)
 
     def step(self, name: str, **arguments: object) -> bool:
-        return self.ask(name, {"step": name, **arguments}, self.request.timeout / (2 if self.request.doomed else 1))
+        timeout = self.request.timeout
+        if self.request.expect_failure:
+            timeout /= 2
+        return self.ask(name, {"step": name, **arguments}, timeout)
 
     def join(self, progress: Callable[[str], None]) -> bool:
-        """Starts the ranks and takes them through init."""
-        request, torch = self.request, self.request.runner == "torch"
-        progress(f"Starting {len(self.ranks)} rank{'s' * (len(self.ranks) > 1)}" + " with torch" * torch)
+        """Start the ranks, take them through init, and return whether they can go on."""
+        starting = "Starting 1 rank" if len(self.ranks) == 1 else f"Starting {len(self.ranks)} ranks"
+        timeout, grace = self.request.timeout, GRACE_SECONDS
+        if self.request.runner == "torch":
+            starting += " with torch"
+            # torch is slow to import, and every host that lacks it is to be named.
+            timeout = grace = 2 * self.request.timeout
+        progress(starting)
         self.start()
-        # torch is slow to import, and every host that lacks it is to be named.
-        patience = request.timeout * (2 if torch else 1)
-        if self.wait("init", patience, patience if torch else GRACE_SECONDS):
+        if self.wait("init", timeout, grace):
             progress("Running init")
             return self.step("init", unique_id=self.values[0])
-        for rank in self.ranks:  # loaded, but never asked to join
-            rank.steps["init"] = "skipped" if rank.steps["init"] == "ok" else rank.steps["init"]
+        for rank in self.ranks:
+            if rank.steps["init"] == "ok":  # loaded, but never asked to join
+                rank.steps["init"] = "skipped"
         return False
 
     def stop(self) -> None:
         names = [host.name for host in self.hosts]
+        seconds = stop_seconds(self.request.timeout)
         for name in names:
-            self.fleet.send(name, "stop_ranks")
-        self.fleet.replies("stop_ranks", names, STOP_SECONDS, self.keep_log)
+            self.fleet.send(name, "stop_ranks", seconds=seconds)
+        # The agent's own deadline must come first, so that a rank that is stuck in the driver does not cost the host.
+        self.fleet.replies("stop_ranks", names, seconds + self.request.timeout / 4, self.keep_log)
 
 
 def check_values(driver: Driver, progress: Callable[[str], None]) -> None:
+    """Run each operation until one fails. The ranks check what they receive."""
     for operation in driver.request.operations:
         progress(f"Running {operation}")
         if not driver.step(operation, sizes=plan.SIZES[operation]):
@@ -154,8 +186,10 @@ Work = Callable[[Driver, Callable[[str], None]], None]
 def run(
     fleet: Fleet, snapshot: Snapshot, request: Request, progress: Callable[[str], None], work: Work = check_values
 ) -> LiveRun:
-    """`work` is what the ranks do after init."""
-    obstacles = [one for host in snapshot.hosts for one in plan.obstacles(host, request.force, request.backend)]
+    """Return the live run of these hosts, or the obstacles to one. `work` is what the ranks do after init."""
+    obstacles: list[Obstacle] = []
+    for host in snapshot.hosts:
+        obstacles += plan.obstacles(host, request.force, request.backend)
     live = LiveRun(obstacles=obstacles, runner=request.runner, backend=request.backend, diagnostics=request.diagnostics)
     if not live.obstacles and not any(host.name in fleet.lost for host in snapshot.hosts):
         driver = Driver(fleet, snapshot, request)
@@ -163,7 +197,8 @@ def run(
             work(driver, progress)
         driver.stop()
         live.obstacles = list(dict.fromkeys(driver.obstacles))
-        live.ranks = [] if live.obstacles else driver.ranks
+        if not live.obstacles:
+            live.ranks = driver.ranks
     live.lost = {
         host.name: unreached(fleet.lost[host.name]) for host in snapshot.hosts if host.known and host.name in fleet.lost
     }

@@ -18,10 +18,11 @@ from inspector.snapshot.run import Operation
 
 OPERATIONS: tuple[Operation, ...] = ("all_reduce", "send_recv_neighbours")
 CHECKED_SIZES = [64 * KIB, SMALLEST]  # small, since a link may be very slow
-WARM_UP, REPEATS, MOST_ITERATIONS, REPEAT_SECONDS = 3, 7, 200, 0.02
-STRIDE, GROUP_STRIDE = 4, 16
+WARM_UP, REPEATS = 3, 7
+REPEAT_SECONDS, MOST_ITERATIONS = 0.02, 200  # a repeat has as many iterations as take that long
+STRIDE, GROUP_STRIDE = 4, 16  # the factor between two sizes, for all ranks and for the smaller groups
 LARGEST_HOP, MOST_PASSES, FEWEST_PASSES = 64 * MIB, 9, 3
-WORK_SECONDS, MOST_ROUNDS = 0.02, 200
+WORK_SECONDS, MOST_ROUNDS = 0.02, 200  # a rank's work between two barriers
 # Of the time that is left when each begins. The smaller groups share the rest.
 SWEEP_SHARE, HOPS_SHARE, ARRIVALS_SHARE = 0.25, 0.3, 0.4
 
@@ -38,31 +39,45 @@ class Stopped(Exception):
 
 
 def largest_size(hosts: Sequence[Host], gpus: Mapping[str, Sequence[int]], memory: int) -> int:
-    """The buffers take at most a quarter of what is free: a DGX Spark that runs out of memory freezes."""
-    rooms = [free // 4 // len(gpus[host.name]) for host in hosts if (free := free_memory(host)) is not None]
+    """Return the largest message size whose two buffers fit in `memory` and in a quarter of what each host has free.
+
+    A DGX Spark that runs out of memory freezes.
+    """
+    limit = memory
+    for host in hosts:
+        free = free_memory(host)
+        if free is not None:
+            limit = min(limit, free // 4 // len(gpus[host.name]))
     size = CHECKED_SIZES[0]
-    while 2 * size * STRIDE <= min([memory, *rooms]):
+    while 2 * size * STRIDE <= limit:
         size *= STRIDE
     return size
 
 
 def sizes_up_to(largest: int, stride: int) -> list[int]:
-    """Below a kibibyte all sizes take the same time, so the smallest stands for them."""
-    return sorted({SMALLEST, *(size for power in range(32) if (size := largest // stride**power) >= KIB)})
+    """Return the sizes to time, ascending. Below a kibibyte all take the same time, so the smallest stands for them."""
+    sizes = [SMALLEST]
+    size = largest
+    while size >= KIB:
+        sizes.append(size)
+        size //= stride
+    return sorted(sizes)
 
 
 def slowest(seconds: list[list[float]]) -> float:
-    """The time of the slowest rank, in the median repeat."""
+    """Return the time of the slowest rank in the median repeat. `seconds` has a list of repeats for each rank."""
     return float(median(map(max, zip(*seconds, strict=True))))
 
 
 class Measurer:
+    """The work of a benchmark's ranks after init. `allowed` says whether some hosts can all-reduce alone."""
+
     def __init__(self, budget: Budget, allowed: Callable[[Sequence[str]], bool]) -> None:
         self.budget, self.allowed = budget, allowed
         self.bench: Bench | None = None
 
     def __call__(self, driver: Driver, progress: Callable[[str], None]) -> None:
-        """Nothing is timed unless it first gives the right values."""
+        """Check each operation's values, and only if they are right fill `bench` with the measurements."""
         for operation in OPERATIONS:
             progress(f"Checking {operation}")
             driver.step(operation, sizes=CHECKED_SIZES)
@@ -79,14 +94,18 @@ class Session:
         self.step = "all_reduce"  # the one to which a failure is laid
 
     def left(self) -> float:
+        """Return the seconds that are left of the budget."""
         return max(0, self.end - time.monotonic())
 
     def ask(self, name: str, expected: float = 0, **arguments: object) -> dict[int, Any]:
+        """Return each rank's answer to a step that should take `expected` seconds, or raise Stopped."""
         if not self.driver.ask(self.step, {"step": name, **arguments}, self.driver.request.timeout + 2 * expected):
             raise Stopped
         return self.driver.values
 
     def point(self, ranks: Sequence[int], size: int) -> Point:
+        """Return the times of an all-reduce of one size."""
+
         def timed(iterations: int, repeats: int, expected: float) -> list[list[float]]:
             answers = self.ask("time_all_reduce", expected, size=size, iterations=iterations, repeats=repeats)
             return [answers[rank] for rank in ranks]
@@ -96,8 +115,9 @@ class Session:
         return Point(size, WARM_UP, iterations, timed(iterations, REPEATS, once * iterations * REPEATS))
 
     def sweep(self, ranks: Sequence[int], sizes: Sequence[int], seconds: float) -> None:
-        """Ends before a size that would overrun."""
-        end, sweep = time.monotonic() + seconds, Sweep(list(ranks), [self.point(ranks, sizes[0])])
+        """Time an all-reduce at each size, and stop before one that would overrun `seconds`."""
+        end = time.monotonic() + seconds
+        sweep = Sweep(list(ranks), [self.point(ranks, sizes[0])])
         self.bench.sweeps.append(sweep)
         for size in sizes[1:]:
             last, latency = sweep.points[-1], slowest(sweep.points[0].seconds)
@@ -107,61 +127,81 @@ class Session:
             sweep.points.append(self.point(ranks, size))
 
     def counters(self) -> dict[tuple[str, str, bool], Traffic]:
-        driver, found = self.driver, []
+        """Return the bytes that each device has carried so far, by host, device and whether it is RDMA."""
+        driver = self.driver
         hosts = [host.name for host in driver.hosts]
         for host in hosts:
             driver.fleet.send(host, "traffic")
         replies = driver.fleet.replies("traffic", hosts, driver.request.timeout, driver.keep_log)
         if len(replies) < len(hosts):
             raise Stopped
+        counters = {}
         for host in hosts:
-            found += msgspec.convert([{"host": host, **one} for one in replies[host].get("value", [])], list[Traffic])
-        return {(one.host, one.device, one.rdma): one for one in found}
+            for fields in replies[host].get("value", []):
+                traffic = msgspec.convert({"host": host, **fields}, Traffic)
+                counters[host, traffic.device, traffic.rdma] = traffic
+        return counters
 
     def all_ranks(self) -> None:
         self.progress("Timing all-reduce over message sizes")
         largest = self.driver.request.buffer_bytes
         before = self.counters()
         self.sweep(range(len(self.bench.places)), sizes_up_to(largest, STRIDE), self.left() * SWEEP_SHARE)
-        for key, now in self.counters().items():
-            if key in before and now.sent >= before[key].sent and now.received >= before[key].received:
-                now.sent, now.received = now.sent - before[key].sent, now.received - before[key].received
-                self.bench.traffic.append(now)
+        for key, traffic in self.counters().items():
+            if key not in before:
+                continue
+            traffic.sent -= before[key].sent
+            traffic.received -= before[key].received
+            if traffic.sent >= 0 and traffic.received >= 0:  # or the counter was reset
+                self.bench.traffic.append(traffic)
         if self.bench.sweeps[0].points[-1].size < largest:
             self.bench.notes.append("larger sizes than these did not fit in --seconds")
 
     def hops(self) -> None:
-        """Each pass tries every hop, so a busy spell on the cluster slows them all alike."""
-        rounds, share = list(schedule.hop_rounds(self.bench.places)), self.left() * HOPS_SHARE
+        """Time a message between neighbouring hosts. Each pass tries every hop, so a busy spell slows all alike."""
+        rounds = list(schedule.hop_rounds(self.bench.places))
         if not rounds:
             return
         self.progress("Timing each hop")
-        self.step, end, points = "send_recv_neighbours", time.monotonic() + share, self.bench.sweeps[0].points
-        # A message crosses the slowest hop in no more time than its all-reduce takes.
-        fitting = [one for one in points if slowest(one.seconds) * len(rounds) * MOST_PASSES <= 2 * share]
-        point = max((one for one in fitting if one.size <= LARGEST_HOP), key=lambda one: one.size, default=points[0])
-        self.ask("time_hops", share, size=point.size, rounds=rounds)  # to connect, and to warm up
+        self.step = "send_recv_neighbours"
+        share = self.left() * HOPS_SHARE
+        end = time.monotonic() + share
+        points = self.bench.sweeps[0].points
+        size = points[0].size
+        for point in points:
+            # A message crosses the slowest hop in no more time than its all-reduce takes.
+            if point.size <= LARGEST_HOP and slowest(point.seconds) * len(rounds) * MOST_PASSES <= 2 * share:
+                size = max(size, point.size)
+        self.ask("time_hops", share, size=size, rounds=rounds)  # to connect, and to warm up
         seconds: dict[schedule.Pair, list[float]] = {pair: [] for pairs in rounds for pair in pairs}
         for done in range(MOST_PASSES):
             if done >= FEWEST_PASSES and time.monotonic() > end:
                 break
-            answers = self.ask("time_hops", share, size=point.size, rounds=rounds)
-            for (sender, receiver), own in seconds.items():
-                own.append(answers[sender][str(receiver)])
-        self.bench.hops = [Hop(*pair, point.size, own) for pair, own in seconds.items()]
+            answers = self.ask("time_hops", share, size=size, rounds=rounds)
+            for (sender, receiver), times in seconds.items():
+                times.append(answers[sender][str(receiver)])
+        self.bench.hops = [Hop(*pair, size, times) for pair, times in seconds.items()]
 
     def arrivals(self) -> None:
+        """Give every rank the same work between barriers, and time its work and its wait, which shows a straggler."""
         self.progress("Timing arrivals at a barrier")
-        self.step, end, units, warm_up = "all_reduce", time.monotonic() + self.left() * ARRIVALS_SHARE, 1, 0
-        for _ in range(3):  # the first call loads the kernels, and a little work is mostly overhead
-            trial = self.ask("time_arrivals", units=units, rounds=WARM_UP).values()
-            typical, warm_up = median(min(work for work, _ in own) for own in trial), warm_up + WARM_UP
-            units, ratio = max(1, round(units * WORK_SECONDS / typical)), WORK_SECONDS / typical
-        each = max(median(map(sum, own)) for own in trial) * max(1, ratio)
-        rounds = max(1, min(MOST_ROUNDS, int((end - time.monotonic()) / each)))
-        answers = self.ask("time_arrivals", rounds * each, units=units, rounds=rounds)
-        work, wait = ([[pair[at] for pair in answers[rank]] for rank in sorted(answers)] for at in (0, 1))
-        self.bench.arrivals = Arrivals(units, warm_up, work, wait)
+        self.step = "all_reduce"
+        end = time.monotonic() + self.left() * ARRIVALS_SHARE
+        units = 1
+        warm_up = 0
+        # Size the work in three trials: the first call loads the kernels, and a little work is mostly overhead.
+        for _ in range(3):
+            times_by_rank = self.ask("time_arrivals", units=units, rounds=WARM_UP).values()
+            warm_up += WARM_UP
+            typical_work = median(min(work for work, _ in times) for times in times_by_rank)
+            growth = WORK_SECONDS / typical_work
+            units = max(1, round(units * growth))
+        round_seconds = max(median(map(sum, times)) for times in times_by_rank) * max(1, growth)
+        rounds = max(1, min(MOST_ROUNDS, int((end - time.monotonic()) / round_seconds)))
+        answers = self.ask("time_arrivals", rounds * round_seconds, units=units, rounds=rounds)
+        works = [[work for work, _ in answers[rank]] for rank in sorted(answers)]
+        waits = [[wait for _, wait in answers[rank]] for rank in sorted(answers)]
+        self.bench.arrivals = Arrivals(units, warm_up, works, waits)
 
     def smaller_groups(self, allowed: Callable[[Sequence[str]], bool]) -> None:
         groups, ruled_out = schedule.groups(self.bench.places, allowed)
@@ -175,7 +215,8 @@ class Session:
                 return
             self.progress(f"Timing a group of {len(group.ranks)} ranks")
             leader = group.ranks[0]
-            self.ask("regroup", members=group.ranks, unique_id=self.ask("invite", leader=leader)[leader])
+            unique_id = self.ask("invite", leader=leader)[leader]
+            self.ask("regroup", members=group.ranks, unique_id=unique_id)
             self.sweep(group.ranks, sizes[:1] if group.latency_only else sizes, self.left() / (len(groups) - done))
 
     def run(self, allowed: Callable[[Sequence[str]], bool]) -> None:

@@ -42,12 +42,13 @@ class Ladder:
 
 
 def identity(host: Host, index: int) -> str:
+    """Return the words that name a GPU so that its owner can find it."""
     gpu = host.gpus[index]
     uuid = f", {gpu.uuid}" if isinstance(gpu.uuid, str) else ""
     return f"{host.name} GPU {index} ({gpu.name}, {gpu.bus_id}{uuid})"
 
 
-def alone(snapshot: Snapshot) -> Iterator[Trial]:
+def single_host_trials(snapshot: Snapshot) -> Iterator[Trial]:
     for host in snapshot.hosts:
         for index in range(len(host.gpus)):
             yield Trial(identity(host, index), Snapshot([host]), {host.name: [index]})
@@ -55,42 +56,53 @@ def alone(snapshot: Snapshot) -> Iterator[Trial]:
             yield Trial(f"the {len(host.gpus)} GPUs of {host.name}", Snapshot([host]))
 
 
-def confined(host: Host, ends: Sequence[Endpoint]) -> Host:
+def confined_to(host: Host, ends: Sequence[Endpoint]) -> Host:
+    """Return the host with an NCCL_IB_HCA that names only these ports."""
     ports = ",".join(f"{end.device.name}:{end.port.number}" for end in ends)
     return host.changed(host.env | {"NCCL_IB_HCA": Variable(f"={ports}", "--bisect")})
 
 
-def pairs(snapshot: Snapshot) -> Iterator[Trial]:
-    """NCCL is held to the link under test. Left alone, a pair out of a ring would also try the ports that lead away."""
+def pair_trials(snapshot: Snapshot) -> Iterator[Trial]:
+    """Yield a trial for each cable, and for pairs of hosts that are joined in any other way.
+
+    NCCL is held to the link under test. Left alone, a pair out of a ring would also try the ports that lead away.
+    """
     fabric = Fabric(snapshot)
     nodes = Model(fabric).predict().nodes
     usable = {lane.endpoint for node in nodes.values() for lane in node.lanes if node.transport == "IB"}
-    every = list(combinations(fabric.hosts, 2))
+    all_pairs = list(combinations(fabric.hosts, 2))
     neighbours = {frozenset(pair) for pair in ring_pairs(tuple(fabric.hosts))}
-    for pair in every:
-        hosts, segments = [fabric.hosts[name] for name in pair], fabric.between(*pair)
-        wanted = len(every) <= MOST_PAIRS or frozenset(pair) in neighbours
-        if any(nodes[name].transport != "IB" for name in pair) or (not segments and fabric.routed >= set(pair)):
-            if wanted and (fabric.adjacent(*pair) is not False or all(nodes[n].transport == "Socket" for n in pair)):
+    for pair in all_pairs:
+        hosts = [fabric.hosts[name] for name in pair]
+        segments = fabric.between(*pair)
+        sampled = len(all_pairs) <= MOST_PAIRS or frozenset(pair) in neighbours
+        transports = {nodes[name].transport for name in pair}
+        routed = not segments and fabric.routed >= set(pair)
+        if transports != {"IB"} or routed:  # there is no link to hold NCCL to
+            if sampled and (fabric.adjacent(*pair) is not False or transports == {"Socket"}):
                 yield Trial(" - ".join(pair), Snapshot(hosts))
             continue
-        cables = [[segment] for segment in segments if len(segment.hosts) == 2]
-        switches = [segment for segment in segments if len(segment.hosts) > 2 and wanted]
-        for link in (*cables, switches):
-            ends = [[end for segment in link for end in segment.hosts[name] if end in usable] for name in pair]
-            if all(ends):
-                subject = " - ".join(f"{own[0].host} {'+'.join(end.name for end in own)}" for own in ends)
-                yield Trial(subject, Snapshot([confined(*one) for one in zip(hosts, ends, strict=True)]))
+        links = [[segment] for segment in segments if len(segment.hosts) == 2]  # each cable alone
+        if sampled:
+            links.append([segment for segment in segments if len(segment.hosts) > 2])  # all switches together
+        for link in links:
+            ends = {name: [end for segment in link for end in segment.hosts[name] if end in usable] for name in pair}
+            if all(ends.values()):
+                subject = " - ".join(f"{name} {'+'.join(end.name for end in ends[name])}" for name in pair)
+                yield Trial(subject, Snapshot([confined_to(host, ends[host.name]) for host in hosts]))
 
 
 def climb(visit: Visit, run: Run, force: bool, progress: Callable[[str], None]) -> Ladder:
-    """A phase is always finished, so that every host or link that fails it is named."""
-    snapshot, ladder = run.snapshot, Ladder(run, [])
-    if obstacles := [one for host in snapshot.hosts for one in plan.obstacles(host, force)]:
+    """Return the phases up to the first that fails. That one is finished, so every host or link at fault is named."""
+    snapshot = run.snapshot
+    ladder = Ladder(run, [])
+    obstacles = [obstacle for host in snapshot.hosts for obstacle in plan.obstacles(host, force)]
+    if obstacles:
         run.live = LiveRun(obstacles=obstacles)
         return ladder
     together = Trial(f"{sum(len(host.gpus) for host in snapshot.hosts)} ranks", snapshot)
-    for number, trials in enumerate([list(alone(snapshot)), list(pairs(snapshot)), [together]], 1):
+    phases = [list(single_host_trials(snapshot)), list(pair_trials(snapshot)), [together]]
+    for number, trials in enumerate(phases, 1):
         ladder.phases.append(trials)
         for trial in trials:
             progress(f"Phase {number} of {len(TITLES)}, {TITLES[number - 1]}: {trial.subject}")

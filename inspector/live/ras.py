@@ -15,7 +15,7 @@ PAUSE_SECONDS = 2.0
 @dataclass
 class Sample:
     answers: dict[str, str] = field(default_factory=dict)  # by host
-    problems: dict[str, str] = field(default_factory=dict)
+    problems: dict[str, str] = field(default_factory=dict)  # by host: why it has no answer
 
 
 def ask(visit: Visit, hosts: Iterable[Host], timeout: float) -> Sample:
@@ -23,7 +23,8 @@ def ask(visit: Visit, hosts: Iterable[Host], timeout: float) -> Sample:
         host.name: {"address": Settings.of(host).text("NCCL_RAS_ADDR") or DEFAULT_ADDRESS, "timeout": timeout}
         for host in hosts
     }
-    replies, sample = visit.ask("ras", requests, timeout + 3), Sample()
+    replies = visit.ask("ras", requests, timeout + 3)  # the agent's own deadline is to come first
+    sample = Sample()
     for name in requests:
         reply = replies.get(name, {"error": "the connection was lost"})
         value = reply.get("value") or {"problem": reply.get("error")}
@@ -35,7 +36,7 @@ def ask(visit: Visit, hosts: Iterable[Host], timeout: float) -> Sample:
 
 
 def samples(visit: Visit, snapshot: Snapshot, timeout: float, progress: Callable[[str], None]) -> tuple[Sample, Sample]:
-    """Two of them, because only the second tells a stuck job from one that is running."""
+    """Return two samples, because only the second tells a stuck job from one that is running."""
     progress("Asking RAS")
     first = ask(visit, (host for host in snapshot.hosts if host.known), timeout)
     if not first.answers:

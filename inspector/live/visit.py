@@ -31,15 +31,18 @@ class Options:
 
 class Visit:
     def __init__(self, fleet: Fleet, hosts: Sequence[Host], options: Options) -> None:
-        self._fleet, self._hosts, self._options = fleet, {host.name: host for host in hosts}, options
+        self._fleet = fleet
+        self._hosts = {host.name: host for host in hosts}
+        self._options = options
 
     def probe(self, send_traffic: bool, thorough: bool = False, running: str | None = None) -> Run:
-        """`thorough` tries every way of loading NCCL, and not only those that can be the job's.
+        """Return a run with each host's facts, and with `send_traffic` also its cables, path MTUs and TCP tests.
 
-        `running` also reads the processes that match it.
+        `thorough` tries every way of loading NCCL, and not only those that can be the job's. `running` also reads the
+        processes that match it.
         """
-        self._options.progress(f"Probing {len(self._hosts)} host{'s' * (len(self._hosts) > 1)}")
         hosts, options = list(self._hosts.values()), self._options
+        options.progress("Probing 1 host" if len(hosts) == 1 else f"Probing {len(hosts)} hosts")
         snapshot = probe.probe(self._fleet, hosts, options.timeout, thorough, running, options.meanwhile)
         if send_traffic:
             self._options.progress("Tracing the cables")
@@ -48,11 +51,11 @@ class Visit:
         return Run(snapshot, created=datetime.now(timezone.utc).isoformat(timespec="seconds"))
 
     def ask(self, service: str, requests: Mapping[str, Message], timeout: float) -> dict[str, Message]:
-        """Each host's reply, which has a `value` or an `error`. A host that is lost has none."""
-        return self._fleet.ask(service, {h: r for h, r in requests.items() if h not in self._fleet.lost}, timeout)
+        """Return each host's reply, which has a `value` or an `error`. A host that is lost has none."""
+        return self._fleet.ask(service, requests, timeout)
 
     def test_links(self, snapshot: Snapshot, speed: bool) -> None:
-        """Adds the results to the hosts."""
+        """Test each link with RDMA, and add the results to the hosts."""
         from inspector.live.links import Tester
 
         Tester(self.ask, snapshot, self._options.timeout, self._options.progress).run(speed, self._options.force)
@@ -67,55 +70,66 @@ class Visit:
         gloo_group: bool = False,
         diagnostics: bool = False,
     ) -> LiveRun:
-        """`snapshot` gives the rank order and the settings, which may differ from those that were probed.
+        """Return a live run of init and each operation.
 
-        With `gloo_group`, the torch runner ends by forming a Gloo group.
+        `snapshot` gives the rank order and the settings, which may differ from those that were probed. All-to-all is
+        left out where some hosts have no link, unless it is `insisted` on. With `gloo_group`, the torch runner ends by
+        forming a Gloo group.
         """
         snapshot = plan.answering(snapshot)
-        now = Model(Fabric(snapshot)).predict()
-        over_tcp = self._options.backend == "gloo" or now.transports == {"Socket"}
-        meshed = now.fabric.complete or over_tcp  # TCP needs no cable between two hosts
+        prediction = Model(Fabric(snapshot)).predict()
+        over_tcp = self._options.backend == "gloo" or prediction.transports == {"Socket"}
+        meshed = prediction.fabric.complete or over_tcp  # TCP needs no cable between two hosts
         operations = [name for name in OPERATIONS if name != "all_to_all" or name in insisted or meshed]
-        request = self._request(snapshot, now, operations, unset)
+        request = self._request(snapshot, prediction, operations, unset)
         request = replace(
             request, gpus=gpus, diagnostics=diagnostics, gloo_group=gloo_group and request.runner == "torch"
         )
         return ranks.run(self._fleet, snapshot, request, self._options.progress)
 
     def init_nccl(self, snapshot: Snapshot) -> LiveRun:
+        """Return a live run of init alone."""
         snapshot = plan.answering(snapshot)
         request = self._request(snapshot, Model(Fabric(snapshot)).predict(), ())
         return ranks.run(self._fleet, snapshot, request, self._options.progress)
 
     def run_bench(self, run: Run, budget: bench.Budget) -> Run:
-        snapshot, over_gloo = run.snapshot, self._options.backend == "gloo"
-        now = Model(Fabric(snapshot)).predict()
+        """Return the run with a live run and its measurements."""
+        snapshot = run.snapshot
+        prediction = Model(Fabric(snapshot)).predict()
         gpus = {host.name: range(budget.ranks_per_host or len(host.gpus) or 1) for host in snapshot.hosts}
         size = bench.largest_size(snapshot.hosts, gpus, budget.memory)
-        request = replace(self._request(snapshot, now, bench.OPERATIONS), gpus=gpus, buffer_bytes=size)
-        measurer = bench.Measurer(budget, lambda hosts: over_gloo or schedule.connects(now, hosts))
+        request = replace(self._request(snapshot, prediction, bench.OPERATIONS), gpus=gpus, buffer_bytes=size)
+
+        def can_all_reduce(hosts: Sequence[str]) -> bool:
+            return self._options.backend == "gloo" or schedule.connects(prediction, hosts)
+
+        measurer = bench.Measurer(budget, can_all_reduce)
         live = ranks.run(self._fleet, snapshot, request, self._options.progress, measurer)
         return Run(snapshot, live, created=run.created, bench=measurer.bench)
 
     def _request(
-        self, snapshot: Snapshot, now: Prediction, operations: Sequence[Operation], unset: Collection[str] = ()
+        self, snapshot: Snapshot, prediction: Prediction, operations: Sequence[Operation], unset: Collection[str] = ()
     ) -> ranks.Request:
         options = self._options
-        environments: dict[str, dict[str, str | None]] = {
-            host.name: {name: variable.value for name, variable in self._hosts[host.name].env.items()}
-            | dict.fromkeys(unset)
-            | {name: variable.value for name, variable in host.env.items()}
-            for host in snapshot.hosts
-        }
+        environments: dict[str, dict[str, str | None]] = {}
+        for host in snapshot.hosts:
+            # The snapshot holds only the variables that may be saved, so the inventory's come first.
+            environments[host.name] = {
+                **{name: variable.value for name, variable in self._hosts[host.name].env.items()},
+                **dict.fromkeys(unset),
+                **{name: variable.value for name, variable in host.env.items()},
+            }
+        predicted_to_fail = any(prediction.operations[name] == "fails" for name in operations)
         return ranks.Request(
             operations,
             environments,
-            options.backend == "nccl" and any(now.operations[name] == "fails" for name in operations),
-            options.timeout,
-            options.force,
+            expect_failure=options.backend == "nccl" and predicted_to_fail,
+            timeout=options.timeout,
+            force=options.force,
             runner=options.runner or plan.default_runner(snapshot, options.backend),
             backend=options.backend,
-            store=plan.store_address(now),
+            store=plan.store_address(prediction),
         )
 
 

@@ -1,7 +1,6 @@
 """The smallest reproduction: each rank alone, each linked pair, then all."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
 from inspector.fabric.links import Fabric
@@ -12,40 +11,10 @@ from inspector.live import plan
 from inspector.live.visit import Visit
 from inspector.nccl.model import Model
 from inspector.snapshot.facts import Host, Snapshot
+from inspector.snapshot.hang import TITLES, Ladder, Trial, identity
 from inspector.snapshot.run import LiveRun, Run
 
-TITLES = ("each rank alone", "each linked pair", "all ranks")
 MOST_PAIRS = 28  # all the pairs of eight hosts; beyond that, a switch is tested between neighbours in rank order
-
-
-@dataclass
-class Trial:
-    subject: str
-    snapshot: Snapshot  # its hosts, with the settings that it runs under
-    gpus: Mapping[str, Sequence[int]] | None = None
-    live: LiveRun = field(default_factory=LiveRun)
-
-    @property
-    def hosts(self) -> list[str]:
-        return [host.name for host in self.snapshot.hosts]
-
-    @property
-    def passed(self) -> bool:
-        results = {result for rank in self.live.ranks for result in rank.steps.values()}
-        return "ok" in results and results <= {"ok", "skipped"} and not self.live.lost
-
-
-@dataclass
-class Ladder:
-    run: Run  # all the hosts; it has a live run if the last phase was reached, or if none could start
-    phases: list[list[Trial]]  # those that were run
-
-
-def identity(host: Host, index: int) -> str:
-    """Return the words that name a GPU so that its owner can find it."""
-    gpu = host.gpus[index]
-    uuid = f", {gpu.uuid}" if isinstance(gpu.uuid, str) else ""
-    return f"{host.name} GPU {index} ({gpu.name}, {gpu.bus_id}{uuid})"
 
 
 def single_host_trials(snapshot: Snapshot) -> Iterator[Trial]:

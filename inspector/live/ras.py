@@ -2,20 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 
 from inspector.live.visit import Visit
 from inspector.nccl.settings import Settings
 from inspector.snapshot.facts import Host, Snapshot
+from inspector.snapshot.hang import Sample
 
 DEFAULT_ADDRESS = "localhost:28028"
 PAUSE_SECONDS = 2.0
-
-
-@dataclass
-class Sample:
-    answers: dict[str, str] = field(default_factory=dict)  # by host
-    problems: dict[str, str] = field(default_factory=dict)  # by host: why it has no answer
 
 
 def ask(visit: Visit, hosts: Iterable[Host], timeout: float) -> Sample:

@@ -15,8 +15,6 @@ from inspector.checks.verdict import Verdict, judge
 from inspector.hang import answers, ras
 from inspector.hang.blame import Cause, Diagnosis, Kind
 from inspector.hang.record import Group, Source, Trace
-from inspector.live.bisect import TITLES, Ladder, Trial, identity
-from inspector.live.ras import Sample
 from inspector.report import common
 from inspector.report.build import build
 from inspector.report.document import BlankLine, Paragraph, Section
@@ -24,6 +22,7 @@ from inspector.report.model import Communicator, Rank, Report
 from inspector.report.summary import NOT_RUN, rank_outcome, summary
 from inspector.report.tables import MOST_ROWS
 from inspector.report.text import plural
+from inspector.snapshot.hang import TITLES, Ladder, Sample, Trial, identity
 from inspector.snapshot.run import Run
 
 SOURCES: dict[Source, str] = {

@@ -1,7 +1,6 @@
 """Files, folders, archives and standard input as a stream of clean lines, in bounded memory."""
 
 import bz2
-import codecs
 import gzip
 import io
 import json
@@ -11,10 +10,12 @@ import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct
 
+from inspector.decoding import as_utf8
 from inspector.errors import InputError
 from inspector.logs.sieve import Sieve
 from inspector.logs.sieve import Wanted as Wanted
@@ -30,6 +31,7 @@ PACKED: dict[bytes, Callable[[io.BufferedReader], io.BufferedIOBase]] = {
     b"BZh9": bz2.open,
 }
 SAVED_RUN = f'{{"kind":"{KIND}"'.encode()
+PICKLE = b"\x80"  # how a flight recorder's dump starts
 UNREAD = (".zip", ".zst", ".7z")
 DOCKER_LINE = re.compile(rb'^\{"log":("(?:[^"\\\n]|\\.)*").*', re.MULTILINE)  # of the json-file driver
 # The second form is what journald and syslog make of the first.
@@ -102,27 +104,12 @@ def stored_chunks(path: Path) -> Iterator[bytes]:
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
 
-def wide_encoding(start: bytes) -> str | None:
-    """PowerShell writes UTF-16. Without its mark, every other byte of ASCII text is zero."""
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = start[:512:2], start[1:512:2]
-    for encoding, zeros, letters in (("utf-16-le", odd, even), ("utf-16-be", even, odd)):
-        if zeros.count(0) > len(zeros) * 0.8 and letters.count(0) < len(letters) * 0.2:
-            return encoding
-    return None
-
-
 def utf8_chunks(path: Path) -> Iterator[bytes]:
-    chunks = stored_chunks(path)
-    first = next(chunks, b"")
-    if encoding := wide_encoding(first):
-        decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
-        yield decoder.decode(first).encode()
-        yield from (decoder.decode(chunk).encode() for chunk in chunks)
-    else:
-        yield first.removeprefix(codecs.BOM_UTF8)
-        yield from chunks
+    """Return the file's content, unpacked, and in UTF-8 if it is text."""
+    stored = stored_chunks(path)
+    first = next(stored, b"")
+    chunks = chain([first], stored)
+    return chunks if first.startswith(PICKLE) else as_utf8(chunks)
 
 
 def blocks(path: Path) -> Iterator[bytes]:

@@ -7,6 +7,7 @@ import pytest
 from inspector import inventory
 from inspector.errors import InputError
 from inspector.inventory.job import Job
+from inspector.inventory.text import read_text
 from inspector.plan import reading
 
 VALUES = {"NCCL_A": "on", "NCCL_B": "010", "NCCL_C": "1.10", "NCCL_D": "node:22", "NCCL_E": "=mlx5_0"}
@@ -100,6 +101,15 @@ def test_every_way_to_type_and_save_a_file(tmp_path, name):
     for data in [*(text.encode() for text in texts), *(save(texts[0]) for save in SAVINGS)]:
         (tmp_path / file).write_bytes(data)
         assert read(tmp_path / file) == right, data
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize(
+    "text", ["hosts: a\n", "A=café\n", "A=“größe” 5 €\n", "# filler\n" * 30_000 + "A=é\n"], ids=len
+)
+def test_every_encoding_gives_the_same_text(tmp_path, encoding, text):
+    (tmp_path / "file").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "file") == text
 
 
 def test_a_config_that_an_engine_may_refuse_is_read_with_a_note(tmp_path):

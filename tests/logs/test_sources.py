@@ -2,6 +2,7 @@ import bz2
 import gzip
 import json
 import lzma
+import pickle
 import re
 
 import pytest
@@ -22,7 +23,7 @@ def read(path, data, *wanted):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_encodings(tmp_path, monkeypatch, encoding, newline, pack):
     monkeypatch.setattr(sources, "BLOCK", 13)
     data = pack(TEXT.replace("\n", newline).encode(encoding))
@@ -47,6 +48,22 @@ def test_an_archive_that_cannot_be_streamed_is_refused(tmp_path):
 def test_colours_holes_and_invalid_bytes(tmp_path):
     data = b"\x1b[1;36m(pid=1)\x1b[0m\xc2\xa0a\xff\n\0\0\0#033[31mb\n 40%\r 90%\rc\n"
     assert read(tmp_path / "log", data) == [(1, "(pid=1) a\ufffd"), (2, "b"), (3, " 40%"), (3, " 90%"), (3, "c")]
+
+
+@pytest.mark.parametrize("hole", [3, 40, 900, 50_000])
+def test_a_coloured_log_with_a_hole_is_not_taken_for_utf_16(tmp_path, hole):
+    line = b"\x1b[1mNCCL INFO Using network IB\n"
+    assert read(tmp_path / "log", line + bytes(hole) + line) == [(n, "NCCL INFO Using network IB") for n in (1, 2)]
+
+
+def test_text_beyond_ascii_may_come_late(tmp_path):
+    assert read(tmp_path / "log", b"ascii\n" * 9000 + "é".encode())[-1] == (9001, "é")
+
+
+def test_a_dump_is_not_taken_for_text(tmp_path):
+    dump = pickle.dumps({"entries": [{"sizes": [256, 1024, 4096], "id": number} for number in range(9)]}, 2)
+    (tmp_path / "dump").write_bytes(dump)
+    assert b"".join(sources.utf8_chunks(tmp_path / "dump")) == dump
 
 
 def test_a_long_line_comes_in_pieces_and_keeps_its_number(tmp_path):

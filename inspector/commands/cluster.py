@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from inspector.checks.finding import listed
 from inspector.commands import jobs
 from inspector.commands.access import Access
+from inspector.commands.pipes import rereadable
 from inspector.commands.saving import Saver
 from inspector.commands.source import Opened, Source, names_of, parse_operations
 from inspector.errors import InputError
@@ -34,7 +35,7 @@ def cluster(
         raise InputError("--diagnostics is part of NCCL's live run, so it needs hosts, and neither --no-run nor Gloo")
     if isinstance(opened, Run) and (access.runner or access.backend):
         raise InputError("--runner and --backend choose how to run on the hosts, so they need hosts.yaml")
-    earlier = earlier_run(since, opened) if since else None
+    earlier = earlier_run(rereadable(since), opened) if since else None
     access.validate()
 
     if isinstance(opened, Run):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from inspector.commands.access import Access
+from inspector.commands.pipes import rereadable
 from inspector.commands.saving import Saver
 from inspector.commands.source import Source
 from inspector.errors import InputError
@@ -30,6 +31,7 @@ def hang(
     """
     if access.runner and not bisect:
         raise InputError("--runner chooses how --bisect runs, so it needs it")
+    paths = [rereadable(path, limit=None) for path in paths]  # a log may have any size
     hosts_file = next(filter(files.is_inventory, paths), None)
     if hosts_file is None and source.hosts is None:
         if bisect or source.env or access.force:

@@ -13,6 +13,7 @@ from inspector.agent.settings import printable
 from inspector.checks.case import Case
 from inspector.commands import jobs
 from inspector.commands.access import Access
+from inspector.commands.pipes import CopiedPipe, rereadable
 from inspector.commands.saving import Saver
 from inspector.commands.source import Opened, Source, names_of
 from inspector.errors import InputError
@@ -50,11 +51,17 @@ def plan(
     `paths` are a recipe and a file of hosts, in any order. The latter becomes the file of `source`.
     """
     check_sizes({**sizes, "gpus_per_host": gpus_per_host, "nodes": nodes})
-    hosts_file, recipe = sort_files(paths, recipe)
+    hosts_file, recipe = sort_files([rereadable(path) for path in paths], recipe)
     given = given_job(command, recipe, engine, model, sizes)
     access.validate()
     opened = open_hosts(dataclasses.replace(source, file=hosts_file))
-    launch, model_named = chosen_launch(given, opened)
+    try:
+        launch, model_named = chosen_launch(given, opened)
+    except InputError as error:
+        if not isinstance(recipe, CopiedPipe):
+            raise
+        # A job names its recipe by a plain string, so the reader knows only the copy's name.
+        raise InputError(str(error).replace(os.fspath(recipe), str(recipe))) from None
     if isinstance(opened, Run):
         opened = jobs.with_other_launch(opened, launch)
     names = names_of(opened or [])

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from inspector import inventory
 from inspector.agent.secrecy import may_be_kept
 from inspector.commands import jobs
+from inspector.commands.pipes import rereadable
 from inspector.errors import InputError
 from inspector.inventory.names import expand
 from inspector.snapshot import store
@@ -46,9 +47,10 @@ class Source:
             if allocated := inventory.from_slurm(env):
                 return allocated
             raise InputError("name a hosts.yaml, or the hosts themselves with --hosts a,b,c")
-        if store.is_saved_run(self.file):
-            return what_if(store.load(self.file), env)
-        hosts = inventory.load(self.file, env)
+        path = rereadable(self.file)
+        if store.is_saved_run(path):
+            return what_if(store.load(path), env)
+        hosts = inventory.load(path, env)
         return jobs.with_variables(hosts, jobs.launch_of(hosts)) if with_job else hosts
 
 

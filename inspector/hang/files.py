@@ -53,6 +53,8 @@ def read(paths: Sequence[Path], world_size: int | None = None) -> list[Trace]:
     for path in files(paths):
         start = start_of(path)
         if dumps.is_dump(start):
+            if path.parent.name == "fd":  # /dev/fd/63 would pass for rank 63
+                raise InputError(f"{path}: a dump's rank is read from its file's name, so give the file and no pipe")
             recorded.append(dumps.read(path, whole(path)))
         elif answers.is_answer(start):
             asked.append(answer_in(path))

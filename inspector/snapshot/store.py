@@ -8,12 +8,15 @@ from pathlib import Path
 import msgspec
 
 from inspector import __version__, files
+from inspector.decoding import as_utf8
 from inspector.errors import InputError
 from inspector.snapshot.run import Run
 
 KIND, FORMAT = "nccl-fabric-inspector run", 1
 SIZE_LIMIT = 2 << 30
 GZIP = b"\x1f\x8b"
+AS_WRITTEN = f'{{"kind":"{KIND}"'.encode()  # how `save` starts a file
+HEADER_BYTES = 4096
 
 
 class Header(msgspec.Struct):
@@ -28,17 +31,27 @@ class Envelope(Header, kw_only=True):
     run: Run
 
 
+def in_utf8(data: bytes) -> bytes:
+    """Return a file, or its start, in UTF-8. An editor or PowerShell may have saved it again in another encoding."""
+    return data if data.startswith(AS_WRITTEN) else b"".join(as_utf8(iter([data])))
+
+
 def is_saved_run(path: Path) -> bool:
-    """Goes by the content, since an inventory may be JSON too."""
+    """Return whether the file is to be loaded as a saved run, going by its content, since hosts may be JSON too."""
     start = files.start_of(path)
-    return start.startswith(GZIP) or (start.lstrip().startswith(b"{") and b'"format"' in start)
+    if start.startswith(GZIP):
+        return True
+    start = in_utf8(start)
+    return start.lstrip().startswith(b"{") and b'"format"' in start
 
 
 def is_replaceable(path: Path) -> bool:
-    """Stricter than `is_saved_run`, since any archive is gzipped."""
+    """Return whether --save may replace the file. It is stricter than `is_saved_run`, since any archive is gzipped."""
     start = files.start_of(path)
-    with suppress(zlib.error):
-        start = zlib.decompressobj(31).decompress(start, 4096) if start.startswith(GZIP) else start
+    if start.startswith(GZIP):
+        with suppress(zlib.error):
+            start = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(start, HEADER_BYTES)  # 16: with gzip's header
+    start = in_utf8(start)
     return start.lstrip().startswith(b"{") and KIND.encode() in start
 
 
@@ -61,11 +74,12 @@ def load(path: Path) -> Run:
     try:
         with path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file
-            data = stream.read(4096)
-            if b'"format"' in data:  # or else it is refused without being unpacked
+            data = stream.read(HEADER_BYTES)
+            if b'"format"' in in_utf8(data):  # or else it is refused without being unpacked
                 data += stream.read(SIZE_LIMIT + 1 - len(data))
         if len(data) > SIZE_LIMIT:
             raise InputError(f"{path} is larger than {SIZE_LIMIT >> 30} GiB, the limit for a saved run")
+        data = in_utf8(data)
         check_header(path, msgspec.json.decode(data, type=Header))
         return msgspec.json.decode(data, type=Envelope).run
     except (OSError, EOFError, zlib.error, msgspec.DecodeError, UnicodeError, RecursionError) as error:

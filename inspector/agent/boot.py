@@ -30,21 +30,26 @@ payload = b""  # what a child must be sent to run the same code
 
 
 def command(python: str, module: str, site: bool = False) -> list[str]:
-    """Without `site`, installed packages can neither be imported nor slow the start."""
-    return [python, "-B", *([] if site else ["-S"]), "-c", FIRST_STAGE, f"inspector.agent.{module}"]
+    """Return the command that reads the bundle from its input and runs a module's `main`.
+
+    Without `site`, installed packages can neither be imported nor slow the start.
+    """
+    flags = ["-B"] if site else ["-B", "-S"]
+    return [python, *flags, "-c", FIRST_STAGE, f"inspector.agent.{module}"]
 
 
 def frame(bundle: bytes) -> bytes:
+    """Return the bundle behind a line with its length, as FIRST_STAGE reads it."""
     return b"%d\n%s" % (len(bundle), bundle)
 
 
 def pack(value: Any) -> bytes:
-    """Every Python 3 reads strings, bytes and containers in marshal's second format, and it needs no import."""
+    """Return the value in marshal's second format, which every Python 3 reads with no module to load."""
     return marshal.dumps(value, 2)
 
 
 class Importer:
-    """The bundle has every file's source, and some files' bytecode for the controller's version of Python."""
+    """Imports from the bundle, which has every file's source, and some bytecode for the controller's Python."""
 
     def __init__(self, bundle: bytes) -> None:
         self._parts = marshal.loads(bundle)

@@ -28,8 +28,9 @@ class Packets:
         return self._station
 
     def listen(self, token: str, host: str, port: int) -> str:
+        """Start listening for beacons, and return why that failed. An empty string means that it did not."""
         self._station = Station(token, host, port)
-        return self._station.deaf
+        return self._station.listen_error
 
     def path_mtus(self, probes: list[Message]) -> list[Message]:
         with ThreadPoolExecutor(max(1, len(probes))) as pool:
@@ -40,9 +41,10 @@ class Packets:
         return self._listeners[-1].port
 
     def close(self) -> None:
-        for one in [*self._listeners, self._station]:
-            if one:
-                one.close()
+        for listener in self._listeners:
+            listener.close()
+        if self._station:
+            self._station.close()
 
 
 class Tools:
@@ -52,6 +54,7 @@ class Tools:
         self._workers: dict[str, Worker] = {}
 
     def _start(self, tool: str, module: str, pythons: list[str], seconds: float) -> str:
+        """Start a tool's worker with the first Python in which it works. Return why none does, or "" if one does."""
         reasons = []
         for python in pythons:
             worker = None
@@ -65,11 +68,16 @@ class Tools:
             else:
                 self._workers[tool] = worker
                 return ""
-        return next((one for one in reasons if not one.startswith("No module")), "pyverbs is not installed")
+        for reason in reasons:
+            if not reason.startswith("No module"):
+                return reason
+        return "pyverbs is not installed"
 
     def start(self, seconds: float) -> dict[str, str]:
-        """For each tool, why it cannot be used, or nothing."""
-        pythons = list(dict.fromkeys([*filter(os.path.exists, [SYSTEM_PYTHON]), sys.executable]))
+        """Return for each tool why it cannot be used, or "" if it can."""
+        pythons = [sys.executable]
+        if sys.executable != SYSTEM_PYTHON and os.path.exists(SYSTEM_PYTHON):
+            pythons.insert(0, SYSTEM_PYTHON)
         with ThreadPoolExecutor() as pool:
             pyverbs = pool.submit(self._start, "pyverbs", "queue_pairs", pythons, seconds)
             perftest = pool.submit(self._start, "perftest", "perftest", [sys.executable], seconds)

@@ -32,7 +32,7 @@ def spawn(command: list[str], environment: dict[str, str] | None = None) -> Pope
 
 
 def end_of(process: Popen[bytes] | spares.Spare, timeout: float) -> int | None:
-    """Its exit status, or None if it still runs."""
+    """Return the process's exit status, or None if it still runs after `timeout`."""
     deadline = time.monotonic() + timeout
     while (status := process.poll()) is None and time.monotonic() < deadline:
         time.sleep(0.002)
@@ -40,15 +40,26 @@ def end_of(process: Popen[bytes] | spares.Spare, timeout: float) -> int | None:
 
 
 class Child:
-    """Linux kills the child when the thread that made it ends, so that thread must see it through."""
+    """A process that runs a module of the agent.
+
+    Linux kills it when the thread that made it ends (PR_SET_PDEATHSIG), so that thread must outlive it.
+    """
 
     def __init__(self, module: str, environment: dict[str, str], site: bool = False, python: str = "") -> None:
-        spare = None if site or (python or interpreter) != sys.executable else spares.take(environment)
-        self._process = spare or spawn(boot.command(python or interpreter, module, site), environment)
+        python = python or interpreter
+        spare = None
+        if python == sys.executable and not site:
+            spare = spares.take(environment)
+        self._process = spare or spawn(boot.command(python, module, site), environment)
         _running.add(self)
         assert self._process.stdin and self._process.stdout and self._process.stderr
-        self._input, self._output, self.log = Feed(self._process.stdin), self._process.stdout, self._process.stderr
-        self._input.put(wire.encode({"module": module, "environment": environment}) if spare else boot.payload)
+        self._input = Feed(self._process.stdin)
+        self._output = self._process.stdout
+        self.log = self._process.stderr
+        if spare:
+            self.send({"module": module, "environment": environment})
+        else:
+            self._input.put(boot.payload)
 
     def send(self, message: wire.Message) -> None:
         self._input.put(wire.encode(message))
@@ -66,12 +77,15 @@ class Child:
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     def wait(self, timeout: float = 2) -> str:
-        """How it ended, in words."""
-        if (status := end_of(self._process, timeout)) is None:
+        """Wait for the child to end, and return how it did, in words."""
+        status = end_of(self._process, timeout)
+        if status is None:
             return "is stuck in the kernel"
         _running.discard(self)
         self._input.close()
-        return f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
+        if status < 0:
+            return f"crashed ({signal.strsignal(-status)})"
+        return f"exited with status {status}"
 
 
 def kill_all() -> None:
@@ -86,26 +100,35 @@ def kill_all() -> None:
 def ask(
     module: str, environment: dict[str, str], request: wire.Message, timeout: float, site: bool = False
 ) -> tuple[wire.Message, str]:
-    """All that a child reported before it ended, and why anything is missing from that."""
+    """Run a child on one request. Return all that it reported, and the reason to give if anything is missing."""
     try:
         child = Child(module, environment, site)
     except (OSError, ValueError) as error:
         return {}, f"could not be started: {error}"
     answers: wire.Message = {}
     errors = Tail(child.log, environment)
-    reader = threading.Thread(target=lambda: [answers.update(message) for message in child.messages()], daemon=True)
+
+    def read_answers() -> None:
+        for message in child.messages():
+            answers.update(message)
+
+    reader = threading.Thread(target=read_answers, daemon=True)
     reader.start()
     child.send(request)
     reader.join(timeout)
-    if hung := reader.is_alive():
+    if reader.is_alive():
         child.kill()
-    ending, last = child.wait(), errors.last_line()
-    reason = f"gave no answer in {timeout:g} s" if hung else ending
-    return dict(answers), f"{reason}: {last}" if last else reason
+        child.wait()
+        reason = f"gave no answer in {timeout:g} s"
+    else:
+        reason = child.wait()
+    if last_line := errors.last_line():
+        reason += f": {last_line}"
+    return dict(answers), reason
 
 
 def begin() -> tuple[dict[str, Any], wire.Writer]:
-    """In a child: its request, and where to answer. Whatever a library prints goes to the log."""
+    """In a child, return its request and where to answer. From here on, whatever a library prints goes to the log."""
     parent = os.getppid()
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # leave no file on the host

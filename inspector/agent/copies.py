@@ -19,28 +19,28 @@ ELSEWHERE = ("/usr/local/lib", "/usr/local/cuda/lib64", "/opt/nccl*/lib", "/opt/
 
 
 def obstacle(path: str) -> str | None:
-    """Why this file cannot load. The loader's own message for another architecture is "No such file"."""
+    """Return why this file cannot load, or None. For another architecture, the loader says only "No such file"."""
     if "/" not in path:
         return None
+    if os.path.isdir(path):
+        return f"{path} is a folder"
     if not os.path.isfile(path):
-        state = (
-            "is a folder" if os.path.isdir(path) else "is a broken link" if os.path.islink(path) else "does not exist"
-        )
-        return f"{path} {state}"
+        return f"{path} is a broken link" if os.path.islink(path) else f"{path} does not exist"
     try:
         built = elf.describe(path)["architecture"]
     except (OSError, ValueError) as error:
         return f"{path} cannot be read: {getattr(error, 'strerror', 'it is empty')}"
     if built == "no machine":
         return f"{path} is not a shared library"
-    return (
-        f"{path} is built for {built}, and this host is {os.uname().machine}" if built != os.uname().machine else None
-    )
+    if built != os.uname().machine:
+        return f"{path} is built for {built}, and this host is {os.uname().machine}"
+    return None
 
 
 def in_folder(folder: str) -> list[str]:
-    """The one that the loader would open, or else those that it overlooks."""
-    if os.path.lexists(wanted := os.path.join(folder, SONAME)):
+    """Return the libnccl that the loader would open in a folder, or else those that it overlooks there."""
+    wanted = os.path.join(folder, SONAME)
+    if os.path.lexists(wanted):
         return [wanted]
     return sorted(filter(maps.is_nccl, glob.glob(os.path.join(glob.escape(folder), "libnccl*"))))
 
@@ -50,7 +50,7 @@ def in_packages() -> list[str]:
 
 
 def installer() -> str:
-    """What can put a wheel into this Python."""
+    """Return what can put a wheel into this Python."""
     if not importlib.util.find_spec("pip"):
         import shutil  # with its archive formats, it would slow every probe
 
@@ -66,38 +66,59 @@ def read_bytes(path: str) -> bytes:
 
 
 def preloads(environment: Mapping[str, str]) -> list[str]:
-    entries = re.split(
-        r"[\s:]+", f"{environment.get('LD_PRELOAD', '')} {os.fsdecode(read_bytes('/etc/ld.so.preload'))}"
-    )
+    """Return the entries of LD_PRELOAD and /etc/ld.so.preload that are a libnccl."""
+    system_wide = os.fsdecode(read_bytes("/etc/ld.so.preload"))
+    entries = re.split(r"[\s:]+", f"{environment.get('LD_PRELOAD', '')} {system_wide}")
     return [entry for entry in entries if maps.is_nccl(entry) or ("/" in entry and maps.has_banner(entry))]
 
 
+def library_path(environment: Mapping[str, str]) -> list[str]:
+    return [entry for entry in re.split(r"[:;]", environment.get("LD_LIBRARY_PATH", "")) if entry]
+
+
+def in_folders(*patterns: str) -> Iterator[str]:
+    for pattern in patterns:
+        for folder in sorted(glob.glob(os.path.expanduser(pattern))):
+            yield from in_folder(folder)
+
+
 def candidates(environment: Mapping[str, str], wheels: list[str], wide: bool) -> Iterator[tuple[str, str]]:
-    """Each path and what leads to it, in the loader's order."""
-    yield from ((path, "LD_PRELOAD") for path in preloads(environment) if "/" in path)
-    for folder in filter(None, re.split(r"[:;]", environment.get("LD_LIBRARY_PATH", ""))):
-        meant = "nccl" in folder.lower() and not os.path.isdir(folder)
-        yield from ((path, "LD_LIBRARY_PATH") for path in ([folder] if meant else in_folder(folder)))
-    yield from ((path, "wheel") for path in wheels)
-    cached = re.findall(rb"/[^\0]*/libnccl\.so\.2(?=\0)", read_bytes("/etc/ld.so.cache"))
-    yield from ((path, "system") for path in map(os.fsdecode, cached) if os.path.exists(path))
-    prefix = os.path.dirname(os.path.dirname(children.interpreter))
-    for source, patterns in (("system", SYSTEM), ("disk", (*ELSEWHERE, f"{glob.escape(prefix)}/lib") if wide else ())):
-        for folder in (folder for pattern in patterns for folder in sorted(glob.glob(os.path.expanduser(pattern)))):
-            yield from ((path, source) for path in in_folder(folder))
+    """Yield each path and what leads to it, in the loader's order. `wide` adds places where the loader never looks."""
+    for path in preloads(environment):
+        if "/" in path:
+            yield path, "LD_PRELOAD"
+    for entry in library_path(environment):
+        if "nccl" in entry.lower() and not os.path.isdir(entry):  # meant for NCCL, but a file or a misspelt folder
+            yield entry, "LD_LIBRARY_PATH"
+        else:
+            for path in in_folder(entry):
+                yield path, "LD_LIBRARY_PATH"
+    for path in wheels:
+        yield path, "wheel"
+    for cached in re.findall(rb"/[^\0]*/libnccl\.so\.2(?=\0)", read_bytes("/etc/ld.so.cache")):
+        if os.path.exists(cached):
+            yield os.fsdecode(cached), "system"
+    for path in in_folders(*SYSTEM):
+        yield path, "system"
+    if wide:
+        prefix = os.path.dirname(os.path.dirname(children.interpreter))
+        for path in in_folders(*ELSEWHERE, f"{glob.escape(prefix)}/lib"):
+            yield path, "disk"
 
 
 def find(environment: Mapping[str, str], wheels: list[str], wide: bool) -> list[Message]:
+    """Return each copy with what leads to it, what it is, and any reason why the loader cannot use it."""
     found: dict[tuple[str, str], Message] = {}
     for path, source in candidates(environment, wheels, wide):
         real = os.path.realpath(path)
-        if (real, source) not in found:
-            problem = obstacle(path)
-            library = None if problem else elf.describe(real)
-            if source == "LD_LIBRARY_PATH" and os.path.basename(path) != SONAME and not problem:
-                listed = path in re.split(r"[:;]", environment["LD_LIBRARY_PATH"])
-                problem = (
-                    f"{path} is a file, not a folder" if listed else f"{path} has no link named {SONAME} beside it"
-                )
-            found[real, source] = {"path": path, "source": source, "library": library, "problem": problem}
+        if (real, source) in found:
+            continue
+        problem = obstacle(path)
+        library = None if problem else elf.describe(real)
+        if source == "LD_LIBRARY_PATH" and os.path.basename(path) != SONAME and not problem:
+            if path in library_path(environment):
+                problem = f"{path} is a file, not a folder"
+            else:
+                problem = f"{path} has no link named {SONAME} beside it"
+        found[real, source] = {"path": path, "source": source, "library": library, "problem": problem}
     return list(found.values())

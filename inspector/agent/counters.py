@@ -22,10 +22,16 @@ def pcie(stem: str) -> Message:
 
 def read(device: str, port: int, netdev: str | None) -> Message:
     folders = {f"{CLASS}/{device}/ports/{port}/{folder}": names for folder, names in OF_PORT.items()}
-    folders.update({f"/sys/class/net/{netdev}/{folder}": names for folder, names in OF_NETDEV.items() if netdev})
-    values = [(name, sysfs.number(f"{folder}/{name}")) for folder, names in folders.items() for name in names.split()]
+    if netdev:
+        folders.update({f"/sys/class/net/{netdev}/{folder}": names for folder, names in OF_NETDEV.items()})
+    counters = {}
+    for folder, names in folders.items():
+        for name in names.split():
+            count = sysfs.number(f"{folder}/{name}")
+            if count is not None:
+                counters[name] = count
     return {
-        "counters": {name: value for name, value in values if value is not None},
+        "counters": counters,
         "slot": pcie(f"{CLASS}/{device}/device/../max"),
         "trained": pcie(f"{CLASS}/{device}/device/current"),
     }

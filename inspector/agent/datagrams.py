@@ -26,16 +26,22 @@ FIRST_WAIT, LATER_WAIT = 2, 8  # the first answer may never come; after it, sile
 
 
 def header_bytes(family: int) -> int:
+    """Return the size of the IP and UDP headers."""
     return 48 if family == socket.AF_INET6 else 28
 
 
-def nearest(heard: set[tuple[str, str, str]], own: str) -> list[tuple[str, str, str]]:
-    """On a large switch, only the hosts whose names come next: together those still join all that are on it."""
+def nearest(heard: set[tuple[str, str, str]], this_host: str) -> list[tuple[str, str, str]]:
+    """Return the beacons to report, each as (netdev, sender, sender's netdev).
+
+    On a large switch these are only from the hosts whose names come just after and before this one's. Over all hosts,
+    that still joins everything on the switch.
+    """
     kept = set()
-    for netdev in {entry[0] for entry in heard}:
-        hosts = sorted({entry[1] for entry in heard if entry[0] == netdev}, key=lambda host: (host < own, host))
-        kept |= {(netdev, host) for host in (*hosts[:NEIGHBOURS], *hosts[-NEIGHBOURS:])}
-    return sorted(entry for entry in heard if entry[:2] in kept)
+    for netdev in {netdev for netdev, _, _ in heard}:
+        senders = {sender for arrived_on, sender, _ in heard if arrived_on == netdev}
+        ring = sorted(senders, key=lambda sender: (sender < this_host, sender))
+        kept |= {(netdev, sender) for sender in ring[:NEIGHBOURS] + ring[-NEIGHBOURS:]}
+    return sorted(beacon for beacon in heard if beacon[:2] in kept)
 
 
 class Station:
@@ -47,11 +53,11 @@ class Station:
         self._heard: set[tuple[str, str, str]] = set()
         self._sockets: dict[int, socket.socket] = {}
         self._lock = threading.Lock()
-        self.deaf = ""
+        self.listen_error = ""
         try:
             self._bind(socket.AF_INET6, socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO)
         except OSError as error:
-            self.deaf = f"it cannot listen on UDP port {port} over IPv6: {error.strerror}"
+            self.listen_error = f"it cannot listen on UDP port {port} over IPv6: {error.strerror}"
         with contextlib.suppress(OSError):  # its peers then get no answer
             self._bind(socket.AF_INET, socket.IPPROTO_IP, IP_PKTINFO)
         threading.Thread(target=self._serve, daemon=True).start()
@@ -81,19 +87,24 @@ class Station:
                         self._take(link, *link.recvmsg(1 << 16, 64))
 
     def _take(self, link: socket.socket, data: bytes, control: list[Any], _: int, sender: Any) -> None:
+        """Note a beacon, or answer an MTU probe, which is the token and then only padding."""
         if not data.startswith(self._token.encode()):
             return
         with contextlib.suppress(OSError, ValueError, TypeError, LookupError):
             level, kind, info = control[0]
+            # The arrival interface's index, from in6_pktinfo or in_pktinfo.
             (index,) = struct.unpack_from("i", info, 16 if link.family == socket.AF_INET6 else 0)
             beacon = data[len(self._token) :].rstrip(b"\0")
             if not beacon:
                 answer = json.dumps([len(data) + header_bytes(link.family), self._host, self._names[index]])
                 link.sendmsg([answer.encode()], [(level, kind, info)], 0, sender)  # out of the port that it came in by
-            elif (far := json.loads(beacon))[0] != self._host:
-                self._heard.add((self._names[index], str(far[0]), str(far[1])))
+                return
+            host, netdev = json.loads(beacon)
+            if host != self._host:
+                self._heard.add((self._names[index], str(host), str(netdev)))
 
     def announce(self, netdevs: list[str]) -> None:
+        """Send beacons to all nodes on each of these netdevs' links."""
         link = self._sockets.get(socket.AF_INET6)
         for _ in range(ROUNDS):
             for index, name in self._names.items():
@@ -104,13 +115,13 @@ class Station:
             time.sleep(ROUND_SECONDS)
 
     def heard(self) -> list[tuple[str, str, str]]:
-        """Own netdev, host and its netdev."""
+        """Return the beacons that have arrived, each as (netdev, sender, sender's netdev)."""
         self._drain()
         with self._lock:
             return nearest(self._heard, self._host)
 
     def path_mtu(self, netdev: str, mtu: int, source: str, host: str, address: str) -> Message:
-        """The largest IP packet, up to `mtu`, that reaches `host` at `address` through `netdev`."""
+        """Return the largest IP packet, up to `mtu`, that reaches `host` at `address` through `netdev`."""
         try:
             family = socket.AF_INET6 if ":" in address else socket.AF_INET
             with socket.socket(family, socket.SOCK_DGRAM) as link:
@@ -125,28 +136,40 @@ class Station:
             return {"largest": 0}
 
     def _search(self, link: socket.socket, host: str, address: str, mtu: int) -> Message:
-        """A small packet follows each large one. Once that is answered, the large one has arrived or is lost."""
-        arrived: dict[int, str] = {}
-        last = time.monotonic() + SEARCH_SECONDS
+        """Return the largest size that arrives, and on which netdev, by bisection.
+
+        A small marker follows each large packet. Once the marker is answered, the large one has arrived or is lost.
+        """
+        arrived: dict[int, str] = {}  # by size: the peer's netdev
+        search_deadline = time.monotonic() + SEARCH_SECONDS
         markers = itertools.count(SMALLEST - 1, -1)  # told apart by their sizes
 
+        def send(size: int) -> None:
+            packet = self._token.encode().ljust(size - header_bytes(link.family), b"\0")
+            try:
+                link.sendto(packet, socket.MSG_DONTWAIT, (address, self._port))
+            except OSError as error:
+                if error.errno not in (errno.EMSGSIZE, errno.ENOBUFS, errno.EAGAIN):
+                    raise
+
+        def receive(seconds: float) -> None:
+            if select.select([link], [], [], seconds)[0]:
+                with contextlib.suppress(ValueError, TypeError):
+                    size, name, netdev = json.loads(link.recv(1024))
+                    if name == host:
+                        arrived[int(size)] = str(netdev)
+
         def exchange(sizes: list[int], seconds: float) -> None:
-            marker, deadline = next(markers), min(time.monotonic() + seconds, last)
+            marker = next(markers)
+            deadline = min(time.monotonic() + seconds, search_deadline)
             while marker not in arrived:
-                if (now := time.monotonic()) > deadline:
+                if time.monotonic() > deadline:
                     raise TimeoutError
+                resend_at = time.monotonic() + RESEND_SECONDS
                 for size in [*sizes, marker]:
-                    packet = self._token.encode().ljust(size - header_bytes(link.family), b"\0")
-                    try:
-                        link.sendto(packet, socket.MSG_DONTWAIT, (address, self._port))
-                    except OSError as error:
-                        if error.errno not in (errno.EMSGSIZE, errno.ENOBUFS, errno.EAGAIN):
-                            raise
-                while marker not in arrived and (left := now + RESEND_SECONDS - time.monotonic()) > 0:
-                    if select.select([link], [], [], left)[0]:
-                        with contextlib.suppress(ValueError, TypeError):
-                            size, name, netdev = json.loads(link.recv(1024))
-                            arrived.update({int(size): str(netdev)} if name == host else {})
+                    send(size)
+                while marker not in arrived and (left := resend_at - time.monotonic()) > 0:
+                    receive(left)
 
         def passes(size: int) -> bool:
             for _ in range(COPIES):
@@ -155,9 +178,13 @@ class Station:
             return size in arrived
 
         exchange([], FIRST_WAIT)  # resolves the neighbour
-        low, high, size = max(arrived), mtu + 1, mtu
+        low, high = max(arrived), mtu + 1  # the one passes, and the other does not
+        size = mtu
         while high - low > 1:
-            low, high = (size, high) if passes(size) else (low, size)
+            if passes(size):
+                low = size
+            else:
+                high = size
             size = (low + high) // 2
         return {"largest": low, "arrived_on": arrived[low]}
 

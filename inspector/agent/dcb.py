@@ -20,6 +20,7 @@ NO_DCB = (errno.EOPNOTSUPP, errno.ENODEV, errno.EINVAL)
 
 
 def attributes(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Yield the type and the payload of each netlink attribute."""
     offset = 0
     while offset + 4 <= len(data):
         length, kind = struct.unpack_from("HH", data, offset)
@@ -41,15 +42,20 @@ def ask(netdev: str) -> bytes:
 
 
 def lossless(reply: bytes) -> list[int] | None:
-    """None without PFC, and where the VLAN tag and not the DSCP picks the priority."""
-    ieee = dict(attributes(dict(attributes(reply[HEADERS:])).get(IEEE, b"")))
-    paused = struct.unpack_from("xB", ieee.get(PFC, bytes(2)))[0]
-    entries = (struct.unpack_from("BBH", own) for kind, own in attributes(ieee.get(APP_TABLE, b"")) if kind == APP)
+    """Return the DSCP values whose priority has PFC. None without PFC, or where the VLAN tag picks the priority."""
+    top = dict(attributes(reply[HEADERS:]))
+    ieee = dict(attributes(top.get(IEEE, b"")))
+    (pfc_enabled,) = struct.unpack_from("xB", ieee.get(PFC, bytes(2)))  # a bit for each priority
     # mlx5 has such entries only while it trusts DSCP, and gives a value without one its top three bits.
-    priorities = {dscp: priority for selector, priority, dscp in entries if selector == BY_DSCP}
-    if not (paused and priorities):
+    priorities = {}
+    for kind, entry in attributes(ieee.get(APP_TABLE, b"")):
+        if kind == APP:
+            selector, priority, dscp = struct.unpack_from("BBH", entry)
+            if selector == BY_DSCP:
+                priorities[dscp] = priority
+    if not (pfc_enabled and priorities):
         return None
-    return [dscp for dscp in range(64) if paused >> priorities.get(dscp, dscp >> 3) & 1]
+    return [dscp for dscp in range(64) if pfc_enabled & (1 << priorities.get(dscp, dscp >> 3))]
 
 
 def read(netdev: str) -> object:

@@ -17,7 +17,8 @@ GREETING_SECONDS = 10
 def endpoint(address: str, port: int, netdev: str) -> tuple[socket.AddressFamily, Any]:
     if ":" not in address:
         return socket.AF_INET, (address, port)
-    return socket.AF_INET6, (address, port, 0, socket.if_nametoindex(netdev) if address.startswith("fe80") else 0)
+    scope = socket.if_nametoindex(netdev) if address.startswith("fe80") else 0
+    return socket.AF_INET6, (address, port, 0, scope)
 
 
 class Listener:
@@ -48,6 +49,7 @@ def is_connected(link: Any) -> bool:
 
 
 def collect(waiting: selectors.BaseSelector, seconds: float, targets: list[list[Any]], results: list[str]) -> None:
+    """Read the greetings that arrive in time into `results`. Each waiting socket's data is its target's index."""
     deadline = time.monotonic() + seconds
     while waiting.get_map() and (events := waiting.select(max(0, deadline - time.monotonic()))):
         for key, _ in events:
@@ -62,16 +64,16 @@ def collect(waiting: selectors.BaseSelector, seconds: float, targets: list[list[
 def dial_some(targets: list[list[Any]], netdev: str, seconds: float) -> list[str]:
     results = [f"no answer in {seconds:g} s"] * len(targets)
     with contextlib.ExitStack() as stack, selectors.DefaultSelector() as waiting:
-        for at, (address, port, _) in enumerate(targets):
+        for index, (address, port, _) in enumerate(targets):
             try:
                 family, where = endpoint(address, port, netdev)
                 link = stack.enter_context(socket.socket(family))
                 link.setblocking(False)
                 with contextlib.suppress(BlockingIOError):
                     link.connect(where)
-                waiting.register(link, selectors.EVENT_READ, at)
+                waiting.register(link, selectors.EVENT_READ, index)
             except OSError as error:
-                results[at] = error.strerror or str(error)
+                results[index] = error.strerror or str(error)
         collect(waiting, seconds, targets, results)
         for key in list(waiting.get_map().values()):
             if is_connected(key.fileobj):  # the kernel has answered, and the agent behind it is slow
@@ -83,6 +85,8 @@ def dial_some(targets: list[list[Any]], netdev: str, seconds: float) -> list[str
 
 
 def dial(targets: list[list[Any]], netdev: str, seconds: float) -> list[str]:
-    """For each [address, port, greeting], why it was not reached, or nothing."""
-    batches = (targets[at : at + AT_ONCE] for at in range(0, len(targets), AT_ONCE))
-    return [result for batch in batches for result in dial_some(batch, netdev, seconds)]
+    """Return for each [address, port, greeting] why it was not reached, or "" if it was."""
+    results = []
+    for start in range(0, len(targets), AT_ONCE):
+        results += dial_some(targets[start : start + AT_ONCE], netdev, seconds)
+    return results

@@ -18,7 +18,7 @@ class Driver:
         self.library, self._explain = ctypes.CDLL(name), explain
 
     def call(self, names: str, *arguments: Any) -> None:
-        """Calls the first of the space-separated `names` that the library has: drivers add versioned ones."""
+        """Call the first of the space-separated `names` that the library has: drivers add versioned ones."""
         name = next((name for name in names.split() if hasattr(self.library, name)), None)
         if name is None:
             raise CallFailed(f"the library has no {names.split()[0]}")
@@ -30,13 +30,15 @@ class Driver:
         return CallFailed(f"{name} returned {status}: {meaning}", status)
 
     def get(self, names: str, kind: Any, *arguments: Any) -> Any:
-        """For functions whose first argument receives the result."""
+        """Call a function whose first argument receives its result, and return that as the ctypes type `kind`."""
         result = kind()
         self.call(names, ctypes.byref(result), *arguments)
         return result
 
 
 def returned_text(function: str) -> Callable[[ctypes.CDLL, int], bytes | None]:
+    """Return a Driver's `explain` for a library whose `function` returns the text of a status."""
+
     def explain(library: ctypes.CDLL, status: int) -> bytes | None:
         describe = getattr(library, function)
         describe.restype = ctypes.c_char_p
@@ -46,6 +48,8 @@ def returned_text(function: str) -> Callable[[ctypes.CDLL, int], bytes | None]:
 
 
 def cuda() -> Driver:
+    """Return the CUDA driver, initialised."""
+
     def explain(library: ctypes.CDLL, status: int) -> bytes | None:
         text = ctypes.c_char_p()
         library.cuGetErrorString(status, ctypes.byref(text))

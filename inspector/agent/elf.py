@@ -14,11 +14,11 @@ MACHINES = {3: "i686", 21: "ppc64le", 40: "armv7l", 62: "x86_64", 183: "aarch64"
 
 
 def sections(image: mmap.mmap) -> dict[bytes, slice]:
-    """Where each section lies. Nothing, for a file without section headers."""
+    """Return where each section of a 64-bit little-endian ELF file lies, or nothing if it has no section headers."""
     if image[:6] != b"\x7fELF\x02\x01" or len(image) < 64:
         return {}
-    (start,) = struct.unpack_from("<Q", image, 0x28)
-    size, count, names_index = struct.unpack_from("<HHH", image, 0x3A)
+    (start,) = struct.unpack_from("<Q", image, 0x28)  # e_shoff
+    size, count, names_index = struct.unpack_from("<HHH", image, 0x3A)  # e_shentsize, e_shnum, e_shstrndx
     if names_index >= count or size < 40 or start + count * size > len(image):
         return {}
     headers = [struct.unpack_from("<I20xQQ", image, start + index * size) for index in range(count)]
@@ -41,11 +41,12 @@ def digest(image: mmap.mmap) -> str:
 
 
 def describe(path: str, hashed: bool = False) -> Message:
-    """What a build says of itself, without loading it. The parameters that it knows are strings in it."""
+    """Return what a build says of itself, without loading it. The parameters that it knows are strings in it."""
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as image:
         found = sections(image)
         strings = found.get(b".rodata", slice(0, len(image)))
-        banner, note = BANNER.search(image, strings.start, strings.stop), found.get(b".note.gnu.build-id")
+        banner = BANNER.search(image, strings.start, strings.stop)
+        note = found.get(b".note.gnu.build-id")
         return {
             "type": "Library",
             "path": path,

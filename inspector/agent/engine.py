@@ -29,11 +29,13 @@ def short_name(image: str) -> str:
 
 
 def expanded(path: str) -> str:
-    """A login starts in the home folder."""
+    """Return the path with `~`, $HOME and the working folder filled in. A login starts in the home folder."""
     return os.path.expanduser(re.sub(r"^(\$\{?(HOME|PWD)\}?|\$\(pwd\)|`pwd`|\.)(?=/|$)", "~", path))
 
 
 class Engine:
+    """The first runtime that has the job's image or container. `found` is what its `inspect` says of that."""
+
     def __init__(self, container: Message, timeout: float) -> None:
         self.container, self.timeout = container, timeout
         self.name: str | None = container["name"]
@@ -56,7 +58,10 @@ class Engine:
         raise refusals[0]
 
     def command(self, *arguments: str) -> list[str]:
-        return [*(("sudo", "-n") if self.container["sudo"] else ()), os.path.expanduser(self.runtime), *arguments]
+        command = [os.path.expanduser(self.runtime), *arguments]
+        if self.container["sudo"]:
+            return ["sudo", "-n", *command]
+        return command
 
     def call(self, *arguments: str, new_session: bool = False) -> subprocess.CompletedProcess[str]:
         try:
@@ -87,6 +92,7 @@ class Engine:
         return Refusal(f"{runtime} does not work", f"Check that `{runtime} ps` works on HOST.", detail)
 
     def inspect(self, kind: str, name: str) -> Any:
+        """Return the runtime's description of an image, a container or a volume, or None if there is no such one."""
         result = self.call(kind, "inspect", name)
         if result.returncode and re.search(r"(?i)no such (image|container|volume|object)|not known", result.stderr):
             return None
@@ -96,21 +102,31 @@ class Engine:
             raise self.refusal(result.stderr) from None
 
     def running_from(self, image: str, image_id: str) -> list[str]:
-        """By name too, because the tag may have moved to a new build since the job started."""
-        up = filter(None, (self.inspect("container", name) for name in self.call("ps", "--quiet").stdout.split()))
-        ours = (
-            one for one in up if one["Image"] == image_id or short_name(one["Config"]["Image"]) == short_name(image)
-        )
-        return [name for name in (one["Name"].lstrip("/") for one in ours) if not name.startswith(THROWAWAY)]
+        """Return the names of the running containers of an image.
+
+        The image is matched by its name too, because the tag may have moved to a new build since the job started.
+        """
+        names = []
+        for container_id in self.call("ps", "--quiet").stdout.split():
+            container = self.inspect("container", container_id)
+            if not container:
+                continue
+            name = container["Name"].lstrip("/")
+            same_image = container["Image"] == image_id or short_name(container["Config"]["Image"]) == short_name(image)
+            if same_image and not name.startswith(THROWAWAY):
+                names.append(name)
+        return names
 
     def _find(self) -> Any:
+        """Return the description of the image to run or of the container to enter, or raise Refusal."""
         image, runtime = self.container["image"], self.runtime
-        if image and not (found := self.inspect("image", image)):
-            fix = f"Nothing is pulled unasked. On HOST, load or build it, or run:\n  {runtime} pull {image}"
-            raise Refusal(f"{runtime} has no image {image}", fix)
-        if image and not self.container["running"]:
-            return found
         if image:
+            found = self.inspect("image", image)
+            if not found:
+                fix = f"Nothing is pulled unasked. On HOST, load or build it, or run:\n  {runtime} pull {image}"
+                raise Refusal(f"{runtime} has no image {image}", fix)
+            if not self.container["running"]:
+                return found
             names = self.running_from(image, found["Id"])
             if len(names) != 1:
                 fix = "Start the job, or name its container in container.name."
@@ -123,67 +139,86 @@ class Engine:
         return found
 
     def defaults(self) -> list[Option]:
-        """What a job needs, as far as this host has it."""
-        gpus = ("--device", "nvidia.com/gpu=all") if "podman" in os.path.basename(self.runtime) else ("--gpus", "all")
-        has_gpus = os.path.exists("/proc/driver/nvidia") or os.path.exists("/dev/nvidiactl")
-        devices = [("--device", "/dev/infiniband")] if os.path.isdir("/dev/infiniband") else []
-        wanted = [
-            *[gpus] * has_gpus,
-            ("--network", "host"),
-            ("--ipc", "host"),
-            *devices,
-            ("--cap-add", "IPC_LOCK"),
-            MEMLOCK,
-        ]
-        given = [(name, value) for name, value in self.container["options"]]
-        single = {name for name, _ in given} & {"--gpus", "--network", "--ipc"}
-        single |= {"--ipc"} if any(name == "--shm-size" for name, _ in given) else set()
-        single |= {"--ulimit"} if any(value.startswith("memlock=") for _, value in given) else set()
-        return [option for option in wanted if option[0] not in single and option not in given]
+        """Return the flags that a job needs, as far as this host has the hardware and the user has not chosen."""
+        wanted = []
+        if os.path.exists("/proc/driver/nvidia") or os.path.exists("/dev/nvidiactl"):
+            podman = "podman" in os.path.basename(self.runtime)
+            wanted.append(("--device", "nvidia.com/gpu=all") if podman else ("--gpus", "all"))
+        wanted += [("--network", "host"), ("--ipc", "host")]
+        if os.path.isdir("/dev/infiniband"):
+            wanted.append(("--device", "/dev/infiniband"))
+        wanted += [("--cap-add", "IPC_LOCK"), MEMLOCK]
 
-    def present(self, name: str, value: str) -> str | None:
-        """The value as it is passed on. None for a mount whose source the runtime would have to create."""
+        given = [(name, value) for name, value in self.container["options"]]
+        overridden = set()
+        for name, value in given:
+            if name in ("--gpus", "--network", "--ipc"):
+                overridden.add(name)
+            if name == "--shm-size":
+                overridden.add("--ipc")
+            if value.startswith("memlock="):
+                overridden.add("--ulimit")
+        return [(name, value) for name, value in wanted if name not in overridden and (name, value) not in given]
+
+    def value_on_host(self, name: str, value: str) -> str | None:
+        """Return a flag's value with its path expanded, or None for a mount whose source the runtime would create."""
         if name == "--env-file":
             return expanded(value)
-        source = re.search(r"^([^:]+):" if name == "--volume" else r"(?:^|,)(?:source|src)=([^,]+)", value)
-        if name not in ("--volume", "--mount") or not source:
+        source = None
+        if name == "--volume":
+            source = re.search(r"^([^:]+):", value)
+        elif name == "--mount":
+            source = re.search(r"(?:^|,)(?:source|src)=([^,]+)", value)
+        if not source:
             return value
-        place = expanded(source[1])
+        path = expanded(source[1])
+        if not self.source_exists(path):
+            return None
+        return value[: source.start(1)] + path + value[source.end(1) :]
+
+    def source_exists(self, source: str) -> bool:
+        """Return whether a mount's source, which is a path or the name of a volume, is there."""
+        if "/" not in source:
+            return "$" not in source and bool(self.inspect("volume", source))
         try:
-            exists = bool(os.stat(place) if "/" in place else "$" not in place and self.inspect("volume", place))
-        except PermissionError:
-            exists = True
+            os.stat(source)
+        except PermissionError:  # the runtime may see more than this user
+            return True
         except OSError:
-            exists = False
-        return value[: source.start(1)] + place + value[source.end(1) :] if exists else None
+            return False
+        return True
 
     def prepare(self) -> None:
-        given = [*(self.defaults() if self.container["assumed"] and not self.name else ()), *self.container["options"]]
+        """Sort the flags into `options`, `left_out`, and `unset` for variables to pass on that this login lacks."""
+        given = list(self.container["options"])
+        if self.container["assumed"] and not self.name:
+            given = self.defaults() + given
         for name, value in given:
             if self.name and name not in ("--user", "--env", "--env-file", "--workdir", "--privileged"):
                 continue  # `exec` takes no others
             if holds_secret(f"{name} {value}"):  # it would show in the runtime's command line
                 self.left_out.append(f"{name}: it seems to hold a secret")
-            elif (kept := self.present(name, value)) is None:
-                unknown = "$" in expanded(value.partition(":")[0])
-                self.left_out.append(
-                    f"{name} {value}: its source {'holds a shell variable' if unknown else 'does not exist'}"
-                )
+                continue
+            kept = self.value_on_host(name, value)
+            if kept is None:
+                reason = "holds a shell variable" if "$" in expanded(value.partition(":")[0]) else "does not exist"
+                self.left_out.append(f"{name} {value}: its source {reason}")
             elif name == "--env" and "=" not in value and value not in os.environ:
                 self.unset.append(value)
             else:
                 self.options.append((name, kept))
 
     def entry(self) -> list[str]:
+        """Return the command that starts a shell in the running container, or in a new throwaway one."""
         flags = [f"{name}={value}" for name, value in self.options]
         if self.name:
             return self.command("exec", "--interactive", *flags, self.name, "/bin/sh", *SHELL)
         self.throwaway = f"{THROWAWAY}{uuid.uuid4().hex[:12]}"
-        own = ["--rm", "--interactive", "--pull=never", f"--name={self.throwaway}", "--entrypoint=/bin/sh"]
-        return self.command("run", *own, *flags, self.container["image"], *SHELL)
+        fixed = ["--rm", "--interactive", "--pull=never", f"--name={self.throwaway}", "--entrypoint=/bin/sh"]
+        return self.command("run", *fixed, *flags, self.container["image"], *SHELL)
 
     def drop_memlock(self, errors: str) -> bool:
-        """A rootless runtime cannot raise the limit. True if the start is worth another try."""
+        """Drop the assumed memlock flag if it was refused, as by a rootless runtime. Return whether to try again."""
         if "rlimit" not in errors or not self.container["assumed"] or MEMLOCK not in self.options:
             return False
         self.options.remove(MEMLOCK)
@@ -196,18 +231,22 @@ class Engine:
             self.call("rm", "--force", "--volumes", self.throwaway, new_session=True)
 
     def exec_context(self) -> Message:
+        """Return what `adoption.adopt` must know of a running container."""
         shared = self.found["HostConfig"].get("PidMode") == "host"
         return {"shared_pids": shared, "image_environment": self.found["Config"].get("Env") or []}
 
     def facts(self) -> Message:
-        image = (self.inspect("image", self.found["Image"]) or {}) if self.name else self.found
+        image = self.found
+        if self.name:
+            image = self.inspect("image", self.found["Image"]) or {}
         # An image's id depends on the host's image store. Its layers and settings do not.
         content = [image.get("RootFS", {}).get("Layers"), sorted(image.get("Config", {}).get("Env") or [])]
         mounts = [mount["Destination"] for mount in self.found.get("Mounts") or []]
-        mounts += [part for name, value in self.options if name == "--volume" for part in value.split(":")[1:2]]
-        mounts += [
-            part for _, value in self.options for part in re.findall(r"(?:target|dst|destination)=([^,]+)", value)
-        ]
+        for name, value in self.options:
+            if name == "--volume":
+                mounts += value.split(":")[1:2]
+        for _, value in self.options:
+            mounts += re.findall(r"(?:target|dst|destination)=([^,]+)", value)
         return {
             "runtime": os.path.basename(self.runtime),
             "name": self.name,

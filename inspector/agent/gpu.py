@@ -20,6 +20,7 @@ class Process(ctypes.Structure):
 
 
 def fact(read: Callable[[], object]) -> object:
+    """Return what `read` returns, or an unreadable fact if the driver refuses."""
     try:
         return read()
     except (driver.CallFailed, OSError) as error:
@@ -45,7 +46,7 @@ def free_memory(bus_id: bytes) -> int:
 
 
 def cuda_users() -> list[int]:
-    """The other processes, of those that this user may look at, that hold CUDA's memory device."""
+    """Return the other processes, of those that this user may look at, that hold CUDA's memory device."""
     users = []
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
@@ -55,6 +56,7 @@ def cuda_users() -> list[int]:
 
 
 def compute_processes(bus_id: bytes) -> list[int]:
+    """Return the pids that compute on a GPU. Where NVML cannot say, those that hold CUDA's device stand in."""
     count, processes = ctypes.c_uint(256), (Process * 256)()
     names = "nvmlDeviceGetComputeRunningProcesses_v3 nvmlDeviceGetComputeRunningProcesses_v2"
     try:
@@ -68,13 +70,15 @@ def compute_processes(bus_id: bytes) -> list[int]:
 
 
 def nvlinks(bus_id: bytes) -> int | None:
+    """Return how many of a GPU's NVLinks are active, or None if NVML cannot say."""
     count, active = 0, ctypes.c_uint()
     for link in range(MOST_NVLINKS):
         try:
             ask_nvml(bus_id, "nvmlDeviceGetNvLinkState", link, ctypes.byref(active))
         except (driver.CallFailed, OSError) as error:
             return count if getattr(error, "status", None) in NO_SUCH_LINK else None
-        count += active.value == 1
+        if active.value == 1:
+            count += 1
     return count
 
 
@@ -118,6 +122,7 @@ def driver_version() -> str:
 
 
 def read() -> Message | None:
+    """Return the driver's version and the visible GPUs, or None on a host with no driver or no GPU."""
     try:
         cuda = driver.cuda()
     except OSError:

@@ -20,16 +20,19 @@ def first_loadable(*names: str) -> tuple[str, ctypes.CDLL] | None:
 
 
 def read_verbs() -> Message | None:
-    """The devices that NCCL will be offered: sysfs also shows those that lack a provider or a device node."""
+    """Return the devices that NCCL will be offered. sysfs also shows those that lack a provider or a device node."""
     loaded = first_loadable("libibverbs.so", "libibverbs.so.1")
     if not loaded:
         return None
-    verbs, count = loaded[1], ctypes.c_int()
+    _, verbs = loaded
     verbs.ibv_get_device_list.restype = ctypes.POINTER(ctypes.c_void_p)
     verbs.ibv_get_device_name.restype = ctypes.c_char_p
     verbs.ibv_open_device.restype = ctypes.c_void_p
-    listed, usable = verbs.ibv_get_device_list(ctypes.byref(count)), []
-    for device in map(ctypes.c_void_p, listed[: count.value] if listed else []):
+    count = ctypes.c_int()
+    listed = verbs.ibv_get_device_list(ctypes.byref(count))
+    pointers = listed[: count.value] if listed else []
+    usable = []
+    for device in map(ctypes.c_void_p, pointers):
         if context := verbs.ibv_open_device(device):
             usable.append(verbs.ibv_get_device_name(device).decode())
             verbs.ibv_close_device(ctypes.c_void_p(context))
@@ -37,13 +40,20 @@ def read_verbs() -> Message | None:
 
 
 def read_plugins(setting: str | None) -> list[Message]:
-    """NCCL tries a name as written, then as a suffix (plugin/plugin_open.cc, v2.30.7-1)."""
-    plugins = []
+    """Return the default plugin and each that NCCL_NET_PLUGIN names, with its file and its interface versions.
+
+    NCCL tries a name as written, then as a suffix (plugin/plugin_open.cc, v2.30.7-1).
+    """
+    plugins: list[Message] = []
     for name in dict.fromkeys([DEFAULT_PLUGIN, *(setting or "").split(",")]):
-        if name and name.lower() != "none":
-            loaded = first_loadable(name, f"libnccl-net-{name}.so")
-            interfaces = [n for n in range(1, 32) if hasattr(loaded[1], f"ncclNetPlugin_v{n}")] if loaded else []
-            plugins.append({"name": name, "file": loaded[0] if loaded else None, "interfaces": interfaces})
+        if not name or name.lower() == "none":
+            continue
+        if loaded := first_loadable(name, f"libnccl-net-{name}.so"):
+            file, library = loaded
+            versions = [version for version in range(1, 32) if hasattr(library, f"ncclNetPlugin_v{version}")]
+            plugins.append({"name": name, "file": file, "interfaces": versions})
+        else:
+            plugins.append({"name": name, "file": None, "interfaces": []})
     return plugins
 
 

@@ -24,6 +24,7 @@ def file_of(function: Any) -> str:
 
 
 def identify(get_version: Any) -> Message:
+    """Return the library that holds this ncclGetVersion, with the version that the call gives."""
     code = ctypes.c_int()
     if status := get_version(ctypes.byref(code)):
         return unreadable(f"ncclGetVersion of {file_of(get_version)} returned {status}")
@@ -32,6 +33,7 @@ def identify(get_version: Any) -> Message:
 
 
 def opened(chosen: str | None) -> Message | None:
+    """Return the library that dlopen gives for a chosen file, or else for the soname. None if that finds nothing."""
     name = chosen or copies.SONAME
     try:
         return identify(ctypes.CDLL(name).ncclGetVersion)
@@ -42,7 +44,7 @@ def opened(chosen: str | None) -> Message | None:
 
 
 def find_torch() -> Message | None:
-    """Read from its files, because importing it takes seconds."""
+    """Return the installed torch's versions, or None. They are read from its files, since an import takes seconds."""
     spec = importlib.util.find_spec("torch")
     if not spec or not spec.origin:
         return None
@@ -53,15 +55,15 @@ def find_torch() -> Message | None:
 
 
 def through_torch(torch: Any) -> Message | None:
-    """torch's calls bind to a preloaded copy first, and otherwise to the one that its CUDA library needs."""
-    own = next((one.path for one in maps.files() if os.path.basename(one.path) == "libtorch_cuda.so"), None)
-    for scope in dict.fromkeys((None, own)):
+    """Return the libnccl that torch calls: a preloaded copy first, and otherwise the one its CUDA library needs."""
+    torch_cuda = next((file.path for file in maps.files() if os.path.basename(file.path) == "libtorch_cuda.so"), None)
+    for scope in dict.fromkeys((None, torch_cuda)):  # None is the process's global scope
         if get_version := getattr(ctypes.CDLL(scope), "ncclGetVersion", None):
             return identify(get_version)
-    if not own or not hasattr(torch._C, "_nccl_version"):
+    if not torch_cuda or not hasattr(torch._C, "_nccl_version"):
         return None
     # Linked in with hidden symbols, so the version that torch was compiled with is the one that runs.
-    return {**elf.describe(own), "version": ".".join(map(str, torch.cuda.nccl.version()[:3]))}
+    return {**elf.describe(torch_cuda), "version": ".".join(map(str, torch.cuda.nccl.version()[:3]))}
 
 
 def main() -> None:
@@ -72,5 +74,9 @@ def main() -> None:
         writer.send(torch=found, wheels=copies.in_packages(), installer=copies.installer())
         if found and found["cuda"]:
             torch = importlib.import_module("torch")
-    library = opened(request["file"]) if request["way"] != "torch" else torch and through_torch(torch)
-    writer.send(library=library, mapped=[one.path for one in maps.files() if maps.is_nccl(one.path)])
+    library = None
+    if request["way"] != "torch":
+        library = opened(request["file"])
+    elif torch:
+        library = through_torch(torch)
+    writer.send(library=library, mapped=[file.path for file in maps.files() if maps.is_nccl(file.path)])

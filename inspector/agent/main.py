@@ -22,9 +22,11 @@ PROBE_CHILDREN = 3  # for the GPUs, libibverbs and libnccl
 class Agent:
     def __init__(self) -> None:
         self.writer = wire.Writer(sys.stdout.buffer)
-        self.heard, self.done = time.monotonic(), threading.Event()
-        self.patience = wire.SILENCE_SECONDS
-        self.ranks, self.relay = Ranks(self.writer), Relay(self.writer, self.done)
+        self.done = threading.Event()
+        self.last_request_at = time.monotonic()
+        self.patience = wire.SILENCE_SECONDS  # how long the controller may be silent; its pings can raise that
+        self.ranks = Ranks(self.writer)
+        self.relay = Relay(self.writer, self.done)
         self.services: dict[str, Callable[..., object]] = {
             "ping": lambda patience=None: None,
             "probe": self.relay.probe,
@@ -35,7 +37,10 @@ class Agent:
         self._loading = threading.Lock()
 
     def service(self, name: str) -> Callable[..., object]:
-        """A host compiles all that it imports, so what a plain probe does not need waits for its first use."""
+        """Return the function that serves a request.
+
+        A host compiles all that it imports, so what a plain probe does not need is imported at its first use.
+        """
         with self._loading:
             if name not in self.services:
                 from . import cables, models, ras, traffic
@@ -53,16 +58,19 @@ class Agent:
             self.writer.send(reply=name, **reply)
 
     def read(self) -> None:
+        """Serve each request in a thread of its own, or pass it on to the container, until the input ends."""
         try:
             for request in wire.incoming():
-                self.heard, self.patience = time.monotonic(), request.get("patience", self.patience)
+                self.last_request_at = time.monotonic()
+                self.patience = request.get("patience", self.patience)
                 if request["do"] == "quit":
                     break
-                active = self.relay.active
-                if request["do"] == "ping" or active:
+                if self.relay.active:  # the container answers even the pings, so that its silence shows
                     self.relay.forward(request)
-                if not active:  # once it is, the container answers, and so its silence shows
-                    threading.Thread(target=self.serve, args=(request.pop("do"), request), daemon=True).start()
+                    continue
+                if request["do"] == "ping":  # an agent that is starting in a container must not give up either
+                    self.relay.forward(request)
+                threading.Thread(target=self.serve, args=(request.pop("do"), request), daemon=True).start()
         finally:
             self.done.set()
 
@@ -76,7 +84,7 @@ def main() -> None:
         agent.writer.send(hello=os.getpid())
         threading.Thread(target=agent.read, daemon=True).start()
         # This thread never writes again: on a cut connection a write can block for ever.
-        while not agent.done.wait(0.5) and time.monotonic() - agent.heard < agent.patience:
+        while not agent.done.wait(0.5) and time.monotonic() - agent.last_request_at < agent.patience:
             pass
     finally:
         for number in SIGNALS:  # a second one must not cut the cleaning short

@@ -21,6 +21,7 @@ class Mapped(NamedTuple):
 
 
 def has_banner(path: str) -> bool:
+    """Return whether a file holds NCCL's version string."""
     try:
         return bool(elf.describe(path)["version"])
     except (OSError, ValueError):
@@ -28,7 +29,7 @@ def has_banner(path: str) -> bool:
 
 
 def is_nccl(path: str, root: str = "") -> bool:
-    """A renamed build is told from a plugin by what is in it."""
+    """Return whether a file is a libnccl. A renamed build is told from a plugin by what is in it."""
     name = os.path.basename(path)
     return bool(NCCL.fullmatch(name)) or ("nccl" in name and ".so" in name and has_banner(root + path))
 
@@ -39,6 +40,7 @@ def files(pid: str = "self") -> list[Mapped]:
         for line in file:
             span, _, _, _, inode, *rest = line.rstrip("\n").split(None, 5)
             if rest and rest[0].startswith("/"):
-                new = Mapped(printable(rest[0].removesuffix(DELETED)), int(inode), rest[0].endswith(DELETED), [])
-                found.setdefault((rest[0], inode), new).ranges.append(span)
+                path = rest[0]
+                mapped = Mapped(printable(path.removesuffix(DELETED)), int(inode), path.endswith(DELETED), [])
+                found.setdefault((path, inode), mapped).ranges.append(span)
     return list(found.values())

@@ -15,7 +15,7 @@ REPOSITORY = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*")
 
 
 def caches(environment: Mapping[str, str]) -> Iterator[str]:
-    """The caches that these variables name, in huggingface_hub's order of precedence."""
+    """Yield the caches that these variables name, in huggingface_hub's order of precedence."""
     for name, below in (
         ("HF_HUB_CACHE", ""),
         ("HUGGINGFACE_HUB_CACHE", ""),
@@ -27,6 +27,7 @@ def caches(environment: Mapping[str, str]) -> Iterator[str]:
 
 
 def in_cache(cache: str, name: str, revision: str | None) -> str | None:
+    """Return the path of a model's config.json in one cache, or None."""
     root = os.path.join(os.path.expanduser(cache), "models--" + name.replace("/", "--"))
     try:
         with open(os.path.join(root, "refs", revision or "main"), errors="replace") as file:
@@ -37,15 +38,24 @@ def in_cache(cache: str, name: str, revision: str | None) -> str | None:
     return max(filter(os.path.isfile, glob.glob(pattern)), key=os.path.getmtime, default=None)
 
 
-def read_config(name: str, revision: str | None, folders: list[str]) -> Message | None:
-    """The `path`, with the file's `text` or the reason why it is `unreadable`. None if there is no such model."""
-    path: str | None = os.path.expanduser(name)
-    if path and os.path.isdir(path):
+def find_config(name: str, revision: str | None, folders: list[str]) -> str | None:
+    """Return the path of the configuration of a model, which is named by a folder, a file or a repository."""
+    path = os.path.expanduser(name)
+    if os.path.isdir(path):
         files = [os.path.join(path, file) for file in ("config.json", "params.json")]  # the second is Mistral's
-        path = next(filter(os.path.exists, files), files[0])
-    elif not (path and path.endswith(".json") and os.path.isfile(path)):
-        places = [*folders, *caches(os.environ), "~/.cache/huggingface/hub"] if REPOSITORY.fullmatch(name) else []
-        path = next(filter(None, (in_cache(cache, name, revision) for cache in places)), None)
+        return next(filter(os.path.exists, files), files[0])
+    if path.endswith(".json") and os.path.isfile(path):
+        return path
+    if REPOSITORY.fullmatch(name):
+        for cache in (*folders, *caches(os.environ), "~/.cache/huggingface/hub"):
+            if found := in_cache(cache, name, revision):
+                return found
+    return None
+
+
+def read_config(name: str, revision: str | None, folders: list[str]) -> Message | None:
+    """Return the `path`, with the file's `text` or the reason why it is `unreadable`. None for no such model."""
+    path = find_config(name, revision, folders)
     if path is None:
         return None
     try:

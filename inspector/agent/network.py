@@ -27,6 +27,7 @@ UNMODELLED_SELECTORS = ("FRA_FWMARK", "FRA_L3MDEV", "FRA_UID_RANGE", "FRA_IP_PRO
 
 
 def dump(kind: int, message_class: Any, family: int = 0) -> Iterator[Any]:
+    """Yield the decoded messages of a netlink dump."""
     request = message_class()
     request["family"] = family
     request["header"].update(type=kind, flags=NLM_F_REQUEST | NLM_F_DUMP)
@@ -50,7 +51,7 @@ def dump(kind: int, message_class: Any, family: int = 0) -> Iterator[Any]:
 
 
 def sysctl(interface: str, name: str) -> int:
-    """The kernel takes the larger of `all` and the interface's own."""
+    """Return an IPv4 setting as the kernel applies it: the larger of `all` and the interface's own."""
     return max(sysfs.number(f"/proc/sys/net/ipv4/conf/{scope}/{name}") or 0 for scope in ("all", interface))
 
 
@@ -82,9 +83,17 @@ def prefix(message: Any, attribute: str, length: str) -> str:
     return f"{message.get_attr(attribute) or ANYWHERE[FAMILIES[message['family']]]}/{message[length]}"
 
 
-def read_routes(names: dict[int, str]) -> Iterator[Message]:
+def dump_routes() -> Iterator[Any]:
     # pyroute2 turns a request for every family's routes into one for IPv4's.
-    for route in (one for af in FAMILIES for one in dump(rtnl.RTM_GETROUTE, rtmsg, af) if one["family"] == af):
+    for family in FAMILIES:
+        for route in dump(rtnl.RTM_GETROUTE, rtmsg, family):
+            if route["family"] == family:
+                yield route
+
+
+def read_routes(names: dict[int, str]) -> Iterator[Message]:
+    """Yield an entry for each next hop of each route. `names` has the interfaces by index."""
+    for route in dump_routes():
         table = route.get_attr("RTA_TABLE") or route["table"]
         if table == LOCAL_TABLE or route["flags"] & CLONED:
             continue

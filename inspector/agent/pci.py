@@ -12,13 +12,17 @@ ACS, REDIRECTS = 0x0D, 0b1100  # the capability; its P2P request and completion 
 
 
 def has_peer_memory() -> bool | None:
+    """Return whether a peer-memory module is loaded, or None where the modules cannot be seen."""
     if any(os.path.exists(f"/sys/{path}/version") for path in PEER_MEMORY):
         return True
     return False if os.path.isdir("/sys/module") else None
 
 
 def redirects(bridge: str) -> bool | None:
-    """None unless the extended configuration space can be read: other users than root get its first 64 bytes."""
+    """Return whether a bridge's ACS redirects peer-to-peer traffic.
+
+    None if its extended configuration space cannot be read: other users than root get only the first 64 bytes.
+    """
     try:
         with open(f"{bridge}/config", "rb", buffering=0) as file:
             offset = EXTENDED
@@ -26,7 +30,8 @@ def redirects(bridge: str) -> bool | None:
                 header, _, control = struct.unpack("<IHH", os.pread(file.fileno(), 8, offset))
                 if header & 0xFFFF == ACS:
                     return bool(control & REDIRECTS)
-                if (offset := header >> 20 & ~3) < EXTENDED:
+                offset = (header >> 20) & ~3  # of the next capability
+                if offset < EXTENDED:
                     break
     except (OSError, struct.error):
         return None
@@ -34,7 +39,11 @@ def redirects(bridge: str) -> bool | None:
 
 
 def redirecting(paths: list[str]) -> dict[str, bool]:
-    """For each bridge above these devices."""
-    bridges = {"/".join(parts[:end]) for parts in (path.split("/") for path in paths) for end in range(5, len(parts))}
+    """Return whether each bridge above these devices redirects, as far as that can be read."""
+    bridges = set()
+    for path in paths:
+        parts = path.split("/")
+        for end in range(5, len(parts)):  # from the first folder below /sys/devices/pciDDDD:BB
+            bridges.add("/".join(parts[:end]))
     found = {os.path.basename(bridge): redirects(bridge) for bridge in sorted(bridges)}
     return {name: value for name, value in found.items() if value is not None}

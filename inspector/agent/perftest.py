@@ -21,14 +21,14 @@ PROGRAMS = ("ib_write_bw", "ib_write_lat")
 LISTEN = "0A"
 
 
-def near(device: str) -> set[int]:
-    """The CPUs on the device's side of the machine: memory on the other side can halve its speed."""
+def local_cpus(device: str) -> set[int]:
+    """Return the CPUs on the device's side of the machine: memory on the other side can halve its speed."""
     spans = re.findall(r"(\d+)(?:-(\d+))?", sysfs.optional(f"{CLASS}/{device}/device/local_cpulist") or "")
     return {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
 
 
 class Program:
-    """It writes to a terminal, because to a pipe it would keep back its output, and lose it when it is killed."""
+    """A running perftest. It writes to a terminal: to a pipe it would buffer its output, and lose it when killed."""
 
     def __init__(self, argv: list[str], cpus: set[int]) -> None:
         libc, parent = ctypes.CDLL(None), os.getpid()
@@ -50,9 +50,15 @@ class Program:
             os.close(far)
 
     def finish(self, seconds: float) -> Message:
-        output, deadline, hung = b"", time.monotonic() + seconds, False
+        """Return the end of the program's output, and whether it had to be killed after `seconds`."""
+        output = b""
+        hung = False
+        deadline = time.monotonic() + seconds
         with contextlib.suppress(OSError):  # a terminal's end of file
-            while not (hung := not select.select([self._output], [], [], max(0, deadline - time.monotonic()))[0]):
+            while True:
+                if not select.select([self._output], [], [], max(0, deadline - time.monotonic()))[0]:
+                    hung = True
+                    break
                 data = os.read(self._output, 1 << 16)
                 output = (output + data)[-6000:]
                 if not data or time.monotonic() > deadline + 1:
@@ -64,7 +70,7 @@ class Program:
 
 
 def listening(port: int) -> bool:
-    """Read from the kernel's table, because the server accepts only one connection."""
+    """Return whether a TCP port is open, from the kernel's table: the server accepts only one connection."""
     with open("/proc/net/tcp") as table:
         return any(row[1].endswith(f":{port:04X}") and row[3] == LISTEN for row in map(str.split, table))
 
@@ -82,11 +88,11 @@ class Perftest:
             raise OSError(output.strip().partition("\n")[0][:200] or f"{PROGRAMS[0]} does not run")
 
     def serve(self, argv: list[str], device: str, seconds: float) -> Message:
-        """The port on which the server waits, or else its output."""
+        """Start a server, and return the port on which it waits, or else its output."""
         self.stop(0)
         with socket.create_server(("", 0)) as placeholder:
             port = placeholder.getsockname()[1]
-        self._server = Program([*argv, "-p", str(port)], near(device))
+        self._server = Program([*argv, "-p", str(port)], local_cpus(device))
         deadline = time.monotonic() + seconds
         while self._server.process.poll() is None and time.monotonic() < deadline:
             if listening(port):
@@ -95,7 +101,7 @@ class Perftest:
         return self.stop(0.5)
 
     def call(self, argv: list[str], device: str, seconds: float) -> Message:
-        return Program(argv, near(device)).finish(seconds)
+        return Program(argv, local_cpus(device)).finish(seconds)
 
     def stop(self, seconds: float) -> Message:
         server, self._server = self._server, None

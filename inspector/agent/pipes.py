@@ -14,6 +14,8 @@ from .wire import TAIL_BYTES
 
 
 class Feed:
+    """Writes to a pipe from a thread, so that `put` never blocks."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self._queue: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         threading.Thread(target=self._write, args=(file,), daemon=True).start()
@@ -32,6 +34,8 @@ class Feed:
 
 
 class Tail:
+    """Drains a pipe in a thread, and keeps the end of what came."""
+
     def __init__(self, file: IO[bytes], environment: Mapping[str, str]) -> None:
         self._data, self._environment = b"", environment
         self._reader = threading.Thread(target=self._read, args=(file,), daemon=True)
@@ -43,9 +47,12 @@ class Tail:
                 self._data = (self._data + chunk)[-TAIL_BYTES:]
 
     def text(self, patience: float = 1) -> str:
+        """Return what was kept, without secrets, once the pipe has ended or `patience` seconds have passed."""
         self._reader.join(patience)
         text = self._data.decode(errors="replace").strip()
-        return text and hide(text, secrets_in(self._environment))
+        if not text:
+            return ""
+        return hide(text, secrets_in(self._environment))
 
     def last_line(self) -> str:
         return self.text().rpartition("\n")[2].strip()[:300]

@@ -18,6 +18,7 @@ CAP_IPC_LOCK = 14
 
 
 def attempt(read: Callable[[], object]) -> object:
+    """Return what `read` returns, or an unreadable fact with its error."""
     try:
         return read()
     except Exception as error:
@@ -39,11 +40,11 @@ def read_memory() -> dict[str, int]:
 
 def has_capability(number: int) -> bool:
     effective = re.search(r"CapEff:\s*(\w+)", sysfs.optional("/proc/self/status") or "")
-    return bool(effective and int(effective[1], 16) >> number & 1)
+    return bool(effective and int(effective[1], 16) & (1 << number))
 
 
 def in_first_user_namespace() -> bool:
-    """A rootless container's capabilities do not count for locking memory."""
+    """Return whether capabilities count for locking memory here. A rootless container's do not."""
     return (sysfs.optional("/proc/self/uid_map") or "0 0 4294967295").split() == ["0", "0", "4294967295"]
 
 
@@ -51,13 +52,13 @@ def read_device_nodes() -> list[str] | None:
     return sysfs.names("/dev/infiniband") if os.path.isdir("/dev/infiniband") else None
 
 
-def own_addresses() -> list[str]:
+def hostname_addresses() -> list[str]:
     found = socket.getaddrinfo(os.fsencode(socket.gethostname()), None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 
-def briefly(read: Callable[[], object], seconds: float) -> Callable[[], object]:
-    """Starts a read that may block, and gives the function that collects it."""
+def in_background(read: Callable[[], object], seconds: float) -> Callable[[], object]:
+    """Start a read that may block, and return the function that waits `seconds` at most for its result."""
     results: list[object] = []
     thread = threading.Thread(target=lambda: results.append(attempt(read)), daemon=True)
     thread.start()
@@ -94,13 +95,17 @@ def login() -> Message:
 
 def pci_paths(facts: Message) -> list[str]:
     devices = facts["devices"] if isinstance(facts["devices"], list) else []
-    return [one["pci_path"] for one in [*devices, *(facts["cuda"] or {}).get("gpus", [])] if one["pci_path"]]
+    gpus = (facts["cuda"] or {}).get("gpus", [])
+    return [device["pci_path"] for device in devices + gpus if device["pci_path"]]
 
 
 def outside(timeout: float) -> Message:
-    """What a container's view is compared with."""
-    devices, cuda = attempt(rdma.read), children.ask("gpu", dict(os.environ), {}, timeout)[0].get("cuda")
-    devices, gpus = devices if isinstance(devices, list) else [], (cuda or {}).get("gpus", [])
+    """Return the host's facts with which a container's view is compared."""
+    devices = attempt(rdma.read)
+    if not isinstance(devices, list):
+        devices = []
+    answers, _ = children.ask("gpu", dict(os.environ), {}, timeout)
+    gpus = (answers.get("cuda") or {}).get("gpus", [])
     tables = [port["gids"] for device in devices for port in device["ports"] if isinstance(port["gids"], list)]
     return {
         "host_network_namespace": network_namespace(),
@@ -113,10 +118,23 @@ def outside(timeout: float) -> Message:
 
 
 def read_job(adopt: Message | None, running: str | None) -> tuple[object, object]:
-    from . import adoption, processes
+    """Return the process whose settings were taken on, and the running job's processes, each only if asked for."""
+    if not adopt and running is None:
+        return None, None
+    from . import adoption, processes  # a plain probe need not compile these
 
-    job = attempt(lambda: adoption.adopt(**adopt)) if adopt else None
-    return job, attempt(lambda: processes.running(running)) if running is not None else None
+    job_process = running_processes = None
+    if adopt:
+        job_process = attempt(lambda: adoption.adopt(**adopt))
+    if running is not None:
+        running_processes = attempt(lambda: processes.running(running))
+    return job_process, running_processes
+
+
+def child_facts(answers: Message, reason: str, subjects: dict[str, str]) -> Message:
+    """Return a child's facts. It gives them in the order of `subjects`, so the first that is missing stopped it."""
+    stopped_at = next((subject for key, subject in subjects.items() if key not in answers), "")
+    return {key: answers.get(key, unreadable(f"{stopped_at} {reason}")) for key in subjects}
 
 
 def collect(
@@ -127,11 +145,12 @@ def collect(
     timeout: float,
     adopt: Message | None = None,
 ) -> Message:
-    job, found = read_job(adopt, running) if adopt or running is not None else (None, None)
+    """Return this host's facts, as a job with the variables `env` would find them."""
+    job_process, running_processes = read_job(adopt, running)
     environment = {**os.environ, **env}
     conf_files = settings.conf_files(environment)
     plugin = settings.effective(environment, conf_files).get("NCCL_NET_PLUGIN")
-    resolved = briefly(own_addresses, 1)
+    resolved = in_background(hostname_addresses, 1)
     with ThreadPoolExecutor() as pool:
         gpu = pool.submit(children.ask, "gpu", environment, {}, timeout)
         loaded = pool.submit(children.ask, "libraries", environment, {"plugin": plugin}, timeout)
@@ -154,16 +173,10 @@ def collect(
             "shared_memory": shared_memory(),
             "peer_memory": pci.has_peer_memory(),
             "slingshot": sysfs.names("/sys/class/cxi") if os.access("/sys/class/cxi", os.R_OK) else [],
-            "job_process": job,
-            "running": found,
+            "job_process": job_process,
+            "running": running_processes,
         }
-        expected = {
-            gpu: {"cuda": "asking the GPU driver"},
-            loaded: {"verbs": "libibverbs", "plugins": "a plugin"},
-        }
-        for future, subjects in expected.items():
-            answers, reason = future.result()
-            missing = next((subject for key, subject in subjects.items() if key not in answers), "")
-            facts.update({key: answers.get(key, unreadable(f"{missing} {reason}")) for key in subjects})
+        facts.update(child_facts(*gpu.result(), {"cuda": "asking the GPU driver"}))
+        facts.update(child_facts(*loaded.result(), {"verbs": "libibverbs", "plugins": "a plugin"}))
     facts["redirecting"] = pci.redirecting(pci_paths(facts))
     return {"type": "HostFacts", **facts, **login(), **nccl.result(), "own_addresses": resolved()}

@@ -31,19 +31,23 @@ def read_list(pid: str, name: str) -> list[str]:
 
 
 def table() -> dict[str, Process]:
-    """Oldest first, without the kernel's threads and the agents of any inspection."""
-    booted, found = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME), []
+    """Return the processes by pid, oldest first, without the kernel's threads and the agents of any inspection."""
+    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    found = []
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
             name, _, rest = sysfs.text(f"/proc/{pid}/stat").partition("(")[2].rpartition(")")
-            fields, words = rest.split(), read_list(pid, "cmdline")
+            fields = rest.split()  # from the third of proc_pid_stat(5)
+            words = read_list(pid, "cmdline")
             if words and not words[-1].startswith("inspector.agent."):
-                found.append(Process(pid, fields[1], name, booted + int(fields[19]) / os.sysconf("SC_CLK_TCK"), words))
-    return {one.pid: one for one in sorted(found, key=lambda one: (one.started, int(one.pid)))}
+                started = booted + int(fields[19]) / os.sysconf("SC_CLK_TCK")
+                found.append(Process(pid, fields[1], name, started, words))
+    found.sort(key=lambda process: (process.started, int(process.pid)))
+    return {process.pid: process for process in found}
 
 
 def lineage(pid: str, processes: dict[str, Process]) -> list[Process]:
-    """A process and its ancestors."""
+    """Return a process and its ancestors, nearest first."""
     line: list[Process] = []
     while pid in processes and processes[pid] not in line:
         line.append(processes[pid])
@@ -52,7 +56,10 @@ def lineage(pid: str, processes: dict[str, Process]) -> list[Process]:
 
 
 def environment(pid: str, processes: dict[str, Process]) -> tuple[dict[str, str], Process | None]:
-    """And whose it is: a process that sets its title overwrites this record, and then its parent's must serve."""
+    """Return a process's environment, and the process that it was read from.
+
+    A process that sets its title overwrites this record, and then its parent's must serve.
+    """
     for process in lineage(pid, processes):
         entries = [entry.partition("=") for entry in read_list(process.pid, "environ")]
         if entries and all(equals for _, equals, _ in entries):
@@ -65,45 +72,63 @@ def program(pid: str) -> str:
 
 
 def named_files(pid: str, received: dict[str, str]) -> list[tuple[str, str]]:
-    """Each variable that can select a libnccl, and a file that it names, with links resolved where they can be."""
-    here = os.path.samefile(f"/proc/{pid}/root", "/")
-    entries = (
-        (name, entry)
-        for name in (*ENGINE_VARIABLES, "LD_PRELOAD")
-        for entry in re.split(r"[\s:]+", received.get(name, ""))
-    )
-    return [
-        (name, os.path.realpath(entry) if here and entry.startswith("/") else entry) for name, entry in entries if entry
-    ]
+    """Return each variable that can select a libnccl with each file that it names, links resolved where possible."""
+    same_root = os.path.samefile(f"/proc/{pid}/root", "/")
+    named = []
+    for variable in (*ENGINE_VARIABLES, "LD_PRELOAD"):
+        for entry in re.split(r"[\s:]+", received.get(variable, "")):
+            if same_root and entry.startswith("/"):
+                named.append((variable, os.path.realpath(entry)))
+            elif entry:
+                named.append((variable, entry))
+    return named
+
+
+def can_call_nccl(pid: str, files: list[maps.Mapped]) -> bool:
+    """Return whether a process may use a libnccl that was preloaded, as it is into shells and the like too."""
+    if program(pid) in WRAPPERS:
+        return False
+    computes = any(os.path.basename(file.path).startswith(("libcuda.so", "libtorch")) for file in files)
+    return computes or program(pid).startswith("python")
 
 
 def nccl_in(pid: str, processes: dict[str, Process]) -> list[tuple[maps.Mapped, str | None]]:
-    """Each copy, and the variable that chose it. A preload reaches shells and the like too, which do not count."""
-    files, root = maps.files(pid), f"/proc/{pid}/root"
-    named = named_files(pid, environment(pid, processes)[0]) if files else []
+    """Return each copy of libnccl that a process uses, and the variable that chose it."""
+    files = maps.files(pid)
+    if not files:
+        return []
+    root = f"/proc/{pid}/root"
+    named = named_files(pid, environment(pid, processes)[0])
+    named_paths = {entry for _, entry in named}
+    mapped_paths = {file.path for file in files}
+    copies = [
+        file
+        for file in files
+        if maps.is_nccl(file.path, root) or (file.path in named_paths and maps.has_banner(root + file.path))
+    ]
 
-    def chosen_by(mapped: maps.Mapped) -> str | None:
-        for name, entry in named:
-            beside = os.path.dirname(entry) == os.path.dirname(mapped.path) and maps.is_nccl(entry, root)
-            bare = name == "LD_PRELOAD" and "/" not in entry and maps.is_nccl(entry) and mapped is first
-            if entry == mapped.path or (beside and not any(entry == one.path for one in files)) or bare:
-                return name
+    def chosen_by(copy: maps.Mapped) -> str | None:
+        for variable, entry in named:
+            if entry == copy.path:
+                return variable
+            # A link that could not be resolved usually stands beside its target.
+            beside = os.path.dirname(entry) == os.path.dirname(copy.path)
+            if beside and entry not in mapped_paths and maps.is_nccl(entry, root):
+                return variable
+            # Libraries are mapped downwards, so the last copy is the one that was loaded first.
+            if variable == "LD_PRELOAD" and "/" not in entry and maps.is_nccl(entry) and copy is copies[-1]:
+                return variable
         return None
 
-    paths = {entry for _, entry in named}
-    own = [
-        one for one in files if maps.is_nccl(one.path, root) or (one.path in paths and maps.has_banner(root + one.path))
-    ]
-    first = own[-1] if own else None  # libraries are mapped downwards, so this one was loaded first
-    found = [(one, chosen_by(one)) for one in own]
-    computes = any(os.path.basename(one.path).startswith(("libcuda.so", "libtorch")) for one in files)
-    preloaded = all(name == "LD_PRELOAD" for _, name in found)
-    idle = found and preloaded and (program(pid) in WRAPPERS or not (computes or program(pid).startswith("python")))
-    return [] if idle else found
+    found = [(copy, chosen_by(copy)) for copy in copies]
+    only_preloaded = {variable for _, variable in found} == {"LD_PRELOAD"}
+    if only_preloaded and not can_call_nccl(pid, files):
+        return []
+    return found
 
 
 def version_in_memory(pid: str, mapped: maps.Mapped) -> str:
-    """For a file that is gone. It takes the right to trace the process."""
+    """Return the version of a library whose file is gone, or "" without the right to trace the process."""
     with contextlib.suppress(OSError), open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         spans = [[int(end, 16) for end in span.split("-")] for span in mapped.ranges]
         for start, stop in sorted(spans, key=lambda span: span[1] - span[0]):
@@ -115,12 +140,13 @@ def version_in_memory(pid: str, mapped: maps.Mapped) -> str:
 
 
 def state(root: str, mapped: maps.Mapped, started: float) -> str:
+    """Return whether a mapped file is still "current" on disk, or was "replaced" or "deleted" since `started`."""
     try:
-        now = os.stat(root + mapped.path)
+        on_disk = os.stat(root + mapped.path)
     except FileNotFoundError:
         return "deleted"
     # An overlay file system marks nothing as deleted, and its inode numbers need not be those of the map.
-    if mapped.deleted or now.st_mtime > started or (now.st_ino != mapped.inode and now.st_ctime > started):
+    if mapped.deleted or on_disk.st_mtime > started or (on_disk.st_ino != mapped.inode and on_disk.st_ctime > started):
         return "replaced"
     link = os.path.join(root + os.path.dirname(mapped.path), "libnccl.so.2")
     moved = os.path.islink(link) and os.lstat(link).st_ctime > started and os.path.exists(link)
@@ -140,30 +166,39 @@ def describe(process: Process, mapped: maps.Mapped, variable: str | None) -> Mes
 def read_process(
     process: Process, mapped: list[tuple[maps.Mapped, str | None]], processes: dict[str, Process]
 ) -> Message:
-    (received, owner), root = environment(process.pid, processes), f"/proc/{process.pid}/root"
+    received, owner = environment(process.pid, processes)
+    if owner is process:
+        environment_of = None
+    elif owner:
+        environment_of = settings.printable(owner.name)
+    else:
+        environment_of = ""
     return {
         "pid": int(process.pid),
         "name": settings.printable(process.name),
-        "mapped": [describe(process, *one) for one in mapped],
-        "ancestors": [int(one.pid) for one in lineage(process.parent, processes)],
-        "environment_of": None if owner is process else settings.printable(owner.name) if owner else "",
-        **secrecy.settings_of(received, settings.conf_files(received, root)),
+        "mapped": [describe(process, copy, variable) for copy, variable in mapped],
+        "ancestors": [int(ancestor.pid) for ancestor in lineage(process.parent, processes)],
+        "environment_of": environment_of,
+        **secrecy.settings_of(received, settings.conf_files(received, f"/proc/{process.pid}/root")),
     }
 
 
 def running(pattern: str) -> Message:
-    """Those with libnccl mapped whose command line, or an ancestor's, matches: workers have titles of their own."""
-    processes, found, hidden = table(), [], 0
+    """Return the processes with libnccl whose command line matches, or an ancestor's: workers set their own titles."""
+    processes = table()
     # The inspection's own command line holds the pattern.
-    own = {one.pid for one in lineage(str(os.getppid()), processes)}
-    matching = {pid for pid, one in processes.items() if pid not in own and re.search(pattern, " ".join(one.words))}
+    inspection = {process.pid for process in lineage(str(os.getppid()), processes)}
+    matching = {pid for pid in processes.keys() - inspection if re.search(pattern, " ".join(processes[pid].words))}
+    found = []
+    hidden = 0
     for pid, process in processes.items():
-        if any(one.pid in matching for one in lineage(pid, processes)):
-            try:
-                if mapped := nccl_in(pid, processes):
-                    found.append(read_process(process, mapped, processes))
-            except PermissionError:
-                hidden += 1
-            except OSError:  # it has ended
-                continue
+        if not any(ancestor.pid in matching for ancestor in lineage(pid, processes)):
+            continue
+        try:
+            if mapped := nccl_in(pid, processes):
+                found.append(read_process(process, mapped, processes))
+        except PermissionError:
+            hidden += 1
+        except OSError:  # it has ended
+            continue
     return {"type": "Running", "processes": found, "hidden": hidden, "pattern": bool(pattern)}

@@ -22,6 +22,7 @@ CONNECT_TRIES, WRITE_SECONDS = 3, 15
 
 
 def pyverbs(name: str) -> Any:
+    """Return a class of pyverbs, named as "module.Class"."""
     module, _, attribute = name.partition(".")
     return getattr(importlib.import_module(f"pyverbs.{module}"), attribute)
 
@@ -31,8 +32,11 @@ def pattern(seed: str) -> bytes:
 
 
 def difference(got: bytes, sent: bytes) -> Message:
-    wrong = [at for at in range(BYTES) if got[at] != sent[at]] if got != sent else []
-    return {"detail": f"{len(wrong)} of {BYTES} bytes differ, from byte {wrong[0]}"} if wrong else {}
+    """Return the failure that says how the buffers differ, or an empty result."""
+    if got == sent:
+        return {}
+    wrong = [offset for offset in range(BYTES) if got[offset] != sent[offset]]
+    return {"detail": f"{len(wrong)} of {BYTES} bytes differ, from byte {wrong[0]}"}
 
 
 def failure(error: Exception) -> Message:
@@ -42,8 +46,8 @@ def failure(error: Exception) -> Message:
     return {"detail": str(error) or type(error).__name__}
 
 
-class End:
-    """The first half of its buffer is sent, and the second is written by the peer."""
+class QueuePair:
+    """One end of a link. The first half of its buffer is sent, and the second is written by the peer."""
 
     def __init__(self, device: str, port: int, gid_index: int, seed: str) -> None:
         self._port, self._gid_index = port, gid_index
@@ -54,7 +58,7 @@ class End:
         self._buffer.write(pattern(seed) + bytes(BYTES), 2 * BYTES)
         initial = pyverbs("qp.QPInitAttr")(qp_type=RC, scq=self._queue, rcq=self._queue, cap=pyverbs("qp.QPCap")())
         self._pair = pyverbs("qp.QP")(self._domain, initial)
-        self.card: Message = {
+        self.connection_info: Message = {  # what the peer needs
             "number": self._pair.qp_num,
             "gid": self._context.query_gid(port, gid_index).gid,
             "lid": self._state.lid,
@@ -65,7 +69,7 @@ class End:
         }
 
     def connect(self, peer: Message, traffic_class: int, service_level: int, pkey_index: int) -> None:
-        """The attributes of ncclIbQpRtr, with the smaller MTU (transport/net_ib/connect.cc, v2.30.7-1)."""
+        """Connect with the attributes of ncclIbQpRtr, and the smaller MTU (transport/net_ib/connect.cc, v2.30.7-1)."""
         self._peer = peer
         route = pyverbs("addr.GlobalRoute")(
             dgid=pyverbs("addr.GID")(peer["gid"]),
@@ -74,7 +78,7 @@ class End:
             traffic_class=traffic_class,
         )
         is_global = self._state.link_layer == ETHERNET or getattr(self._state, "flags", 0) & GRH_REQUIRED
-        wanted = pyverbs("qp.QPAttr")(port_num=self._port, path_mtu=min(self.card["mtu"], peer["mtu"]))
+        wanted = pyverbs("qp.QPAttr")(port_num=self._port, path_mtu=min(self.connection_info["mtu"], peer["mtu"]))
         wanted.ah_attr = pyverbs("addr.AHAttr")(
             dlid=peer["lid"], sl=service_level, is_global=int(bool(is_global)), port_num=self._port, gr=route
         )
@@ -109,10 +113,10 @@ class End:
 
 
 class QueuePairs:
-    """Each step takes and gives entries by name. A result with a `detail` is a failure."""
+    """The steps of the test. Each takes and returns entries by link. A result with a `detail` is a failure."""
 
     def __init__(self) -> None:
-        self._ends: dict[str, End] = {}
+        self._ends: dict[str, QueuePair] = {}
 
     def ready(self) -> None:
         for name in ("device.Context", "pd.PD", "cq.CQ", "mr.MR", "qp.QP", "addr.GID", "wr.SendWR"):
@@ -122,8 +126,8 @@ class QueuePairs:
         results = {}
         for name, job in jobs.items():
             try:
-                self._ends[name] = End(**job)
-                results[name] = self._ends[name].card
+                self._ends[name] = QueuePair(**job)
+                results[name] = self._ends[name].connection_info
             except Exception as error:
                 results[name] = failure(error)
         return results

@@ -45,8 +45,9 @@ class Rank(steps.Rank):
         return bytes(self.nccl.get("ncclGetUniqueId", UniqueId)).hex()
 
     def init(self, unique_id: str) -> None:
-        identity, own = UniqueId.from_buffer_copy(bytes.fromhex(unique_id)), self.members.index(self.rank)
-        self.call("ncclCommInitRank", ctypes.byref(self.comm), len(self.members), identity, own)
+        comm_id = UniqueId.from_buffer_copy(bytes.fromhex(unique_id))
+        rank_in_group = self.members.index(self.rank)
+        self.call("ncclCommInitRank", ctypes.byref(self.comm), len(self.members), comm_id, rank_in_group)
 
     def regroup(self, members: list[int], unique_id: str) -> None:
         if self.comm and self.comm is not self.everyone:
@@ -56,6 +57,7 @@ class Rank(steps.Rank):
             self.init(unique_id)
 
     def call(self, name: str, *arguments: object) -> None:
+        """Call NCCL, and wait until the communicator is done with the call."""
         try:
             self.nccl.call(name, *arguments)
         except driver.CallFailed as error:
@@ -65,6 +67,7 @@ class Rank(steps.Rank):
                 time.sleep(0.001)
 
     def pending(self) -> bool:
+        """Return whether a call is still in progress, or raise the communicator's asynchronous error."""
         status = ctypes.c_int()
         self.nccl.call("ncclCommGetAsyncError", self.comm, ctypes.byref(status))
         if status.value not in (0, IN_PROGRESS):
@@ -93,6 +96,7 @@ class Rank(steps.Rank):
         return result.raw
 
     def collective(self, operation: str, count: int) -> Callable[[], None]:
+        """Return a function that starts the collective on `count` items."""
         name, extra = COLLECTIVES[operation]
         buffers = ctypes.c_void_p(self.source), ctypes.c_void_p(self.target)
         return partial(self.call, name, *buffers, ctypes.c_size_t(count), INT32, *extra, self.comm, self.stream)
@@ -100,9 +104,9 @@ class Rank(steps.Rank):
     def point_to_point(self, count: int, distances: list[int]) -> None:
         self.call("ncclGroupStart")
         for slot, distance in enumerate(distances):
-            for name, buffer, peer in (("ncclSend", self.source, distance), ("ncclRecv", self.target, -distance)):
+            for name, buffer, offset in (("ncclSend", self.source, distance), ("ncclRecv", self.target, -distance)):
                 pointer = ctypes.c_void_p(buffer + slot * count * values.ITEM_BYTES)
-                peer = (self.rank + peer) % self.size
+                peer = (self.rank + offset) % self.size
                 self.call(name, pointer, ctypes.c_size_t(count), INT32, peer, self.comm, self.stream)
         self.call("ncclGroupEnd")
 
@@ -115,7 +119,7 @@ class Rank(steps.Rank):
         self.call(name, ctypes.c_void_p(buffer), count, INT32, peer, self.comm, self.stream)
 
     def work(self, units: int) -> None:
-        """Filling memory is the one piece of work that the driver does without a compiled kernel."""
+        """Fill memory, which is the one piece of work that the driver does without a compiled kernel."""
         for _ in range(units):
             self.cuda.call(
                 "cuMemsetD8_v2", ctypes.c_uint64(self.target), 0, ctypes.c_size_t(min(self.room, WORK_BYTES))

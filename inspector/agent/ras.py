@@ -16,7 +16,7 @@ ADDRESS = re.compile(r"(?:\[([^\]]+)\]|([^:]+)):(\d{1,5})")
 
 
 def endpoints(address: str) -> list[tuple[str, int]]:
-    """Where NCCL_RAS_ADDR can be reached on the loopback. No name is looked up."""
+    """Return where NCCL_RAS_ADDR can be reached on the loopback. No name is looked up."""
     match = ADDRESS.fullmatch(address.strip())
     if not match or not 0 < int(match[3]) < 65536:
         return []
@@ -32,7 +32,7 @@ def endpoints(address: str) -> list[tuple[str, int]]:
     return [(str(ip), port)] if ip.is_loopback else []
 
 
-def converse(endpoint: tuple[str, int], deadline: float) -> str:
+def read_status(endpoint: tuple[str, int], deadline: float) -> str:
     def receive(until: float) -> bytes:
         connection.settimeout(max(0.001, min(until, deadline) - time.monotonic()))
         return connection.recv(1 << 16)
@@ -52,7 +52,7 @@ def converse(endpoint: tuple[str, int], deadline: float) -> str:
 
 
 def query(address: str, timeout: float) -> Message:
-    """The `answer`, or the `problem` that kept it back."""
+    """Return the `answer`, or the `problem` that kept it back."""
     deadline, places = time.monotonic() + timeout, endpoints(address)
     if not places:
         return {"problem": f"NCCL_RAS_ADDR={address} is not a port on the loopback, so it was not asked"}
@@ -63,7 +63,7 @@ def query(address: str, timeout: float) -> Message:
     for endpoint in places:
         for _ in range(ATTEMPTS):
             try:
-                return {"answer": converse(endpoint, deadline)}
+                return {"answer": read_status(endpoint, deadline)}
             except socket.timeout:
                 problem = f"{address} accepts a connection and gives no answer, as a stopped process does"
                 if time.monotonic() >= deadline:

@@ -27,11 +27,14 @@ def read_gids(port: str, roce: bool) -> list[Message]:
                 continue
             raise
         address = IPv6Address(value)
+        version = None
+        if roce:
+            version = 2 if kind.endswith("v2") else 1
         gids.append(
             {
                 "index": index,
                 "address": str(address.ipv4_mapped or address),
-                "version": (2 if kind.endswith("v2") else 1) if roce else None,
+                "version": version,
                 "netdev": sysfs.optional(f"{port}/gid_attrs/ndevs/{index}"),
             }
         )
@@ -47,12 +50,13 @@ def read_pkeys(port: str) -> object:
 
 
 def labelled(path: str, label: str) -> int | None:
+    """Return the number that follows `label` on a line of a file, or None."""
     found = re.search(rf"^{label}(\d{{1,18}})$", sysfs.optional(path) or "", re.MULTILINE)
     return int(found[1]) if found else None
 
 
 def appeared(pci_path: str) -> int | None:
-    """udev notes when it first met a device, in microseconds since boot. The kernel's own log is closed to users."""
+    """Return when udev first met a device, in seconds since boot. The kernel's own log is closed to users."""
     microseconds = labelled(f"/run/udev/data/+pci:{os.path.basename(pci_path)}", "I:")
     return None if microseconds is None else microseconds // 1_000_000
 
@@ -67,7 +71,8 @@ def read_port(device: str, number: int, netdevs: list[str]) -> Message:
         gids, entries = unreadable(error), []
     # The first GID belongs to the port's own netdev, or to its bond; VLANs come later.
     netdev = next((gid["netdev"] for gid in entries if gid["netdev"]), None)
-    netdev = netdev or (netdevs[number - 1] if number <= len(netdevs) else None)
+    if not netdev and number <= len(netdevs):
+        netdev = netdevs[number - 1]
     state = sysfs.text(f"{port}/state").split(": ")[-1]
     carries_roce = state == "ACTIVE" and link_layer == "Ethernet"
     return {
@@ -89,15 +94,18 @@ def read_port(device: str, number: int, netdevs: list[str]) -> Message:
 
 def read_device(name: str) -> Message:
     device = f"{CLASS}/{name}"
-    pci, netdevs = f"{device}/device", sysfs.names(f"{device}/device/net")
-    netdevs = netdevs or [parent for parent in [sysfs.optional(f"{device}/parent")] if parent]
-    parent, path = f"{pci}/physfn", os.path.realpath(pci) if os.path.exists(pci) else None
+    pci = f"{device}/device"
+    path = os.path.realpath(pci) if os.path.exists(pci) else None
+    physfn = f"{pci}/physfn"
+    netdevs = sysfs.names(f"{pci}/net")
+    if not netdevs and (parent := sysfs.optional(f"{device}/parent")):  # Soft-RoCE names its netdev there
+        netdevs = [parent]
     return {
         "name": name,
         "pci_path": path,
         "iommu": sysfs.optional(f"{pci}/iommu_group/type"),
         "appeared": appeared(path) if path else None,
-        "physical_function": os.path.basename(os.path.realpath(parent)) if os.path.exists(parent) else None,
+        "physical_function": os.path.basename(os.path.realpath(physfn)) if os.path.exists(physfn) else None,
         "pci_speed": sysfs.optional(f"{pci}/max_link_speed"),
         "pci_width": sysfs.number(f"{pci}/max_link_width"),
         "trained_speed": sysfs.optional(f"{pci}/current_link_speed"),

@@ -35,20 +35,24 @@ SHAPED = {
 
 
 def is_secret(name: str) -> bool:
-    """The keys of RDMA's memory regions are none."""
+    """Return whether a name is a secret's. The lkey and rkey of an RDMA memory region are not."""
     words = name.upper().replace("-", "_").replace("TOKENIZER", "")
     return bool(SECRET.search(words)) and not name.endswith(("lkey", "rkey", "Lkey", "Rkey"))
 
 
 def names_secret(name: str, value: str) -> bool:
-    """A password may be all digits."""
+    """Return whether a named value is a secret. A short number is none, unless it is named a password."""
     return is_secret(name) and ("PASS" in name.upper() or not re.fullmatch(FIGURE, value))
 
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each secret in the text, in no order."""
     upper = text.upper().replace("-", "_")
-    for pattern in (NAMED, FLAGGED) if SECRET.search(upper) or "PASS" in upper else ():
-        yield from (one.span("value") for one in re.finditer(pattern, text) if names_secret(one["name"], one["value"]))
+    if SECRET.search(upper) or "PASS" in upper:
+        for pattern in (NAMED, FLAGGED):
+            for match in re.finditer(pattern, text):
+                if names_secret(match["name"], match["value"]):
+                    yield match.span("value")
     for cues, pattern in SHAPED.items():
         if any(cue in upper for cue in cues):
             yield from (match.span("value") for match in re.finditer(pattern, text))
@@ -59,17 +63,17 @@ def holds_secret(text: str) -> bool:
 
 
 def may_be_kept(name: str, value: str) -> bool:
-    """Whether a setting may go into a report or a saved run, wherever it came from."""
+    """Return whether a setting may go into a report or a saved run, wherever it came from."""
     return is_relevant(name) and not holds_secret(value)
 
 
 def without_secrets(values: Mapping[str, str]) -> dict[str, str]:
-    """A setting with a harmless name can hold one too, as in a URL."""
+    """Return the settings whose values hold no secret. One with a harmless name can, as in a URL."""
     return {name: value for name, value in values.items() if not holds_secret(value)}
 
 
 def settings_of(environment: Mapping[str, str], conf_files: list[Message]) -> Message:
-    """A process's settings, as they may leave the host."""
+    """Return a process's settings, as they may leave the host."""
     return {
         "environment": without_secrets(relevant(environment)),
         "conf_files": [{**file, "values": without_secrets(file["values"])} for file in conf_files],
@@ -77,15 +81,18 @@ def settings_of(environment: Mapping[str, str], conf_files: list[Message]) -> Me
 
 
 def secrets_in(environment: Mapping[str, str], *commands: str) -> list[str]:
-    """The values to look for, wherever they turn up. A path to a secret is none itself."""
+    """Return the values to hide wherever they turn up, longest first. A path to a secret is none itself."""
     values = [value for name, value in environment.items() if is_secret(name)]
     values += [text[start:end].strip("[]\"'") for text in commands for start, end in spans(text)]
-    return sorted({one for one in values if len(one) >= SHORTEST and one[0] not in "/~$"}, key=len, reverse=True)
+    secrets = {value for value in values if len(value) >= SHORTEST and value[0] not in "/~$"}
+    return sorted(secrets, key=len, reverse=True)
 
 
 def hide(text: str, known: Iterable[str] | None = None) -> str:
-    """By default, what this process's environment holds is `known`."""
-    for value in secrets_in(os.environ) if known is None else known:
+    """Return the text with HIDDEN in place of each secret. By default, those of this environment are `known`."""
+    if known is None:
+        known = secrets_in(os.environ)
+    for value in known:
         text = text.replace(value, HIDDEN)
     pieces, done = [], 0
     for start, end in sorted(spans(text)):

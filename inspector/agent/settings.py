@@ -24,12 +24,15 @@ def relevant(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def printable(value: str) -> str:
-    """Bytes that are not UTF-8 arrive as lone surrogates, which JSON readers refuse."""
+    """Return the text with "?" for bytes that are not UTF-8. They arrive as lone surrogates, which JSON refuses."""
     return value.encode(errors="replace").decode()
 
 
 def read_conf(path: str) -> dict[str, str]:
-    """NCCL trims neither spaces nor quotes, and the first line for a name wins (misc/param.cc, v2.30.7-1)."""
+    """Return the settings in a nccl.conf.
+
+    NCCL trims neither spaces nor quotes, and the first line for a name wins (misc/param.cc, v2.30.7-1).
+    """
     values: dict[str, str] = {}
     with open(path, encoding="utf-8", errors="replace") as file:
         for line in file.read(1 << 20).split("\n"):
@@ -40,11 +43,11 @@ def read_conf(path: str) -> dict[str, str]:
 
 
 def conf_files(environment: Mapping[str, str], root: str = "") -> list[Message]:
-    """The files that NCCL can read, the winner first."""
+    """Return the files that NCCL can read, the winner first."""
     home = environment.get("HOME")
-    own = environment.get("NCCL_CONF_FILE") or (home and f"{home}/.nccl.conf")
+    user_file = environment.get("NCCL_CONF_FILE") or (home and f"{home}/.nccl.conf")
     files = []
-    for path in filter(None, (own, "/etc/nccl.conf")):
+    for path in filter(None, (user_file, "/etc/nccl.conf")):
         try:
             files.append({"path": path, "values": read_conf(root + path)})
         except OSError:  # NCCL, run by this user, cannot read it either
@@ -54,6 +57,7 @@ def conf_files(environment: Mapping[str, str], root: str = "") -> list[Message]:
 
 def effective(environment: Mapping[str, str], files: list[Message]) -> dict[str, str]:
     values: dict[str, str] = {}
-    for layer in (*(file["values"] for file in reversed(files)), environment):
-        values.update(layer)
+    for file in reversed(files):
+        values.update(file["values"])
+    values.update(environment)
     return values

@@ -20,18 +20,23 @@ _waiting: list[Spare] = []
 
 
 class Spare:
-    """Has what `children` uses of a Popen."""
+    """A fork that waits for work. It has what `children` uses of a Popen."""
 
     def __init__(self) -> None:
-        (its_input, stdin), (stdout, its_output), (stderr, its_errors) = os.pipe(), os.pipe(), os.pipe()
+        child_stdin, stdin = os.pipe()
+        stdout, child_stdout = os.pipe()
+        stderr, child_stderr = os.pipe()
         self.pid = os.fork()
-        for number, end in enumerate((its_input, its_output, its_errors)):
-            if not self.pid:
-                os.dup2(end, number)
-            os.close(end)
-        self.stdin, self.stdout, self.stderr = os.fdopen(stdin, "wb"), os.fdopen(stdout, "rb"), os.fdopen(stderr, "rb")
+        in_child = self.pid == 0
+        for number, descriptor in enumerate((child_stdin, child_stdout, child_stderr)):
+            if in_child:
+                os.dup2(descriptor, number)
+            os.close(descriptor)
+        self.stdin = os.fdopen(stdin, "wb")
+        self.stdout = os.fdopen(stdout, "rb")
+        self.stderr = os.fdopen(stderr, "rb")
         self.returncode: int | None = None
-        if not self.pid:
+        if in_child:
             for spare in (*_waiting, self):
                 spare.close()
             _serve()
@@ -42,9 +47,11 @@ class Spare:
             file.close()
 
     def poll(self) -> int | None:
-        with contextlib.suppress(ChildProcessError):  # another thread has just taken the status
-            if self.returncode is None and (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
-                self.returncode = os.waitstatus_to_exitcode(ended[1])
+        if self.returncode is None:
+            with contextlib.suppress(ChildProcessError):  # another thread has just taken the status
+                pid, status = os.waitpid(self.pid, os.WNOHANG)
+                if pid:
+                    self.returncode = os.waitstatus_to_exitcode(status)
         return self.returncode
 
 
@@ -70,15 +77,19 @@ def make(count: int) -> None:
 
 
 def take(environment: Mapping[str, str]) -> Spare | None:
-    """One that will act as a new process with this environment would. It waits for its `module` and `environment`."""
-    if not any(READ_AT_START.match(name) for name, _ in environment.items() ^ os.environ.items()):
+    """Return a spare, if one is left and it would act as a new process with this environment does.
+
+    It waits for a message with its `module` and `environment`.
+    """
+    differences = environment.items() ^ os.environ.items()
+    if not any(READ_AT_START.match(name) for name, _ in differences):
         with contextlib.suppress(IndexError):
             return _waiting.pop()
     return None
 
 
 def dismiss() -> None:
-    """Also due before the agent changes its own environment or limits."""
+    """End the spares that are left. That is also due before the agent changes its own environment or limits."""
     while spare := take(os.environ):
         os.kill(spare.pid, signal.SIGKILL)
         spare.close()

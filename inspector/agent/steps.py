@@ -25,31 +25,34 @@ class Rank(Timed):
     library: str | None = None  # where the runner, and not the controller, chooses it
 
     def __init__(self, job: wire.Message) -> None:
-        self.rank, self.size, self.salt = job["rank"], job["size"], 0
+        self.rank = job["rank"]
+        self.size = job["size"]
+        self.salt = 0
         self.members = list(range(self.size))
 
     @abstractmethod
     def unique_id(self) -> str:
-        """What the other ranks need to find this one."""
+        """Return what the other ranks need to find this one."""
 
     @abstractmethod
     def init(self, unique_id: str) -> None: ...
 
     @abstractmethod
     def exchange(self, operation: str, transfer: values.Transfer) -> bytes:
-        """Runs one operation to its end, and returns what arrived."""
+        """Run one operation to its end, and return what arrived."""
 
     def operate(self, operation: str, size: int) -> str | None:
-        """Says how the result differs from the right one."""
+        """Run an operation, and return how its result differs from the right one, or None."""
         self.salt += 1  # a result left over from an earlier step must not pass
         transfer = values.transfer(operation, self.rank, self.size, self.salt, size)
         return values.difference(self.exchange(operation, transfer), transfer.expected)
 
     def invite(self, leader: int) -> str | None:
+        """Return the id of a new group on its leader, and None on every other rank."""
         return self.unique_id() if self.rank == leader else None
 
     def services(self) -> dict[str, Callable[..., object]]:
-        """The steps other than operations."""
+        """Return the steps other than operations, by name."""
         timed = (self.time_all_reduce, self.time_hops, self.time_arrivals)
         return {service.__name__: service for service in (self.init, self.invite, self.regroup, *timed)}
 
@@ -63,12 +66,13 @@ class Rank(Timed):
 
 
 def gist(error: Exception) -> str:
-    """torch appends its C++ stack to a message."""
+    """Return an error's message on one line, without the C++ stack that torch appends."""
     text = str(error).partition("\nException raised from")[0]
     return " ".join(text.split())[:600] or type(error).__name__
 
 
 def serve(make: Callable[[wire.Message], Rank]) -> None:
+    """Make the rank, and answer each step until one fails."""
     job, writer = children.begin()
     step = "start"
     try:

@@ -19,27 +19,27 @@ class Timed(ABC):
 
     @abstractmethod
     def reducer(self, size: int) -> Callable[[], object]:
-        """A function that starts an all-reduce of that many bytes in the group."""
+        """Return a function that starts an all-reduce of that many bytes in the group."""
 
     @abstractmethod
     def move(self, size: int, peer: int, sending: bool) -> None:
-        """Starts a send or a receive."""
+        """Start a send or a receive."""
 
     @abstractmethod
     def work(self, units: int) -> None:
-        """Starts work that involves no other rank."""
+        """Start work that involves no other rank."""
 
     @abstractmethod
     def finish(self) -> None:
-        """Waits for all that was started."""
+        """Wait for all that was started."""
 
     def barrier(self) -> None:
-        """torch's own would be another algorithm over Gloo, and NCCL has none."""
+        """Wait for the group with a tiny all-reduce. NCCL has no barrier, and Gloo's is another algorithm."""
         self.reducer(SMALLEST)()
         self.finish()
 
     def time_all_reduce(self, size: int, iterations: int, repeats: int) -> list[float] | None:
-        """Seconds for one operation, in each repeat. Like nccl-tests, it waits only after the last iteration."""
+        """Return the seconds of one operation in each repeat. As in nccl-tests, only the last iteration is awaited."""
         if self.rank not in self.members:
             return None
         reduce, seconds = self.reducer(size), []
@@ -53,7 +53,7 @@ class Timed(ABC):
         return seconds
 
     def time_hops(self, size: int, rounds: list[list[list[int]]]) -> dict[str, float]:
-        """Seconds by receiver. A round is of [sender, receiver] pairs, and a send counts once it is acknowledged."""
+        """Return the seconds until each receiver acknowledged a send. A round is a list of [sender, receiver]."""
         seconds = {}
         for pairs in rounds:
             self.barrier()
@@ -71,7 +71,7 @@ class Timed(ABC):
         return seconds
 
     def time_arrivals(self, units: int, rounds: int) -> list[tuple[float, float]]:
-        """For each round, the seconds from leaving one barrier to reaching the next, and those spent in it."""
+        """Return for each round the seconds from leaving one barrier to reaching the next, and those spent in it."""
         seconds = []
         self.barrier()
         left = perf_counter()

@@ -18,6 +18,7 @@ GPU_MATRIX, CPU_MATRIX = 1024, 128  # the side of a matrix that takes far longer
 
 
 def import_torch(backend: str) -> Any:
+    """Return the torch module, or raise Unavailable if this Python has none that can run the backend."""
     try:
         torch = importlib.import_module("torch")
     except ModuleNotFoundError as error:
@@ -54,7 +55,10 @@ class Rank(steps.Rank):
         self.store = self.open_store() if self.rank == 0 else None
 
     def open_store(self) -> Any:
-        """Left to itself, torch would listen on every interface. Its libuv store takes no socket before 2.8."""
+        """Return rank 0's TCPStore, which listens on the bootstrap address alone.
+
+        Left to itself, torch would listen on every interface. Its libuv store takes no socket before 2.8.
+        """
         family = socket.AF_INET6 if ":" in self.address else socket.AF_INET
         listener = socket.create_server((self.address, 0), family=family, backlog=socket.SOMAXCONN)
         port = listener.getsockname()[1]
@@ -87,17 +91,22 @@ class Rank(steps.Rank):
             self.torch.cuda.synchronize(self.device)
 
     def post(self, *transfers: tuple[Any, Any, int]) -> None:
-        """A batch uses the group's communicator. A lone send would make one of two ranks, with its own routes."""
+        """Run sends and receives, each given as (function, tensor, peer), as one batch.
+
+        A batch uses the group's communicator. A lone send would make a new one of two ranks, with its own routes.
+        """
         batch = [self.dist.P2POp(*transfer) for transfer in transfers]
-        for work in self.dist.batch_isend_irecv(batch) if batch else []:
-            work.wait()
+        if batch:
+            for work in self.dist.batch_isend_irecv(batch):
+                work.wait()
 
     def point_to_point(self, source: Any, target: Any, transfer: values.Transfer) -> None:
         batch = []
-        for sent, received, far in zip(source.split(transfer.items), target.split(transfer.items), transfer.distances):
-            if far:
-                batch.append((self.dist.isend, sent, (self.rank + far) % self.size))
-                batch.append((self.dist.irecv, received, (self.rank - far) % self.size))
+        parts = zip(source.split(transfer.items), target.split(transfer.items), transfer.distances)
+        for sent, received, distance in parts:
+            if distance:
+                batch.append((self.dist.isend, sent, (self.rank + distance) % self.size))
+                batch.append((self.dist.irecv, received, (self.rank - distance) % self.size))
             else:  # Gloo has no connection from a rank to itself
                 received.copy_(sent)
         self.post(*batch)
@@ -124,7 +133,7 @@ class Rank(steps.Rank):
 
     @cached_property
     def zeros(self) -> Any:
-        """They stay what they are however often they are summed."""
+        """The buffer for timing. Zeros stay what they are however often they are summed."""
         return self.torch.zeros(self.room // values.ITEM_BYTES, dtype=self.torch.int32, device=self.device)
 
     @cached_property

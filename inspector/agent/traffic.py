@@ -25,7 +25,7 @@ def rdma_ports() -> list[Message]:
 
 
 def interfaces() -> list[Message]:
-    """RDMA bypasses these counters, so they show what went over TCP."""
+    """Return each netdev's counters. RDMA bypasses them, so they show what went over TCP."""
     with open("/proc/net/dev") as file:
         rows = [line.rpartition(":") for line in file if ":" in line]
     return [

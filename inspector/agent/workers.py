@@ -20,14 +20,14 @@ class Worker:
     def __init__(self, module: str, python: str = "", site: bool = False) -> None:
         self._answers: queue.Queue[wire.Message] = queue.Queue()
         started: queue.Queue[children.Child | OSError] = queue.Queue()
-        threading.Thread(target=self._keep, args=(module, python, site, started), daemon=True).start()
+        threading.Thread(target=self._run_child, args=(module, python, site, started), daemon=True).start()
         child = started.get()
         if isinstance(child, OSError):
             raise WorkerError(f"{python or 'Python'} does not start: {child.strerror}")
         self._child = child
 
-    def _keep(self, module: str, python: str, site: bool, started: queue.Queue[children.Child | OSError]) -> None:
-        """The child lives no longer than this thread."""
+    def _run_child(self, module: str, python: str, site: bool, started: queue.Queue[children.Child | OSError]) -> None:
+        """Start the child and queue its answers. It lives no longer than this thread."""
         try:
             child = children.Child(module, dict(os.environ), site, python)
         except OSError as error:
@@ -55,7 +55,7 @@ class Worker:
 
 
 def serve(steps: object) -> None:
-    """In the child: each request names a method of `steps`."""
+    """In the child, answer each request with the method of `steps` that it names."""
     first, writer = children.begin()
     for request in itertools.chain([first], wire.incoming()):
         try:

@@ -27,6 +27,7 @@ _packing = threading.Lock()
 
 
 def find_files(package: str, patterns: tuple[str, ...]) -> dict[str, Path]:
+    """Return an installed package's files that match, by their names in the bundle."""
     spec = find_spec(package)
     assert spec and spec.origin
     root = Path(spec.origin).parent
@@ -41,11 +42,10 @@ def find_files(package: str, patterns: tuple[str, ...]) -> dict[str, Path]:
 def _payload(with_bytecode: bool) -> bytes:
     files = find_files("inspector", ("agent/*.py",)) | find_files("pyroute2", PYROUTE2_FILES)
     sources = {name: file.read_bytes() for name, file in files.items()}
-    code = {
-        name: SourceFileLoader(name, str(file)).get_code(name)
-        for name, file in files.items()
-        if with_bytecode and FOR_THE_PROBE.fullmatch(name)
-    }
+    code = {}
+    if with_bytecode:
+        for name in filter(FOR_THE_PROBE.fullmatch, files):
+            code[name] = SourceFileLoader(name, str(files[name])).get_code(name)
     for name in ("inspector/__init__.py", "pyroute2/__init__.py"):  # the real ones import far more than is needed
         sources[name], code[name] = b"", compile("", name, "exec")
     parts = {
@@ -53,11 +53,12 @@ def _payload(with_bytecode: bool) -> bytes:
         "files": set(sources),
         "sources": zlib.compress(boot.pack(sources), 1),
         "magic": MAGIC_NUMBER,
-        "compiled": zlib.compress(boot.pack({name: marshal.dumps(one) for name, one in code.items()}), 1),
+        "compiled": zlib.compress(boot.pack({name: marshal.dumps(code[name]) for name in code}), 1),
     }
     return boot.frame(boot.pack(parts))
 
 
 def payload(with_bytecode: bool = True) -> bytes:
+    """Return the bundle as the agent's first stage reads it. It is packed once, however many threads ask."""
     with _packing:
         return _payload(with_bytecode)

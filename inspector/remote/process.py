@@ -18,7 +18,7 @@ _ERROR_BYTES = 8 << 10
 
 
 def background(work: Callable[[], T]) -> Future[T]:
-    """Runs a call that has no timeout of its own. Unlike an executor's, the thread cannot hold up the exit."""
+    """Run a call that has no timeout of its own. Unlike an executor's, the thread cannot hold up the exit."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -65,8 +65,8 @@ class PipeStream:
     def _put(self, chunk: bytes) -> None:
         while not self._closed:
             with contextlib.suppress(queue.Full):
-                return self._chunks.put(chunk, timeout=0.1)
-        return None
+                self._chunks.put(chunk, timeout=0.1)
+                return
 
     def send(self, data: bytes, timeout: float) -> None:
         def write() -> None:
@@ -93,6 +93,7 @@ class PipeStream:
         return data
 
     def unread(self, data: bytes) -> None:
+        """Have the next `receive` return this."""
         self._unread = data
 
     def errors(self) -> str:
@@ -115,7 +116,8 @@ class ProcessStream(PipeStream):
         self.process: subprocess.Popen[Any] = subprocess.Popen(
             argv, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, env=env, start_new_session=True
         )
-        output, errors = (functools.partial(_read, file) for file in (self.process.stdout, self.process.stderr))
+        output = functools.partial(_read, self.process.stdout)
+        errors = functools.partial(_read, self.process.stderr)
         super().__init__(self._write_all, output, errors, lambda: stop(self.process))
 
     def _write_all(self, data: bytes) -> None:
@@ -133,7 +135,7 @@ def _read(file: Any, size: int) -> bytes:
 
 
 def stop(process: subprocess.Popen[Any]) -> None:
-    """Ends the input of a session leader, then the process and whatever it left in its group."""
+    """End the input of a session leader, then the process and whatever it left in its group."""
     if process.stdin:
         process.stdin.close()
     for number, seconds in ((signal.SIGTERM, GRACE), (signal.SIGKILL, GRACE / 2)):

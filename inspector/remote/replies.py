@@ -75,15 +75,18 @@ ONE_FOR_EACH = {"find_mtus": ("probes", Mtu), "dial": ("targets", str), "read_co
 
 
 def exactly(count: int, kind: Any) -> Any:
+    """Return the type of a list of that length."""
     return Annotated[list[kind], Meta(min_length=count, max_length=count)]
 
 
 def keyed(names: list[str], kind: Any) -> Any:
-    fields = {f"field{at}": name for at, name in enumerate(names)}
+    """Return the type of an object that has each of these keys."""
+    fields = {f"field{index}": name for index, name in enumerate(names)}
     return defstruct("Keyed", [(field, kind) for field in fields], rename=fields)
 
 
 def of_request(request: Message) -> Any:
+    """Return the type of the value that answers a request."""
     if request["do"] in ONE_FOR_EACH:
         name, kind = ONE_FOR_EACH[request["do"]]
         return exactly(len(request[name]), kind)
@@ -93,11 +96,12 @@ def of_request(request: Message) -> Any:
 
 
 def of_step(step: Message, rank: int, member: bool) -> Any:
-    """`member` says that the rank is in the group that is being timed."""
+    """Return the type of a rank's answer to a step. `member` says that the rank is in the group that is being timed."""
     if step["step"] == "time_all_reduce":
         return exactly(step["repeats"], Seconds) if member else None
     if step["step"] == "time_hops":
-        return keyed(list({str(to) for pairs in step["rounds"] for sender, to in pairs if sender == rank}), Seconds)
+        receivers = {str(receiver) for pairs in step["rounds"] for sender, receiver in pairs if sender == rank}
+        return keyed(list(receivers), Seconds)
     if step["step"] == "time_arrivals":
         return exactly(step["rounds"], tuple[Seconds, Seconds])
     return str | None

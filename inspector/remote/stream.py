@@ -4,7 +4,11 @@ from typing import Protocol
 
 
 class Unreachable(Exception):
-    """A host could not be inspected. `cause` and `fix` name no host, so that hosts that share them fold together."""
+    """A host could not be inspected.
+
+    `cause` and `fix` name no host, so that hosts that share them fold into one finding. `fix` may say HOST, which the
+    report replaces with the name of one of them.
+    """
 
     def __init__(self, cause: str, fix: str, detail: str = "") -> None:
         super().__init__(cause)
@@ -15,13 +19,13 @@ class Stream(Protocol):
     """A running command. One thread may send while another receives, and any thread may close it."""
 
     def send(self, data: bytes, timeout: float) -> None:
-        """Writes all of `data` to standard input, or raises OSError (TimeoutError included)."""
+        """Write all of `data` to standard input, or raise OSError (TimeoutError included)."""
 
     def receive(self, timeout: float) -> bytes | None:
-        """Some standard output: None if nothing came in time, and b"" at the end."""
+        """Return some standard output: None if nothing came in time, and b"" at the end."""
 
     def errors(self) -> str:
-        """The last few KiB of standard error."""
+        """Return the last few KiB of standard error."""
 
     def close(self) -> None:
-        """Ends standard input and releases the connection. Returns promptly, and may be called twice."""
+        """End standard input and release the connection. Returns promptly, and may be called twice."""

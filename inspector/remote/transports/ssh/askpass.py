@@ -33,7 +33,7 @@ _HOST_KEY = re.compile(r"The authenticity of host '([^ ']+).*?key fingerprint is
 
 @contextlib.contextmanager
 def askpass(login: Login) -> Iterator[dict[str, str]]:
-    """Yields the child's environment. Answers travel over a socket in a private folder."""
+    """Yield the child's environment. Answers travel over a socket in a private folder."""
     parent = None if len(tempfile.gettempdir()) < 70 else "/tmp"  # a socket's path holds about 100 bytes
     with (
         tempfile.TemporaryDirectory(prefix="inspect-", dir=parent) as folder,
@@ -56,4 +56,7 @@ def _serve(listener: socket.socket, login: Login) -> None:
             prompt = file.read().decode(errors="replace")
             if key := _HOST_KEY.match(prompt):
                 login.trust(key[1], key[2])
-            peer.sendall(os.fsencode("yes" if key else login.answer(prompt)) + b"\n")
+                answer = "yes"
+            else:
+                answer = login.answer(prompt)
+            peer.sendall(os.fsencode(answer) + b"\n")

@@ -23,13 +23,16 @@ _Try = Callable[[], list[str]]
 
 
 def authenticate(transport: Transport, options: Options, login: Login, files: KeyFiles, fallback: bool) -> None:
-    """With `fallback`, raises NeedsOpenSsh where ssh has more to offer, and before any password is asked for."""
-    user, who = options.user, f"{options.user}@{options.get('hostkeyalias') or options.hostname}"
-    preferred = options.get("preferredauthentications").split(",") if options.get("preferredauthentications") else None
-    methods = [method for method in preferred or _SWITCHES if method in _SWITCHES and options.on(*_SWITCHES[method])]
+    """Log in, or raise Unreachable.
+
+    With `fallback`, raise NeedsOpenSsh where ssh has more to offer, and before any password is asked for.
+    """
+    user = options.user
+    who = f"{user}@{options.get('hostkeyalias') or options.hostname}"
+    methods = _enabled_methods(options)
     prompts = range(int(options.get("numberofpasswordprompts", "3")))
 
-    def converse(title: str, instructions: str, fields: list[tuple[str, bool]]) -> list[str]:
+    def answer_challenge(title: str, instructions: str, fields: list[tuple[str, bool]]) -> list[str]:
         heading = "".join(f"{line}\n" for line in (title, instructions) if line)
         return [login.answer(f"{heading}({who}) {prompt}", secret=not echo) for prompt, echo in fields]
 
@@ -45,21 +48,22 @@ def authenticate(transport: Transport, options: Options, login: Login, files: Ke
     with contextlib.closing(Identities(options, files, login)) as identities:
         tries: dict[str, Iterator[_Try]] = {
             "publickey": (functools.partial(transport.auth_publickey, user, key) for key in identities.keys()),  # noqa: SIM118
-            "keyboard-interactive": (lambda: transport.auth_interactive(user, converse) for _ in prompts),
+            "keyboard-interactive": (lambda: transport.auth_interactive(user, answer_challenge) for _ in prompts),
             "password": (password for _ in prompts),
         }
         allowed = _attempt(lambda: transport.auth_none(user), [])
         check_alive()
         while not transport.is_authenticated() and transport.is_active():
             ready = [method for method in methods if method in allowed]
-            step = next(((method, attempt) for method in ready for attempt in tries.get(method, ())), None)
-            beyond = identities.unusable + [method for method in ready if method not in tries]
-            if fallback and beyond and not login.sent_password and (step is None or step[0] in _TYPED):
-                raise failures.NeedsOpenSsh("this way of logging in", beyond[0])
-            if step is None:
+            method, attempt = _next_try(ready, tries)
+            openssh_only = identities.unusable + [name for name in ready if name not in tries]
+            keys_exhausted = attempt is None or method in _TYPED
+            if fallback and openssh_only and keys_exhausted and not login.sent_password:
+                raise failures.NeedsOpenSsh("this way of logging in", openssh_only[0])
+            if attempt is None:
                 break
             check_alive()
-            allowed = _attempt(step[1], allowed)
+            allowed = _attempt(attempt, allowed)
     if transport.is_authenticated():
         return
     if login.failure:
@@ -73,8 +77,22 @@ def authenticate(transport: Transport, options: Options, login: Login, files: Ke
     raise login.refusal(detail + unusable, password_offered=False)
 
 
+def _enabled_methods(options: Options) -> list[str]:
+    """Return the methods that the user's configuration allows, in its order of preference."""
+    preferred = options.get("preferredauthentications") or ",".join(_SWITCHES)
+    return [method for method in preferred.split(",") if method in _SWITCHES and options.on(*_SWITCHES[method])]
+
+
+def _next_try(methods: list[str], tries: dict[str, Iterator[_Try]]) -> tuple[str, _Try | None]:
+    """Take the next try of the first method that has one left, and return both."""
+    for method in methods:
+        for attempt in tries.get(method, ()):
+            return method, attempt
+    return "", None
+
+
 def _attempt(attempt: _Try, allowed: list[str]) -> list[str]:
-    """The methods that may follow."""
+    """Make a try, and return the methods that the server allows after it."""
     try:
         return attempt()
     except BadAuthenticationType as error:

@@ -94,6 +94,7 @@ class Client:
                 jump.outcome.close()
 
     def _jump(self, hops: list[Options], via: Transport | None, deadline: Deadline, fallback: bool) -> Transport:
+        """Return the connection to the last of these jump hosts. The first host that needs it makes it."""
         jump = self._jumps.setdefault((fallback, *((hop.alias, hop.flags) for hop in hops)), _Jump())
         deadline.acquire(jump.lock)
         try:
@@ -161,8 +162,9 @@ def _handshake(
     deadline: Deadline,
     cleanup: contextlib.ExitStack,
 ) -> Transport:
+    """Return a connection that has exchanged keys, and has neither checked the host's nor logged in."""
     where = f"{options.hostname} port {options.port}"
-    proxy_errors: Callable[[], str] = str
+    proxy_errors: Callable[[], str] = str  # with no ProxyCommand, there are none
     with contextlib.ExitStack() as questions:
         if via:
             transport = Transport(dial.through_jump(via, options, deadline))
@@ -193,7 +195,7 @@ def _handshake(
 
 
 def _choose_algorithms(transport: Transport, options: Options, known: KnownHosts) -> None:
-    """Keeps to what the user's configuration allows."""
+    """Keep to the algorithms that the user's configuration allows, with the known host key's type first."""
     security = transport.get_security_options()
     for attribute, option in _ALGORITHMS.items():
         listed = options.get(option).replace("curve25519-sha256", "curve25519-sha256@libssh.org,", 1).split(",")

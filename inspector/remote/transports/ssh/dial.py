@@ -60,7 +60,10 @@ def through_jump(jump: Transport, options: Options, deadline: Deadline) -> Chann
 def through_command(
     options: Options, environment: dict[str, str], cleanup: contextlib.ExitStack
 ) -> tuple[socket.socket, Callable[[], str]]:
-    """The socket, and a call that gives the command's errors. paramiko's ProxyCommand has no shell and misses EOF."""
+    """Start the ProxyCommand, and return its socket and a function that returns its errors.
+
+    paramiko's own ProxyCommand uses no shell, and misses the end of the output.
+    """
     ours, theirs = socket.socketpair()
     argv = [os.environ.get("SHELL") or "/bin/sh", "-c", "exec " + options.expand(options.get("proxycommand"))]
     with theirs:

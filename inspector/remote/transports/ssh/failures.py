@@ -9,7 +9,7 @@ _TRY = "Run `ssh -v HOST` to see where it stops."
 
 
 class Dropped(Unreachable):
-    """Worth another try."""
+    """The server hung up before the login, which is worth another try."""
 
     def __init__(self, detail: str) -> None:
         fix = "Check that the port is sshd's, and look in its log on HOST for MaxStartups or a ban on this machine."
@@ -17,7 +17,7 @@ class Dropped(Unreachable):
 
 
 class NeedsOpenSsh(Unreachable):
-    """Beyond paramiko. With `client: auto`, the system's ssh takes over."""
+    """The connection needs something that paramiko lacks. With `client: auto`, the system's ssh takes over."""
 
     def __init__(self, feature: str, detail: str = "") -> None:
         fix = "Install the OpenSSH client on this machine, and set `ssh: {client: auto}`, which is the default."
@@ -111,6 +111,7 @@ def proxy_failed(detail: str) -> Unreachable:
 
 
 def at_jump(name: str, error: Unreachable) -> Unreachable:
+    """Return the error as one of the jump host `name`."""
     if isinstance(error, NeedsOpenSsh):
         return error
     return Unreachable(f"jump host {name}: {error.cause}", error.fix.replace("HOST", name), error.detail)
@@ -125,7 +126,7 @@ def beyond_jump(detail: str) -> Unreachable:
 
 
 def network(text: str) -> Unreachable | None:
-    """Recognises the C library's messages, which both clients pass on."""
+    """Return the fault that one of the C library's messages names, or None. Both clients pass them on."""
     if "Could not resolve host" in text:
         return unknown_name(text)
     if "Connection refused" in text:
@@ -138,7 +139,7 @@ def network(text: str) -> Unreachable | None:
 
 
 def from_ssh(errors: str, name: str) -> Unreachable | None:
-    """Reads the standard error of an ssh that failed."""
+    """Return the fault that the standard error of a failed ssh shows, or None."""
     lines = [line.strip() for line in errors.splitlines() if line.strip() and not line.startswith("@")]
     detail = "\n".join(lines[-6:])
     if re.search("REVOKED HOST KEY|revoked by file", errors):

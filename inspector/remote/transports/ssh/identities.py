@@ -57,7 +57,7 @@ class Identities:
         self._agent.close()
 
     def keys(self) -> Iterator[PKey]:
-        """The configured keys come first, since sshd allows few tries, and those that need a passphrase last."""
+        """Yield the keys to offer: the configured ones first, since sshd allows few tries, and encrypted ones last."""
         held = self._agent_keys()
         encrypted = []
         for path in dict.fromkeys(self._options.paths("identityfile")):
@@ -75,8 +75,9 @@ class Identities:
                 yield from self._with_certificates(loaded, path)
             elif text:
                 self.unusable.append(path)
-        for key in () if self._options.on("identitiesonly") else held:
-            yield from self._with_certificates(key, None)
+        if not self._options.on("identitiesonly"):
+            for key in held:
+                yield from self._with_certificates(key, None)
         for path in encrypted:
             if loaded := self._unlock(path):
                 yield from self._with_certificates(loaded, path)
@@ -106,12 +107,17 @@ class Identities:
         return [key for key in agent.get_keys() if not key.name.startswith("sk-")]
 
     def _with_certificates(self, key: PKey, path: str | None) -> Iterator[PKey]:
+        """Yield the key with each of its certificates, and then bare."""
         numbers = key.asbytes()[4 + len(key.get_name()) :]  # a certificate repeats these after its nonce
         certificates: list[PublicBlob | None] = []
-        for file in self._options.paths("certificatefile") or ([f"{path}-cert.pub"] if path else []):
+        files = self._options.paths("certificatefile")
+        if path and not files:
+            files = [f"{path}-cert.pub"]
+        for file in files:
             with contextlib.suppress(OSError, ValueError):
                 certificate = PublicBlob.from_file(file)
-                certificates += [certificate] if numbers in certificate.key_blob else []
+                if numbers in certificate.key_blob:
+                    certificates.append(certificate)
         for blob in [*certificates, None]:
             offered = _HeldKey(key.agent, key.blob) if isinstance(key, AgentKey) else copy.copy(key)
             offered.public_blob = blob
@@ -126,7 +132,7 @@ def _read(path: str) -> str:
 
 
 def _decoded(text: str) -> bytes:
-    """The body of a public or an OpenSSH private key. Even an encrypted one holds the public key in the clear."""
+    """Return the body of a public or an OpenSSH private key. Even an encrypted one has the public key in the clear."""
     match = re.search(r"BEGIN OPENSSH PRIVATE KEY-+([^-]*)", text) or re.match(r"\S+ (AAAA\S+)", text)
     try:
         return base64.b64decode(match[1]) if match else b""

@@ -37,11 +37,14 @@ class KnownHosts:
         self._lines = list(self._find(self._entry))
 
     def kinds(self) -> set[str]:
-        """The algorithms to ask for first, since a key of another type would look like a changed one."""
+        """Return the algorithms to ask for first, since a key of another type would look like a changed one."""
         kinds = {line.kind for line in self._lines if not line.marker}
-        return kinds | ({"rsa-sha2-512", "rsa-sha2-256"} if "ssh-rsa" in kinds else set())
+        if "ssh-rsa" in kinds:
+            kinds |= {"rsa-sha2-512", "rsa-sha2-256"}
+        return kinds
 
     def verify(self, kind: str, key: bytes, login: Login, accept_new: bool) -> None:
+        """Raise Unreachable unless the key is known or is accepted, and record it if it is new."""
         fingerprint = "SHA256:" + _encode(hashlib.sha256(key).digest()).rstrip("=")
         offer = f"{self._entry} offers {fingerprint}"
         known = [line for line in self._lines if not line.marker]
@@ -71,7 +74,9 @@ class KnownHosts:
         path.parent.mkdir(mode=0o700, exist_ok=True)
         unfinished = path.is_file() and path.read_bytes()[-1:] not in (b"", b"\n")
         with path.open("a") as file:
-            file.write("\n" * unfinished + f"{name} {kind} {_encode(key)}\n")
+            if unfinished:
+                file.write("\n")
+            file.write(f"{name} {kind} {_encode(key)}\n")
 
     def _find(self, name: str) -> Iterator[_Line]:
         for file in self._files:
@@ -90,13 +95,16 @@ class KnownHosts:
 def _matches(patterns: str, name: str) -> bool:
     if patterns.startswith("|1|"):
         return patterns == _hashed(name, base64.b64decode(patterns.split("|")[2]))
-    hits = [
-        pattern
-        for pattern in patterns.lower().split(",")
-        if pattern.removeprefix("!") == name
-        or ({"*", "?"} & set(pattern) and fnmatch.fnmatchcase(name, pattern.removeprefix("!").replace("[", "[[]")))
-    ]
-    return bool(hits) and not any(pattern.startswith("!") for pattern in hits)
+    matched = False
+    for written in patterns.lower().split(","):
+        pattern = written.removeprefix("!")
+        has_wildcard = "*" in pattern or "?" in pattern
+        # To ssh, a bracket is part of the name, as in [host]:2222.
+        if pattern == name or (has_wildcard and fnmatch.fnmatchcase(name, pattern.replace("[", "[[]"))):
+            if written.startswith("!"):
+                return False
+            matched = True
+    return matched
 
 
 def _hashed(name: str, salt: bytes) -> str:

@@ -47,6 +47,7 @@ def open_stream(route: list[Options], command: str, prompts: Prompts, deadline: 
 
 
 def _arguments(route: list[Options], accept_new: bool, seconds: float) -> list[str]:
+    """Return the ssh command for the last host of a route, without the host's name."""
     *jumps, hop = route
     options = [*_OVERRIDES, *(f"{key}={value}" for key, value in _NEWER_OVERRIDES.items() if key in hop.values)]
     if accept_new or hop.accepts_new_keys:
@@ -61,10 +62,14 @@ def _arguments(route: list[Options], accept_new: bool, seconds: float) -> list[s
     elif not hop.get("proxycommand"):
         # Just inside the deadline, so that ssh says how far it got. Behind a proxy it would count the user's time.
         options += ["ProxyJump=none", f"ConnectTimeout={max(1, int(seconds - 0.3))}"]
-    return ["ssh", "-T", *hop.flags, *(word for option in options for word in ("-o", option))]
+    argv = ["ssh", "-T", *hop.flags]
+    for option in options:
+        argv += ["-o", option]
+    return argv
 
 
 def _await_login(stream: ProcessStream, route: list[Options], login: Login, deadline: Deadline) -> None:
+    """Wait for the host to print the mark, or raise Unreachable. Other output is left in the stream."""
     mark, output = f"{_MARK}\n".encode(), b""
     while mark not in output and len(output) < _MAX_NOISE:
         chunk = stream.receive(TICK)
@@ -81,6 +86,7 @@ def _await_login(stream: ProcessStream, route: list[Options], login: Login, dead
 
 
 def _diagnose(errors: str, route: list[Options], login: Login) -> Unreachable:
+    """Return why ssh ended before the login, and at which host of the route."""
     *jumps, hop = route
     detail = errors.strip()[-1000:]
     failure = login.failure or failures.from_ssh(errors, hop.name)

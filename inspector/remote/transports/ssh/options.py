@@ -59,7 +59,7 @@ class Options:
         return self.get("stricthostkeychecking") == "accept-new" or not self.on("stricthostkeychecking", "ask")
 
     def expand(self, text: str) -> str:
-        """The tokens of ssh_config(5)."""
+        """Return the text with the %-tokens of ssh_config(5) filled in."""
         local = socket.gethostname()
         tokens = {"%": "%", "h": self.hostname, "p": str(self.port), "r": self.user, "n": self.alias}
         tokens |= {"k": self.get("hostkeyalias") or self.alias, "l": local, "L": local.partition(".")[0]}
@@ -78,9 +78,15 @@ class Options:
         return [self.path(text) for text in re.split(r" +(?=[/~%])", self.get(key)) if text]
 
     def environment(self) -> dict[str, str]:
-        patterns = " ".join(self.values.get("sendenv", [])).split()
-        sent = {name: os.environ[name] for pattern in patterns for name in fnmatch.filter(os.environ, pattern)}
-        return sent | dict(item.partition("=")[::2] for item in self.values.get("setenv", []))
+        """Return the variables that SendEnv and SetEnv give the command."""
+        variables = {}
+        for pattern in " ".join(self.values.get("sendenv", [])).split():
+            for name in fnmatch.filter(os.environ, pattern):
+                variables[name] = os.environ[name]
+        for assignment in self.values.get("setenv", []):
+            name, _, value = assignment.partition("=")
+            variables[name] = value
+        return variables
 
 
 class Resolver:
@@ -89,7 +95,7 @@ class Resolver:
         self._lock = threading.Lock()
 
     def route(self, host: Host, deadline: Deadline) -> list[Options]:
-        """The jump hosts in the order of connection, then the host."""
+        """Return the jump hosts in the order of connection, then the host."""
         for label, path in (("ssh.key", host.ssh.key), ("ssh.config", host.ssh.config)):
             if path and not os.path.exists(path):
                 raise failures.bad_config(f"{label}: {path} does not exist")
@@ -111,7 +117,7 @@ class Resolver:
 
 
 def _with_key(jump: Options, key: str | None) -> Options:
-    """Offers ssh.key to a jump host after its own keys, which a lone `-i` would hide."""
+    """Return a jump host's options with ssh.key after its own keys, which a lone `-i` would hide."""
     if key is None:
         return jump
     files = [*filter(os.path.exists, jump.paths("identityfile")), key]
@@ -127,11 +133,15 @@ def _home() -> str:
 
 
 def _resolve(name: str, alias: str, ssh: Ssh, deadline: Deadline) -> Options:
+    """Return a host's options, as `ssh -G` gives them where ssh is installed."""
     given = {"-F": ssh.config, "-l": ssh.user, "-p": ssh.port, "-i": ssh.key}
     flags = tuple(word for flag, value in given.items() if value for word in (flag, str(value)))
     if not shutil.which("ssh"):
         return Options(name, alias, flags, _without_openssh(alias, ssh))
-    argv = ["ssh", "-G", "-T", *flags, *(["-o", f"ProxyJump={ssh.jump}"] if ssh.jump else []), "--", alias]
+    argv = ["ssh", "-G", "-T", *flags]
+    if ssh.jump:
+        argv += ["-o", f"ProxyJump={ssh.jump}"]
+    argv += ["--", alias]
     try:
         done = subprocess.run(
             argv, input="", capture_output=True, errors="replace", timeout=deadline.left(), start_new_session=True
@@ -148,6 +158,7 @@ def _resolve(name: str, alias: str, ssh: Ssh, deadline: Deadline) -> Options:
 
 
 def _without_openssh(alias: str, ssh: Ssh) -> dict[str, list[str]]:
+    """Return what `ssh -G` would print, from paramiko's parser."""
     import paramiko
 
     given = {"User": ssh.user, "Port": ssh.port, "IdentityFile": ssh.key, "ProxyJump": ssh.jump}
@@ -170,7 +181,10 @@ def _without_openssh(alias: str, ssh: Ssh) -> dict[str, list[str]]:
 
 
 def _config_lines(path: Path, section: str, depth: int) -> list[str]:
-    """paramiko's parser skips Include, keeps trailing comments, and lets Match criteria that it lacks match."""
+    """Return a file's lines in a form that paramiko's parser reads as ssh would.
+
+    By itself it skips Include, keeps trailing comments, and lets Match criteria that it lacks match.
+    """
     if depth > _MAX_DEPTH:
         raise ValueError(f"{path}: Include leads in a circle")
     lines = [section]

@@ -49,7 +49,7 @@ class Login:
         self._end_trial()
 
     def trust(self, entry: str, fingerprint: str) -> None:
-        """Raises unless an unknown host key is accepted."""
+        """Raise Unreachable unless the flag or the user accepts an unknown host key."""
         question = f"{entry} offers the unknown host key {fingerprint}"
         answers = self._prompts.host_keys
 
@@ -67,10 +67,14 @@ class Login:
             raise self.failure
 
     def answer(self, prompt: str, secret: bool = True) -> str:
-        """An empty passphrase skips the key. A password that is not given ends the login: sshd counts each try."""
+        """Return the user's answer to a prompt.
+
+        An empty passphrase skips the key. A password that is not given ends the login, since sshd counts each try.
+        """
         if _PASSPHRASE.fullmatch(prompt):
             text = self._secret(prompt, prompt) if self._ask else ""
-            self.locked_key = self.locked_key if text else prompt.removeprefix("Enter passphrase for ").rstrip(": ")
+            if not text:
+                self.locked_key = prompt.removeprefix("Enter passphrase for ").rstrip(": ")
             return text
         if not self._ask:
             self.failure = self.refusal(f"the server asks: {prompt.strip()}", password_offered=True)
@@ -84,7 +88,7 @@ class Login:
         return text
 
     def refusal(self, detail: str, password_offered: bool) -> Unreachable:
-        """The likeliest reason why the server let nobody in."""
+        """Return the likeliest reason why the server let nobody in."""
         if self.sent_password:
             return failures.password_refused(detail)
         if self.locked_key:
@@ -92,6 +96,11 @@ class Login:
         return failures.password_needed(detail) if password_offered and not self._ask else failures.key_refused(detail)
 
     def _secret(self, kind: str, prompt: str) -> str:
+        """Return a remembered secret that this login has not tried, or else ask for one.
+
+        Only one login at a time asks and tries, so the others wait and then use the secret that worked.
+        """
+
         def untried() -> str | None:
             known = self._prompts.secrets.get(kind)
             return None if known is None or (prompt, known) in self._tried else known
@@ -132,6 +141,7 @@ class Login:
             raise cancelled()
         try:
             # The server writes some prompts, and must not steer the terminal.
-            return self._ask("".join(c if c.isprintable() or c == "\n" else "?" for c in prompt), secret)
+            printable = "".join(char if char.isprintable() or char == "\n" else "?" for char in prompt)
+            return self._ask(printable, secret)
         except EOFError:
             return ""

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from inspector.checks import playbooks
 from inspector.checks.finding import Finding
 from inspector.commands import cluster as cluster_command
 from inspector.commands import env as env_command
@@ -15,7 +16,7 @@ from inspector.commands.access import Access
 from inspector.commands.saving import Saver
 from inspector.errors import InputError
 from inspector.nccl.block import Engine
-from inspector.report import forms, playbooks
+from inspector.report import forms
 from inspector.report.logs import LogReport
 from inspector.report.model import BlockReport, Report
 from inspector.report.verify import Verification

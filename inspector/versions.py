@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+DIAGNOSTICS_SINCE = (2, 31)  # the release that added NCCL_RUN_DIAGNOSTICS
 LONGEST_RANGE = 200  # characters
 PLAIN_VERSION = re.compile(r"v?[0-9]+(\.[0-9]+){0,2}(\.\*)?")
 

@@ -8,7 +8,7 @@ from functools import cache
 from ipaddress import ip_interface
 from pathlib import Path
 
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.inventory.model import Variable
 from inspector.report.build import build
 from inspector.snapshot import facts
@@ -152,7 +152,7 @@ def snapshot(source, *overlays, traced=False):
 
 def report(source, *overlays, traced=False, operations=()):
     taken = source if isinstance(source, facts.Snapshot) else snapshot(source, *overlays, traced=traced)
-    return build(Case(Run(taken, operations=list(operations))))
+    return build(Context(Run(taken, operations=list(operations))))
 
 
 def codes(result, severity="error"):

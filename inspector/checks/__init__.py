@@ -1,1 +1,1 @@
-"""From facts and observations to findings, one subject per module."""
+"""From facts, measurements and logs to findings and a verdict. docs/extending.md shows how to add a check."""

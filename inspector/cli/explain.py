@@ -7,7 +7,7 @@ from typer import Argument
 
 
 def complete_code(incomplete: str) -> list[str]:
-    from inspector.report import playbooks
+    from inspector.checks import playbooks
 
     return [code for code in playbooks.codes() if code.startswith(incomplete)]
 
@@ -26,7 +26,7 @@ def explain(code: Code = None) -> None:
     """
     from rich.markdown import Markdown
 
-    from inspector.report import playbooks
+    from inspector.checks import playbooks
     from inspector.report.document import Row, Table
     from inspector.report.render.terminal import Terminal
 

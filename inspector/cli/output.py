@@ -88,7 +88,7 @@ class Output:
 
     def exit(self, report: "Report") -> NoReturn:
         """End with the verdict's status, unless a file could not be written."""
-        from inspector.checks.verdict import EXIT_STATUS
+        from inspector.checks.finding import EXIT_STATUS
 
         if self._failed_writes:
             raise InputError("; ".join(map(str, self._failed_writes)))

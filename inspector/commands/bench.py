@@ -3,8 +3,7 @@
 import re
 from pathlib import Path
 
-from inspector.checks.bench import backend_of
-from inspector.checks.case import Case
+from inspector.checks.common.benchmark import backend_of
 from inspector.commands.access import Access
 from inspector.commands.saving import Saver
 from inspector.commands.source import Source
@@ -57,7 +56,7 @@ def bench(
             check_ranks(run, ranks_per_host, over_gloo=backend == "gloo")
             run = session.run_bench(run, budget)
     saver.keep(run, baseline)
-    return saver.shareable(build(Case(run), message_bytes, baseline))
+    return saver.shareable(build(run, message_bytes, baseline))
 
 
 def parse_size(option: str, text: str) -> int:

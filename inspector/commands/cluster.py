@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inspector.checks.finding import listed
 from inspector.commands import jobs
 from inspector.commands.access import Access
 from inspector.commands.pipes import rereadable
@@ -12,6 +11,7 @@ from inspector.commands.source import Opened, Source, names_of, parse_operations
 from inspector.errors import InputError
 from inspector.snapshot import store
 from inspector.snapshot.run import Run
+from inspector.wording import listed
 
 if TYPE_CHECKING:
     from inspector.report.model import Report
@@ -50,10 +50,10 @@ def cluster(
     run.operations = required or run.operations
     saver.keep(run, earlier)
 
-    from inspector.checks.case import Case
+    from inspector.checks.context import Context
     from inspector.report.build import build
 
-    return saver.shareable(build(Case(run), verbose, earlier))
+    return saver.shareable(build(Context(run), verbose, earlier))
 
 
 def earlier_run(path: Path, opened: Opened) -> Run:

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.commands import jobs
 from inspector.commands.access import Access
 from inspector.commands.saving import Saver
@@ -55,13 +55,13 @@ def env(
             session = stack.enter_context(access.visit(opened))
             run = jobs.attach(session.probe(send_traffic=trace), opened, session)
         run.operations = required or run.operations
-        case = Case(run)
-        block = case.block_for(engine)
-        after = environment.with_block(case, block)
+        context = Context(run)
+        block = context.block_for(engine)
+        after = environment.with_block(context, block)
         if session and verify and after.may_work:
             unset = [line.name for line in block.unset]
             after.run.live = session.run_nccl(after.run.snapshot, required, unset, gloo_group=True)
-            after = Case(after.run)
+            after = Context(after.run)
     saver.keep(run, after.run)
 
     report = saver.shareable(build.of_block(block, after))

@@ -99,21 +99,21 @@ def attach(run: Run, hosts: Sequence[inventory.Host], session: Visit) -> Run:
     job = job_of(hosts)
     if not job:
         return run
-    from inspector.checks.case import Case
+    from inspector.checks.context import Context
 
     head = hosts[0]
     launch, _ = with_model(reading.read(job, values(head.env)), bool(job.model), session, head.name)
     if job.model and not launch.shape and not launch.doubts:  # a report on the fabric is still worth having
         launch = with_doubt(launch, f"the job's model {launch.model} was found neither here nor on {head.name}")
-    return Case(replace(run, launch=launch)).run
+    return Context(replace(run, launch=launch)).run
 
 
 def with_other_launch(run: Run, launch: Launch) -> Run:
     """Return a saved run with another launch, and without the host order and variables of the saved one."""
-    from inspector.checks.case import Case
+    from inspector.checks.context import Context
 
     by_name = {host.name: host for host in run.snapshot.hosts}
-    order = Case(run).job_order if run.launch else list(by_name)
+    order = Context(run).job_order if run.launch else list(by_name)
     hosts = []
     for host in (by_name[name] for name in order):
         env = {name: variable for name, variable in host.env.items() if variable.origin != ORIGIN}

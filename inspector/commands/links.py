@@ -1,12 +1,10 @@
 """inspect links"""
 
-from inspector.checks.link_verdict import judge
 from inspector.commands.access import Access
 from inspector.commands.saving import Saver
 from inspector.commands.source import Source, check_host, names_of
 from inspector.errors import InputError
-from inspector.report.links import LinksReport, build
-from inspector.report.netplan import make as make_netplan
+from inspector.report.links import LinksReport, build, build_netplan
 from inspector.snapshot.run import Run
 
 MTUS = range(1280, 9979)  # from IPv6's least to a ConnectX's most
@@ -43,6 +41,4 @@ def links(
                 session.test_links(run.snapshot, speed=speed)
     saver.keep(run)
 
-    judgement = judge(run, speed=speed)
-    plan = make_netplan(judgement, mtu, host) if netplan else None
-    return saver.shareable(build(judgement, run.label, plan))
+    return saver.shareable(build_netplan(run, mtu, host) if netplan else build(run, speed))

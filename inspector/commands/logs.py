@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from inspector.checks.logs.diagnosis import diagnose
 from inspector.commands.access import Access
 from inspector.commands.saving import Saver
 from inspector.commands.source import Source
@@ -17,7 +16,7 @@ def logs(paths: Sequence[Path], cluster: Source | None, access: Access, saver: S
     opened = cluster.open() if cluster else None
     job = scan(paths)
     if opened is None:
-        return saver.shareable(build(diagnose(job, None)))
+        return saver.shareable(build(job))
 
     access.validate()
     if isinstance(opened, Run):
@@ -26,4 +25,4 @@ def logs(paths: Sequence[Path], cluster: Source | None, access: Access, saver: S
         with access.visit(opened) as session:
             run = session.probe(send_traffic=False)  # a job may be running
     saver.keep(run)
-    return saver.shareable(build(diagnose(job, run.snapshot)))
+    return saver.shareable(build(job, run.snapshot))

@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 
 from inspector import inventory
 from inspector.agent.settings import printable
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.commands import jobs
 from inspector.commands.access import Access
 from inspector.commands.pipes import CopiedPipe, rereadable
@@ -84,10 +84,10 @@ def plan(
             run.launch, unanswered = jobs.with_model(launch, model_named, session, names[0])
         if model_named and not unanswered:
             require_model(run.launch, names[0])
-    case = Case(run)
-    assert case.fit
-    saver.keep(case.run)
-    return saver.shareable(build(case.fit, case))
+    context = Context(run, "plan")
+    assert context.fit
+    saver.keep(context.run)
+    return saver.shareable(build(context.fit, context))
 
 
 def check_sizes(sizes: Mapping[str, int | None]) -> None:

@@ -26,11 +26,13 @@ def check_output(
 
 
 def codes_changed_by_redaction(run: Run, redacted: Run) -> list[str]:
-    from inspector.checks.case import Case
-    from inspector.checks.verdict import judge
+    from inspector.checks.context import Context
+    from inspector.checks.engine import judge
+    from inspector.checks.questions import ClusterQuestion
 
     def findings(judged: Run) -> set[tuple[str, str, tuple[int, ...]]]:
-        return {(finding.code, finding.severity, tuple(finding.ranks)) for finding in judge(Case(judged)).findings}
+        judgement = judge(ClusterQuestion(Context(judged)))
+        return {(finding.code, finding.severity, tuple(finding.ranks)) for finding in judgement.findings}
 
     return sorted({code for code, _, _ in findings(run) ^ findings(redacted)})
 

@@ -2,7 +2,7 @@
 
 import re
 
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.commands.access import Access
 from inspector.commands.saving import Saver
 from inspector.commands.source import Source
@@ -54,4 +54,4 @@ def verify(
     saver.keep(run)
 
     has_processes = any(host.known and host.known.running for host in run.snapshot.hosts)
-    return saver.shareable(build(Case(run), running is not None or has_processes))
+    return saver.shareable(build(Context(run, "verify"), running is not None or has_processes))

@@ -1,49 +1,30 @@
 """Compares two runs, and ranks what differs by what it can explain."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from msgspec import Struct, field
 
-from inspector.checks.case import Case
-from inspector.checks.finding import Finding, grouped, listed, unique
-from inspector.checks.verdict import Verdict, judge
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import Diagnostic
+from inspector.checks.engine import judge
+from inspector.checks.finding import Verdict
+from inspector.checks.playbooks import ChangeSubject, relations
+from inspector.checks.questions import ClusterQuestion
 from inspector.drift import traits
-from inspector.drift.traits import Key, Subject
+from inspector.drift.traits import Key
+from inspector.wording import grouped, listed, unique
 
-ROUTING = "queue-pair-timeout subnet-routing-off subnet-prefix-length nic-fusion no-cable cross-rail hca-selection"
-ADDRESSING = "port-unaddressed duplicate-address subnet-overlap address-plan ib-partition"
-BOOTSTRAP = "engine-address bootstrap-interface gloo-interface gloo-loopback"
-LIBRARY = "nccl-version-mismatch nccl-version-required nccl-shadowed nccl-unloadable subnet-routing-unsupported"
-# The findings that a change of each subject can bring about. A variable explains those that name it.
-EFFECTS: dict[Subject, str] = {
-    "host": "host-unreachable",
-    "order": "rank-order no-cable",
-    "port": "port-down link-mode no-rdma-device no-cable half-bandwidth hca-selection socket-fallback mixed-transports",
-    "cabling": f"cable-mismatch rank-order {ROUTING}",
-    "address": f"{ADDRESSING} cable-mismatch gid-index {ROUTING} {BOOTSTRAP}",
-    "gid": "gid-index queue-pair-timeout",
-    "library": f"{LIBRARY} ring-build eager-connect",
-    "image": f"image-mismatch no-verbs-library net-plugin baked-conf {LIBRARY}",
-    "setting": "lossy-traffic completion-error",
-    "container": "container-flags no-rdma-device no-verbs-library memory-registration socket-fallback nccl-shadowed",
-    "mtu": "mtu-mismatch completion-error",
-    "route": f"rail-route address-plan cross-rail queue-pair-timeout {BOOTSTRAP}",
-    "limit": "memory-registration small-shm",
-    "kernel": "memory-registration no-rdma-device gpudirect-off pcie-acs",
-    "driver": "gpudirect-off eager-connect step-failed",
-    "gpu": "gpu-count",
-    "plugin": "net-plugin plugin-version",
-    "rate": "slow-link",
-    "firmware": "completion-error slow-link",
-    "job": "gpu-count indivisible no-cable rank-order",
-}
-SUBJECTS: tuple[Subject, ...] = get_args(Subject)
+SUBJECTS: tuple[ChangeSubject, ...] = get_args(ChangeSubject)
+MOST_HOSTS_SHOWN = 8
+# A change of the first is only an echo of the second: a new version has a new build, and a new image new content.
+ECHOES = {"NCCL's build": Key("library", "NCCL"), "image's content": Key("image", "image")}
+
+Differences = dict[Key, tuple[str, str]]  # before and now
 
 
 class Change(Struct):
-    subject: Subject
+    subject: ChangeSubject
     hosts: list[str]  # empty for what concerns the whole cluster
     item: str
     before: str
@@ -58,93 +39,115 @@ class Drift(Struct):
     not_compared: list[str]
 
 
-def of_cluster(before: Case, now: Case) -> Iterator[Change]:
-    old, new = (dict.fromkeys(case.job_order) for case in (before, now))
-    if gone := [name for name in old if name not in new]:
+def first_hosts(hosts: Sequence[str]) -> str:
+    shown = ", ".join(hosts[:MOST_HOSTS_SHOWN])
+    return f"{shown}, ..." if len(hosts) > MOST_HOSTS_SHOWN else shown
+
+
+def changes_of_cluster(before: Context, now: Context) -> Iterator[Change]:
+    """Yield the changes to the host list and to the job."""
+    old, new = dict.fromkeys(before.job_order), dict.fromkeys(now.job_order)
+    if gone := [host for host in old if host not in new]:
         yield Change("order", gone, "place in the host list", "listed", "left out")
-    if added := [name for name in new if name not in old]:
+    if added := [host for host in new if host not in old]:
         yield Change("order", added, "place in the host list", "not listed", "listed")
-    orders = [name for name in old if name in new], [name for name in new if name in old]
-    if moved := [pair for pair in zip(*orders, strict=True) if pair[0] != pair[1]]:
-        was, became = (", ".join(own[:8]) + ", ..." * (len(own) > 8) for own in zip(*moved, strict=True))
-        yield Change("order", [], "rank order of the hosts that moved", was, became)
-    if before.fit and now.fit and (was := before.fit.engine.describe()) != (became := now.fit.engine.describe()):
-        yield Change("job", [], "job", was, became)
+    places = zip((host for host in old if host in new), (host for host in new if host in old), strict=True)
+    if moved := [(was, became) for was, became in places if was != became]:
+        old_order, new_order = zip(*moved, strict=True)
+        yield Change("order", [], "rank order of the hosts that moved", first_hosts(old_order), first_hosts(new_order))
+    if before.fit and now.fit and before.fit.engine.describe() != now.fit.engine.describe():
+        yield Change("job", [], "job", before.fit.engine.describe(), now.fit.engine.describe())
 
 
-def without_echoes(found: dict[Key, tuple[str, str]]) -> dict[Key, tuple[str, str]]:
-    """A new version has a new build, and a new image new content. A device that goes leaves its address behind."""
+def without_echoes(found: Differences) -> Differences:
     if Key("port", "RDMA devices") in found:
-        pairs = {pair for key, pair in found.items() if key.name == "address"}
-        found = {key: pair for key, pair in found.items() if key.name != "address" or pair[::-1] not in pairs}
-    echoes = {"NCCL's build": Key("library", "NCCL"), "image's content": Key("image", "image")}
-    return {key: pair for key, pair in found.items() if echoes.get(key.name) not in found}
+        # A device that goes leaves its address behind on the netdev, which is no change of address.
+        addresses = {values for key, values in found.items() if key.name == "address"}
+        found = {
+            key: (old, new) for key, (old, new) in found.items() if key.name != "address" or (new, old) not in addresses
+        }
+    return {key: values for key, values in found.items() if ECHOES.get(key.name) not in found}
 
 
-def of_host(before: Case, now: Case, name: str, with_cabling: bool) -> dict[Key, tuple[str, str]]:
-    sides = [(case, case.fabric.hosts[name]) for case in (before, now)]
-    values = [traits.of_host(case, host, with_cabling) for case, host in sides]
+def differences_of_host(before: Context, now: Context, name: str, with_cabling: bool) -> Differences:
+    old_host, new_host = before.fabric.hosts[name], now.fabric.hosts[name]
+    old_traits, new_traits = traits.of_host(before, old_host, with_cabling), traits.of_host(now, new_host, with_cabling)
     found = {}
-    for key in values[0] | values[1]:
-        old, new = (
-            own.get(key) or traits.absent(key, host, case.fabric.endpoints[name])
-            for own, (case, host) in zip(values, sides, strict=True)
-        )
+    for key in old_traits | new_traits:
+        old = old_traits.get(key) or traits.absent(key, old_host, before.fabric.endpoints[name])
+        new = new_traits.get(key) or traits.absent(key, new_host, now.fabric.endpoints[name])
         if old and new and old != new:
             found[key] = old, new
     return without_echoes(found)
 
 
-def names(finding: Finding, word: str) -> bool:
-    text = "\n".join([finding.message, *finding.evidence, finding.fix])
-    return bool(word and re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text))
-
-
-def fit(change: Change, key: Key, finding: Finding) -> int:
-    """How well the change accounts for the finding: 0 is not at all."""
-    shared = not (change.hosts and finding.hosts) or not set(change.hosts).isdisjoint(finding.hosts)
-    if change.subject == "setting" and not key.of:
-        return 3 * names(finding, key.name) * (shared or names(finding, change.hosts[0]))
-    if finding.code == "odd-host":
-        return 3 * (shared and names(finding, key.name))
-    if finding.code not in EFFECTS.get(change.subject, "").split():
+def how_well_it_explains(change: Change, key: Key, diagnostic: Diagnostic) -> int:
+    """Return from 0, for a change that cannot have brought the finding about, to 3."""
+    on_its_hosts = not (change.hosts and diagnostic.hosts) or not set(change.hosts).isdisjoint(diagnostic.hosts)
+    if change.subject == "setting" and not key.of:  # a variable
+        return 3 if key.name in diagnostic.settings else 0
+    if key.name == diagnostic.subject:  # the very trait in which a host is the odd one
+        return 3 if on_its_hosts else 0
+    if change.subject not in relations(diagnostic.code).changed_by:
         return 0
-    if key.of:  # a fault of a link is laid on either end, but its text names the port
-        return (1 + shared + names(finding, change.hosts[0])) * names(finding, key.of)
-    return (3 if change.subject == "port" else 2) * (shared or change.subject == "order")
+    if key.of:  # a fault of a link is laid on either end, but its evidence names the port
+        hosts_with_port = {place.host for place in diagnostic.involved if place.device == key.of}
+        if not hosts_with_port:
+            return 0
+        return 1 + on_its_hosts + (change.hosts[0] in {place.host for place in diagnostic.involved})
+    if not on_its_hosts and change.subject != "order":
+        return 0
+    return 3 if change.subject == "port" else 2
 
 
-def unread(before: Case, now: Case, common: Sequence[str]) -> Iterator[str]:
-    for case, when in ((before, "then"), (now, "now")):
-        if lost := [name for name in common if not case.fabric.readable(name)]:
-            yield f"the ports of {listed(lost)}, which could not be read {when}"
+def unread_ports(before: Context, now: Context, hosts: Sequence[str]) -> Iterator[str]:
+    for context, when in ((before, "then"), (now, "now")):
+        if unread := [host for host in hosts if not context.fabric.readable(host)]:
+            yield f"the ports of {listed(unread)}, which could not be read {when}"
 
 
-def cabling_gap(before: Case, now: Case) -> str | None:
-    """Why the cabling cannot be compared. A cable to a host that was not read cannot be seen."""
-    sides = (before, "then"), (now, "now")
-    if blind := [when for case, when in sides if len(case.hosts) > 1 and not any(host.heard for host in case.hosts)]:
-        return f"the cabling, which was not traced {' or '.join(blind)}"
-    old, new = (set(filter(case.fabric.readable, case.fabric.hosts)) for case in (before, now))
-    return None if old == new else "the cabling, since the two runs did not read the same hosts"
+def why_cabling_is_not_compared(before: Context, now: Context) -> str | None:
+    def was_not_traced(context: Context) -> bool:
+        return len(context.hosts) > 1 and not any(host.heard for host in context.hosts)
+
+    if untraced := [when for context, when in ((before, "then"), (now, "now")) if was_not_traced(context)]:
+        return f"the cabling, which was not traced {' or '.join(untraced)}"
+    # A cable to a host that was not read cannot be seen.
+    read_before, read_now = (set(filter(context.fabric.readable, context.fabric.hosts)) for context in (before, now))
+    return None if read_before == read_now else "the cabling, since the two runs did not read the same hosts"
 
 
-def compare(before: Case, now: Case, findings: Sequence[Finding]) -> Drift:
-    """`findings` are those of now. One that the earlier run had too needs no explaining."""
-    earlier = judge(before)
-    known = {(one.code, one.severity, *one.hosts) for one in earlier.findings}
-    new = [one for one in findings if one.severity != "info" and (one.code, one.severity, *one.hosts) not in known]
-    common = [name for name in now.fabric.hosts if name in before.fabric.hosts]
-    gap = cabling_gap(before, now)
-    alike = grouped((item, name) for name in common for item in of_host(before, now, name, not gap).items())
-    changes = [(change, Key(change.subject, change.item)) for change in of_cluster(before, now)]
-    for (key, (old, value)), hosts in alike.items():
-        changes.append((Change(key.subject, hosts, key.name + f" of {key.of}" * bool(key.of), old, value), key))
+def identity(diagnostic: Diagnostic) -> tuple[str, str, frozenset[str]]:
+    return diagnostic.code, diagnostic.severity, frozenset(diagnostic.hosts)
+
+
+def compare(before: Context, now: Context, diagnostics: Sequence[Diagnostic]) -> Drift:
+    """`diagnostics` are those of now. One that the earlier run had too needs no explaining."""
+    earlier = judge(ClusterQuestion(before))
+    known = set(map(identity, earlier.diagnostics))
+    new = [
+        diagnostic for diagnostic in diagnostics if diagnostic.severity != "info" and identity(diagnostic) not in known
+    ]
+    in_both = [host for host in now.fabric.hosts if host in before.fabric.hosts]
+    cabling_left_out = why_cabling_is_not_compared(before, now)
+
+    changes = [(change, Key(change.subject, change.item)) for change in changes_of_cluster(before, now)]
+    hosts_by_difference = grouped(
+        (difference, host)
+        for host in in_both
+        for difference in differences_of_host(before, now, host, with_cabling=not cabling_left_out).items()
+    )
+    for (key, (old_value, new_value)), hosts in hosts_by_difference.items():
+        item = f"{key.name} of {key.of}" if key.of else key.name
+        changes.append((Change(key.subject, hosts, item, old_value, new_value), key))
+
     ranked = []
     for change, key in changes:
-        fits = [(at, -score) for at, one in enumerate(new) if (score := fit(change, key, one))]
-        change.explains = unique(new[at].code for at, _ in fits)
-        ranked.append(((min(fits, default=(len(new), 0)), SUBJECTS.index(change.subject)), change))
-    ranked.sort(key=lambda pair: pair[0])
-    notes = [*unread(before, now, common), *filter(None, [gap])]
-    return Drift(before.run.created, earlier.verdict, [change for _, change in ranked], notes)
+        scores = [how_well_it_explains(change, key, diagnostic) for diagnostic in new]
+        change.explains = unique(diagnostic.code for diagnostic, score in zip(new, scores, strict=True) if score)
+        # What explains an earlier finding comes first, then what explains it better.
+        best = min(((place, -score) for place, score in enumerate(scores) if score), default=(len(new), 0))
+        ranked.append(((best, SUBJECTS.index(change.subject)), change))
+    ranked.sort(key=lambda rank_and_change: rank_and_change[0])
+    not_compared = [*unread_ports(before, now, in_both), *filter(None, [cabling_left_out])]
+    return Drift(before.run.created, earlier.verdict, [change for _, change in ranked], not_compared)

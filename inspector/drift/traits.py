@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from inspector.checks.case import Case
-from inspector.checks.finding import listed, ranges
-from inspector.checks.outliers import pcie_link
+from inspector.checks.common.ports import pcie_link
+from inspector.checks.context import Context
+from inspector.checks.playbooks import ChangeSubject
 from inspector.fabric.links import Segment
 from inspector.fabric.ports import Endpoint, addresses_of
 from inspector.fabric.routes import MAIN_TABLE
@@ -25,18 +25,14 @@ from inspector.snapshot.facts import (
     Unreached,
     Unreadable,
 )
+from inspector.wording import listed, ranges
 
-# The likeliest to break a job that worked comes first.
-Subject = Literal[
-    "host", "order", "port", "cabling", "address", "gid", "library", "image", "setting", "container", "mtu", "route",
-    "limit", "kernel", "driver", "gpu", "plugin", "rate", "firmware", "job",
-]  # fmt: skip
 NONE = "none"
 BRIDGE = re.compile("br-[0-9a-f]{12}")  # it has a new name after each `docker compose up`
 
 
 class Key(NamedTuple):
-    subject: Subject
+    subject: ChangeSubject
     name: str
     of: str = ""  # a port or an interface
 
@@ -55,8 +51,8 @@ def usual_ports(segment: Segment) -> str:
     return listed(sorted(name for name, count in counts.items() if 2 * count > max(counts.values())))
 
 
-def far_end(case: Case, end: Endpoint) -> str | None:
-    segment = case.fabric.segment(end)
+def far_end(context: Context, end: Endpoint) -> str | None:
+    segment = context.fabric.segment(end)
     if not segment.measured:
         return "no listed host" if end.roce else None
     if len(segment.plugs) > 2:
@@ -64,7 +60,7 @@ def far_end(case: Case, end: Endpoint) -> str | None:
     return str(next((one for one in segment.endpoints if one.plug != end.plug), "no listed host"))
 
 
-def of_port(case: Case, end: Endpoint, with_cabling: bool) -> Traits:
+def of_port(context: Context, end: Endpoint, with_cabling: bool) -> Traits:
     port, name = end.port, end.name
     yield Key("port", "state", name), port.state
     yield Key("port", "link layer", name), port.link_layer
@@ -74,15 +70,15 @@ def of_port(case: Case, end: Endpoint, with_cabling: bool) -> Traits:
     yield Key("setting", "forced traffic class", name), port.traffic_class
     if isinstance(port.lossless_dscp, list):
         yield Key("setting", "lossless DSCP values", name), joined(ranges(port.lossless_dscp))
-    if case.fabric.hosts[end.host].network:
+    if context.fabric.hosts[end.host].network:
         yield Key("mtu", "MTU", name), end.interfaces[0].mtu if end.interfaces else None
     if not end.active:  # all else follows from that
         return
     # On a Spark two devices share a cable.
-    leads = end is next(one for one in case.fabric.endpoints[end.host] if one.plug == end.plug)
+    leads = end is next(one for one in context.fabric.endpoints[end.host] if one.plug == end.plug)
     yield Key("rate", "rate", name), port.rate
-    yield Key("cabling", "far end", name), far_end(case, end) if with_cabling and leads else None
-    if case.fabric.hosts[end.host].network:
+    yield Key("cabling", "far end", name), far_end(context, end) if with_cabling and leads else None
+    if context.fabric.hosts[end.host].network:
         yield Key("address", "address", name), joined(end.addresses)
     if end.roce and isinstance(port.gids, list):
         slots = [gid.index for gid in port.gids if gid.version == 2 and is_addressed(gid)]
@@ -158,18 +154,21 @@ def of_machine(host: Host, facts: HostFacts) -> Traits:
         yield Key("address", "address of its host name"), "link-local" if first.startswith("fe80:") else first
 
 
-def of_host(case: Case, host: Host, with_cabling: bool) -> dict[Key, str]:
+def of_host(context: Context, host: Host, with_cabling: bool) -> dict[Key, str]:
     if isinstance(facts := host.facts, Unreached):
         return {Key("host", "inspection"): f"failed: {facts.cause}"}
-    ends = case.fabric.endpoints[host.name]
+    ends = context.fabric.endpoints[host.name]
     ports = {one.name for end in ends for one in end.interfaces}
     traits = [
         (Key("host", "inspection"), "done"),
-        *(trait for end in ends for trait in of_port(case, end, with_cabling)),
+        *(trait for end in ends for trait in of_port(context, end, with_cabling)),
         *(of_network(host.network, ports) if host.network else ()),
         *of_software(facts),
         *of_machine(host, facts),
-        *((Key("setting", name), one.value or "''") for name, one in case.model.settings[host.name].variables.items()),
+        *(
+            (Key("setting", name), one.value or "''")
+            for name, one in context.model.settings[host.name].variables.items()
+        ),
     ]
     return {key: str(value) for key, value in traits if value is not None}
 

@@ -10,7 +10,7 @@ from inspector.nccl.model import Prediction
 from inspector.nccl.settings import Settings
 from inspector.snapshot.facts import Host, Memory, Snapshot, Torch, Unreadable
 from inspector.snapshot.run import Backend, Obstacle, Operation, Runner
-from inspector.versions import numbers
+from inspector.versions import DIAGNOSTICS_SINCE, numbers
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 BUFFER_BYTES = 16 * MIB
@@ -40,7 +40,6 @@ TORCH_SETTINGS: dict[str, str | None] = {
     "TORCH_DISTRIBUTED_DEBUG": None,  # DETAIL puts a Gloo group in front of every NCCL call
     "TORCH_GLOO_LAZY_INIT": None,  # every pair is to be tried
 }
-DIAGNOSTICS_SINCE = (2, 31)
 # They travel over RAS, which gets a free port in place of the one that jobs use.
 DIAGNOSTICS = {
     "NCCL_RUN_DIAGNOSTICS": "1",

@@ -20,7 +20,6 @@ from inspector.snapshot.wires import PathMtu, Wires
 
 DIAL_SECONDS = 4  # a lost SYN is sent again after 1 s and 3 s, and ARP gives up after 3 s
 MOST_NETWORKS = 3  # that are tried for the bootstrap
-ALL_PAIRS = 32  # up to this many hosts, each dials every other
 BEACON_PORTS = range(61000, 65000)  # above Linux's ephemeral range
 
 
@@ -93,20 +92,6 @@ def find_mtus(fleet: Fleet, prediction: Prediction, wires: dict[str, Wires]) -> 
             wires[host].mtus.append(PathMtu(request["netdev"], request["host"], far_netdev, **result))
 
 
-def callees(place: int, count: int) -> list[int]:
-    """Return the places of the hosts that the one at `place` dials.
-
-    Of a few, that is all. Of many, it is the first, where ranks meet, and those at distances that double, both ways.
-    """
-    if count <= ALL_PAIRS:
-        return list(range(count))
-    places = {0}
-    for power in range((count - 1).bit_length()):
-        places.add((place + 2**power) % count)
-        places.add((place - 2**power) % count)
-    return sorted(places)
-
-
 def dial(fleet: Fleet, fabric: Fabric, listeners: list[bootstrap.Listener], wires: dict[str, Wires]) -> None:
     """Have each host listen on its bootstrap address and dial the others, and record why any call failed."""
     greetings = {listener.host: secrets.token_hex(8) for listener in listeners}
@@ -123,7 +108,7 @@ def dial(fleet: Fleet, fabric: Fabric, listeners: list[bootstrap.Listener], wire
     targets: dict[str, list[bootstrap.Listener]] = {}
     requests = {}
     for place, source in enumerate(listeners):
-        others = [listeners[other] for other in callees(place, len(listeners)) if other != place]
+        others = [listeners[other] for other in bootstrap.callees(place, len(listeners)) if other != place]
         called = targets[source.host] = [target for target in others if target.host in ports]
         requests[source.host] = {
             "targets": [[str(target.address.ip), ports[target.host], greetings[target.host]] for target in called],

@@ -14,6 +14,7 @@ from inspector.snapshot.addresses import ip_address, ip_interface
 from inspector.snapshot.facts import Host
 
 SETTINGS = ("NCCL_SOCKET_IFNAME", "NCCL_SOCKET_FAMILY", "NCCL_COMM_ID")
+ALL_PAIRS = 32  # up to this many hosts, each dials every other
 DEFAULT_FILTERS = ("ib", "^docker,lo,virbr", "docker", "lo", "virbr")
 
 
@@ -58,6 +59,20 @@ def choose(node: Node) -> Listener | None:
 
 def rdma_port(fabric: Fabric, host: str, interface: str | None) -> Endpoint | None:
     return next((end for end in fabric.endpoints[host] if end.active and end.interface(interface)), None)
+
+
+def callees(place: int, count: int) -> list[int]:
+    """Return the places of the hosts that the one at `place` dials.
+
+    Of a few, that is all. Of many, it is the first, where ranks meet, and those at distances that double, both ways.
+    """
+    if count <= ALL_PAIRS:
+        return list(range(count))
+    places = {0}
+    for power in range((count - 1).bit_length()):
+        places.add((place + 2**power) % count)
+        places.add((place - 2**power) % count)
+    return sorted(places)
 
 
 def dialled(fabric: Fabric, source: Listener, target: Listener) -> str | None:

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from inspector.checks.containers import DEFAULT_BRIDGES
+from inspector.checks.context import DEFAULT_BRIDGES
 from inspector.redact.names import Names
 from inspector.redact.numbers import Numbers
 from inspector.redact.walk import texts_in, with_texts

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
-from inspector.checks.finding import ranges
 from inspector.redact import marks, words
 from inspector.redact.marks import HOME, LOGIN, START
+from inspector.wording import ranges
 
 PUBLIC_DOMAIN = re.compile(r"(^|\.)((nvcr|docker|ghcr|quay)\.io|(github|nvidia)\.com|pytorch\.org|huggingface\.co)$")
 WORD = re.compile(r"[^\W_]+(?:[._-]+[^\W_]+)*")

@@ -14,17 +14,17 @@ from inspector.bench.constraint import Constraint
 from inspector.bench.curves import Curve, Growth, Latency
 from inspector.bench.hops import HopRate
 from inspector.bench.spread import Spread, amount, duration, rate
-from inspector.checks.bench import assess
-from inspector.checks.case import Case
-from inspector.checks.finding import grouped, listed
+from inspector.checks.common.benchmark import Benchmark, BenchQuestion
+from inspector.checks.context import Context
+from inspector.checks.engine import judge
 from inspector.report import build as cluster_build
 from inspector.report import common
 from inspector.report.document import Cell, Paragraph, Row, Section, Table
 from inspector.report.model import Report
 from inspector.report.summary import summary as cluster_summary
-from inspector.report.text import counted
 from inspector.snapshot.bench import Traffic
 from inspector.snapshot.run import Run
+from inspector.wording import counted, grouped, listed
 
 MOST_ROWS = 12
 SHADES = " .:+#"
@@ -68,15 +68,17 @@ class BenchReport(Report, kw_only=True):
 
 def conditions(run: Run) -> dict[str, str]:
     """Return what a benchmark was run with, by the name that a report gives it."""
-    case = Case(run)
+    context = Context(run)
     ranks_by_host = Counter(run.bench.places if run.bench else [])
     settings = grouped(
-        (name, variable.value) for node in case.now.known for name, variable in node.settings.variables.items()
+        (name, variable.value)
+        for node in context.prediction.known
+        for name, variable in node.settings.variables.items()
     )
     return {
         "the rank-to-host map": ", ".join(f"{host} x{count}" for host, count in ranks_by_host.items()),
         "the runner": run.live.runner if run.live else "",
-        "NCCL": listed(case.now.versions.values()),
+        "NCCL": listed(context.prediction.versions.values()),
         **{name: listed(values) for name, values in settings.items()},
     }
 
@@ -88,24 +90,26 @@ def circumstances(before: Run, after: Run) -> Iterator[str]:
             yield f"{name} was {old.get(name) or 'not set'}, and is {new.get(name) or 'not set'}"
 
 
-def build(case: Case, message: int | None = None, saved: Run | None = None) -> BenchReport:
-    outcome, bench = assess(case, message, saved), case.run.bench
-    report = BenchReport(**asdict(cluster_build.build(case)), constraint=outcome.constraint)
-    report.verdict, report.findings, report.unknown = outcome.verdict, outcome.findings, outcome.gaps
-    if bench or report.backend == "gloo":
+def build(run: Run, message: int | None = None, saved: Run | None = None) -> BenchReport:
+    context, raw = Context(run, "bench"), run.bench
+    benchmark = Benchmark(context, raw, message, saved) if raw else None
+    report = BenchReport(**asdict(cluster_build.of_judgement(context, judge(BenchQuestion(context, benchmark)))))
+    if benchmark or report.backend == "gloo":
         report.environment = None
-    if bench and outcome.analysis:
-        report.bench = Measurements(
-            **asdict(outcome.analysis),
-            places=bench.places,
-            budget_seconds=bench.budget_seconds,
-            budget_bytes=bench.budget_bytes,
-            link_rate=outcome.link_rate,
-            traffic=bench.traffic,
-            notes=bench.notes,
-        )
-    if saved and outcome.changes is not None:
-        report.comparison = Comparison(saved.created, outcome.changes, list(circumstances(saved, case.run)))
+    if not benchmark:
+        return report
+    report.constraint = benchmark.constraint
+    report.bench = Measurements(
+        **asdict(benchmark.analysis),
+        places=benchmark.raw.places,
+        budget_seconds=benchmark.raw.budget_seconds,
+        budget_bytes=benchmark.raw.budget_bytes,
+        link_rate=benchmark.link_rate,
+        traffic=benchmark.raw.traffic,
+        notes=benchmark.raw.notes,
+    )
+    if saved and benchmark.changes is not None:
+        report.comparison = Comparison(saved.created, benchmark.changes, list(circumstances(saved, run)))
     return report
 
 

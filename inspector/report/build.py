@@ -4,15 +4,14 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import asdict
 
-from inspector.checks import diagnostics, gloo, job
-from inspector.checks.case import Case
-from inspector.checks.finding import grouped, unique
-from inspector.checks.verdict import judge
+from inspector.checks.context import Context
+from inspector.checks.engine import Judgement, judge
+from inspector.checks.questions import ClusterQuestion
 from inspector.drift.changes import compare
 from inspector.nccl.block import Block
 from inspector.nccl.model import Use
 from inspector.nccl.node import Lane
-from inspector.report import environment, evidence
+from inspector.report import environment, evidence, job
 from inspector.report.model import (
     BlockReport,
     Communicator,
@@ -29,10 +28,13 @@ from inspector.report.model import (
 )
 from inspector.snapshot.run import STEPS, LiveRun, Run
 from inspector.versions import numbers
+from inspector.wording import grouped, unique
+
+DIAGNOSTIC_MARK = "NCCL DIAG "
 
 
-def links(case: Case) -> Iterator[Link]:
-    for segment in case.fabric.segments:
+def links(context: Context) -> Iterator[Link]:
+    for segment in context.fabric.segments:
         if not segment.shared:
             continue
         subnets = unique(address.network for port in segment.endpoints for address in port.addresses)
@@ -45,35 +47,37 @@ def links(case: Case) -> Iterator[Link]:
         )
 
 
-def ports(case: Case) -> Iterator[Port]:
+def ports(context: Context) -> Iterator[Port]:
     """Yield each physical port, and then those that a host lacks and the others of its rail have."""
-    defects = {defect.end.plug: defect.kind for defect in case.defects if defect.end}
-    by_plug = grouped((port.plug, port) for host_ports in case.fabric.endpoints.values() for port in host_ports)
+    defects = {defect.end.plug: defect.kind for defect in context.defects if defect.end}
+    by_plug = grouped((port.plug, port) for host_ports in context.fabric.endpoints.values() for port in host_ports)
     for plug, rdma_ports in by_plug.items():
         devices = {port.name: list(map(str, port.addresses)) for port in rdma_ports}
         yield Port(plug.host, devices, any(port.active for port in rdma_ports), defects.get(plug))
-    for defect in case.defects:
+    for defect in context.defects:
         if not defect.end:
             yield Port(defect.host, {defect.fellow.name: []}, False, defect.kind)
 
 
-def topology(case: Case) -> Topology:
-    fabric = case.fabric
+def topology(context: Context) -> Topology:
+    fabric = context.fabric
     routed = [name for name in fabric.hosts if name in fabric.routed]
     unread = [name for name in fabric.hosts if not fabric.readable(name)]
-    return Topology(case.shape.kind, list(case.shape.order), list(links(case)), list(ports(case)), routed, unread)
+    return Topology(
+        context.topology.kind, list(context.topology.order), list(links(context)), list(ports(context)), routed, unread
+    )
 
 
-def predicted_ranks(case: Case) -> Iterator[Rank]:
-    connecting = tuple(name for name in case.required if case.now.operations[name] != "fails")
-    overrides = case.now.overrides(connecting) if connecting else {}
-    for name, node in case.now.nodes.items():
-        library, listener = node.host.library, case.now.listeners.get(name)
+def predicted_ranks(context: Context) -> Iterator[Rank]:
+    connecting = tuple(name for name in context.required if context.prediction.operations[name] != "fails")
+    overrides = context.prediction.overrides(connecting) if connecting else {}
+    for name, node in context.prediction.nodes.items():
+        library, listener = node.host.library, context.prediction.listeners.get(name)
         devices, fused = [], {}
         if node.transport == "IB":
             devices = [lane.endpoint.device.name for lane in node.lanes]
             fused = {str(nic.number): nic.name for nic in node.nics if len(nic.lanes) > 1}
-        for rank in case.rank_numbers[name]:
+        for rank in context.rank_numbers[name]:
             yield Rank(
                 rank,
                 name,
@@ -88,9 +92,9 @@ def predicted_ranks(case: Case) -> Iterator[Rank]:
             )
 
 
-def observed_ranks(case: Case) -> Iterator[Rank]:
-    for rank, log in zip(case.ranks, case.logs, strict=True):
-        library = case.fabric.hosts[rank.host].library
+def observed_ranks(context: Context) -> Iterator[Rank]:
+    for rank, log in zip(context.ranks, context.logs, strict=True):
+        library = context.fabric.hosts[rank.host].library
         probed_version = library.version if library and rank.library in (None, library.path) else None
         yield Rank(
             rank.rank,
@@ -107,9 +111,9 @@ def observed_ranks(case: Case) -> Iterator[Rank]:
         )
 
 
-def gloo_ranks(case: Case) -> Iterator[Rank]:
-    for rank in gloo.ranks(case):
-        library = case.fabric.hosts[rank.host].library
+def gloo_ranks(context: Context) -> Iterator[Rank]:
+    for rank in context.gloo_ranks:
+        library = context.fabric.hosts[rank.host].library
         version, path = (library.version, library.path) if library else (None, None)
         yield Rank(rank.rank, rank.host, version, path, "Gloo", steps=rank.steps)
 
@@ -133,67 +137,77 @@ def connections(uses: Iterable[Use], only_failing: bool = False) -> list[Connect
     return list(by_pair.values())
 
 
-def failing_connections(case: Case) -> list[Connection]:
-    failing = tuple(name for name in case.required if case.now.operations[name] == "fails")
-    return connections(case.now.all_uses(failing), only_failing=True) if failing else []
+def failing_connections(context: Context) -> list[Connection]:
+    failing = tuple(name for name in context.required if context.prediction.operations[name] == "fails")
+    return connections(context.prediction.all_uses(failing), only_failing=True) if failing else []
 
 
-def settings(case: Case) -> list[HostSettings]:
-    return evidence.settings((node.name, evidence.values(node.settings)) for node in case.now.known)
+def settings(context: Context) -> list[HostSettings]:
+    return evidence.settings((node.name, evidence.values(node.settings)) for node in context.prediction.known)
 
 
-def routing(case: Case) -> Routing:
+def diagnostic_lines(context: Context) -> list[str]:
+    """Return what NCCL's own diagnostics printed."""
+    lines = (line.partition(DIAGNOSTIC_MARK) for rank in context.ranks for line in rank.log)
+    return unique(text.rstrip() for _, mark, text in lines if mark)
+
+
+def routing(context: Context) -> Routing:
     required = None
-    if not case.defects and case.block.needs_routing:
+    if not context.defects and context.block.needs_routing:
         required = True
-    elif all(map(case.fabric.readable, case.fabric.hosts)) and case.shape.kind and case.shape.closed:
+    elif all(map(context.fabric.readable, context.fabric.hosts)) and context.topology.kind and context.topology.closed:
         required = False
-    nodes = [node for node in case.now.known if node.host.library]
+    nodes = [node for node in context.prediction.known if node.host.library]
     supported = [node.name for node in nodes if node.can_route]
     return Routing(required, supported, enabled=[node.name for node in nodes if node.routes])
 
 
-def live_run_and_ranks(case: Case, live: LiveRun | None) -> tuple[LiveRunState, list[Rank]]:
-    if case.ranks:
-        return "done", list(observed_ranks(case))
+def live_run_and_ranks(context: Context, live: LiveRun | None) -> tuple[LiveRunState, list[Rank]]:
+    if context.ranks:
+        return "done", list(observed_ranks(context))
     if live:
-        return "gloo-only", list(gloo_ranks(case))
-    return "not-done" if case.run.live else "not-asked", list(predicted_ranks(case))
+        return "gloo-only", list(gloo_ranks(context))
+    return "not-done" if context.run.live else "not-asked", list(predicted_ranks(context))
 
 
-def build(case: Case, verbose: bool = False, since: Run | None = None) -> Report:
-    judgement = judge(case)
-    live = case.run.live if case.run.live and case.run.live.ranks else None
-    live_run, ranks = live_run_and_ranks(case, live)
-    mends = judgement.verdict == "not-ready" and not case.defects and environment.mends(case)
+def build(context: Context, verbose: bool = False, since: Run | None = None) -> Report:
+    """Return the report of `inspect cluster`."""
+    return of_judgement(context, judge(ClusterQuestion(context)), verbose, since)
+
+
+def of_judgement(context: Context, judgement: Judgement, verbose: bool = False, since: Run | None = None) -> Report:
+    live = context.run.live if context.run.live and context.run.live.ranks else None
+    live_run, ranks = live_run_and_ranks(context, live)
+    mends = judgement.verdict == "not-ready" and not context.defects and environment.mends(context)
     return Report(
         verdict=judgement.verdict,
         live_run=live_run,
         runner=live.runner if live else None,
         backend=live.backend if live else None,
-        label=case.run.label,
-        job=job.summary(case, judgement.findings),
+        label=context.run.label,
+        job=job.summary(context.fit, judgement.findings) if context.fit else "",
         findings=judgement.findings,
         unknown=judgement.gaps,
         differences=judgement.differences,
-        hosts=[host.name for host in case.hosts],
-        topology=topology(case),
-        routing=routing(case),
-        operations=case.now.operations,
+        hosts=[host.name for host in context.hosts],
+        topology=topology(context),
+        routing=routing(context),
+        operations=context.prediction.operations,
         nccl_versions=sorted({rank.nccl_version for rank in ranks if rank.nccl_version}, key=numbers),
         networks=sorted({rank.network for rank in ranks if rank.network}),
         communicators=[Communicator(len(ranks))],
         ranks=ranks,
-        settings=settings(case),
-        since=compare(Case(since), case, judgement.findings) if since else None,
-        diagnostics=diagnostics.lines(case),
-        connections=connections(case.now.all_uses()) if verbose else [],
-        failing_connections=[] if judgement.verdict == "ready" else failing_connections(case),
-        environment=environment.as_data(case.block) if mends else None,
+        settings=settings(context),
+        since=compare(Context(since), context, judgement.diagnostics) if since else None,
+        diagnostics=diagnostic_lines(context),
+        connections=connections(context.prediction.all_uses()) if verbose else [],
+        failing_connections=[] if judgement.verdict == "ready" else failing_connections(context),
+        environment=environment.as_data(context.block) if mends else None,
     )
 
 
-def of_block(block: Block, after: Case) -> BlockReport:
+def of_block(block: Block, after: Context) -> BlockReport:
     """Return the report of `inspect env`. `after` is the hosts with the block in place."""
     report = build(after)
     refuted = any(finding.severity == "error" and finding.basis == "observed" for finding in report.findings)

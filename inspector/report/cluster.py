@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from inspector.checks.finding import capped
 from inspector.report import common
 from inspector.report.document import BlankLine, Cell, Paragraph, Row, Section, Span, Table
 from inspector.report.drawing import draw
@@ -11,6 +10,7 @@ from inspector.report.model import Report, Routing
 from inspector.report.summary import rank_outcome, step_result, summary
 from inspector.report.tables import rank_table
 from inspector.snapshot.run import GLOO_STEP
+from inspector.wording import capped
 
 MOST_DIAGNOSTICS = 40
 RANKS_TITLES = {"done": "Ranks", "gloo-only": "Ranks, over Gloo on CPUs; NCCL was not run"}

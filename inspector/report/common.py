@@ -5,10 +5,11 @@ A function that yields sections yields none where the report has nothing for it.
 
 from collections.abc import Iterator
 
-from inspector.checks.finding import Gap, grouped, listed
+from inspector.checks.finding import Gap
 from inspector.report.document import Headline, Hint, Paragraph, Section, SectionId
 from inspector.report.environment import shell_lines
 from inspector.report.model import Rank, Report
+from inspector.wording import grouped, listed
 
 
 def verdict(report: Report, summary: str) -> Section:

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from inspector.checks.finding import Finding
-from inspector.checks.verdict import Verdict
+from inspector.checks.finding import Finding, Verdict
 from inspector.report.text import unbroken
 
 SectionId = Literal[

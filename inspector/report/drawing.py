@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from inspector.checks.finding import listed
 from inspector.report.model import Link, Report, Topology
+from inspector.wording import listed
 
 MOST_DRAWN = 12
 

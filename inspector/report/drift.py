@@ -1,9 +1,9 @@
 """The section of a report that says what has changed since a saved run."""
 
-from inspector.checks.finding import listed
 from inspector.drift.changes import Change, Drift
 from inspector.report.document import Items, Paragraph, Section, Span
 from inspector.report.model import Report
+from inspector.wording import listed
 
 MOST_CHANGES = 12
 

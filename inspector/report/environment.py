@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from inspector.checks.case import Case
-from inspector.checks.finding import grouped, listed, ranges
+from inspector.checks.context import Context
 from inspector.nccl.block import Block
 from inspector.nccl.model import Setup
 from inspector.nccl.search import reach
 from inspector.snapshot.run import Run
+from inspector.wording import grouped, listed, ranges
 
 
 def as_data(block: Block) -> dict[str, Any]:
@@ -24,20 +24,22 @@ def as_data(block: Block) -> dict[str, Any]:
     }
 
 
-def with_block(case: Case, block: Block) -> Case:
+def with_block(context: Context, block: Block) -> Context:
     """Return the same hosts as they would be predicted once the block is in use."""
-    run = case.run
+    run = context.run
     launch = replace(run.launch, order=[]) if run.launch else None
-    return Case(Run(block.apply(run.snapshot), operations=run.operations, label=run.label, launch=launch), case)
+    return Context(
+        Run(block.apply(run.snapshot), operations=run.operations, label=run.label, launch=launch), like=context
+    )
 
 
-def mends(case: Case) -> bool:
+def mends(context: Context) -> bool:
     """Return whether settings or the library are at fault, and the block leaves nothing failing."""
-    block = case.block
-    after = with_block(case, block)
-    solved = after.model.predict(Setup(after.now.setup.order, upgraded=block.needs_upgrade))
-    works = solved.bootstraps and all(solved.carries(name) in ("connects", "depends") for name in case.required)
-    return works and (reach(solved), solved.bootstraps) > (reach(case.now), case.now.bootstraps)
+    block = context.block
+    after = with_block(context, block)
+    solved = after.model.predict(Setup(after.prediction.setup.order, upgraded=block.needs_upgrade))
+    works = solved.bootstraps and all(solved.carries(name) in ("connects", "depends") for name in context.required)
+    return works and (reach(solved), solved.bootstraps) > (reach(context.prediction), context.prediction.bootstraps)
 
 
 def shell_lines(block: dict[str, Any], listed_order: list[str]) -> Iterator[str]:

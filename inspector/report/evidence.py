@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 
 from inspector.agent.secrecy import may_be_kept
-from inspector.checks.finding import capped, grouped, unique
 from inspector.logs import events
 from inspector.logs.nccl import RankLog, Seen
 from inspector.nccl.settings import PREFIX_LENGTH, ROUTING, Settings
 from inspector.report.model import HostSettings
+from inspector.wording import capped, grouped, unique
 
 MOST_LINES = 24
 

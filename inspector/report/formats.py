@@ -10,13 +10,13 @@ from typing import Any
 from jinja2 import PackageLoader, StrictUndefined, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
 
-from inspector.checks.case import Case
-from inspector.checks.finding import grouped, ranges, unique
+from inspector.checks.context import Context
 from inspector.errors import InputError
 from inspector.inventory.text import read_text
 from inspector.nccl.block import Block, Line
 from inspector.report.environment import as_data
 from inspector.report.text import one_line, unbroken
+from inspector.wording import grouped, ranges, unique
 
 # These have one value for all hosts, so what differs by host can only be a comment in them.
 SINGLE_HOST_FORMATS = ("dotenv", "docker", "compose", "nccl.conf", "sparkrun", "spark-vllm-docker")
@@ -84,11 +84,11 @@ def templates() -> SandboxedEnvironment:
     return environment
 
 
-def context(block: Block, after: Case, only: str | None) -> dict[str, Any]:
+def context(block: Block, after: Context, only: str | None) -> dict[str, Any]:
     """Return the variables that a template may use. With `only`, that host's lines count as common."""
     hosts = []
-    for name, node in after.now.nodes.items():
-        listener, host = after.now.listeners.get(name), node.host
+    for name, node in after.prediction.nodes.items():
+        listener, host = after.prediction.listeners.get(name), node.host
         hosts.append(
             HostView(
                 name=name,
@@ -109,16 +109,16 @@ def context(block: Block, after: Case, only: str | None) -> dict[str, Any]:
         "host": next((host for host in hosts if host.name == only), None),
         "order": list(block.order),
         "order_matters": not after.fabric.complete,
-        "topology": after.shape.kind or "unknown",
-        "operations": after.now.operations,
-        "needs_routing": any(node.routes for node in after.now.known),
-        "versions": unique(after.now.versions.values()),
+        "topology": after.topology.kind or "unknown",
+        "operations": after.prediction.operations,
+        "needs_routing": any(node.routes for node in after.prediction.known),
+        "versions": unique(after.prediction.versions.values()),
         "libraries": unique(host.library.path for host in after.hosts if host.library),
         "devices": unique(device for host in hosts for device in host.devices),
     }
 
 
-def render(block: Block, after: Case, name: str, only: str | None = None) -> str:
+def render(block: Block, after: Context, name: str, only: str | None = None) -> str:
     if name == "json":
         data = as_data(block)
         if only:
@@ -141,7 +141,7 @@ def check_template(path: Path) -> str:
     return text
 
 
-def render_template(block: Block, after: Case, path: Path, text: str, only: str | None = None) -> str:
+def render_template(block: Block, after: Context, path: Path, text: str, only: str | None = None) -> str:
     values = context(block, after, only)
     try:
         return templates().from_string(text).render(values)

@@ -7,11 +7,12 @@ from typing import ClassVar
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
-from inspector.checks import hang as checks
-from inspector.checks.case import Case
-from inspector.checks.finding import Finding, Gap, grouped, listed, unique
-from inspector.checks.hosts import unreachable
-from inspector.checks.verdict import Verdict, judge
+from inspector.checks.common.bisection import BisectionQuestion, FailedPhase
+from inspector.checks.common.hangs import Hang, HangQuestion, call_of, most_telling
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import Unknown, unknowns
+from inspector.checks.engine import judge
+from inspector.checks.finding import Finding
 from inspector.hang import answers, ras
 from inspector.hang.blame import Cause, Diagnosis, Kind
 from inspector.hang.record import Group, Source, Trace
@@ -24,6 +25,7 @@ from inspector.report.tables import MOST_ROWS
 from inspector.report.text import plural
 from inspector.snapshot.hang import TITLES, Ladder, Sample, Trial, identity
 from inspector.snapshot.run import Run
+from inspector.wording import grouped, listed, unique
 
 SOURCES: dict[Source, str] = {
     "flight-recorder": "flight-recorder dumps",
@@ -72,7 +74,7 @@ def first_divergent(cause: Cause) -> Collective | None:
     group = stall.group
     if not stall.number or not (group.counted or group.channel):
         return None
-    call = checks.call_of(stall, stall.arrived - cause.ranks) or checks.call_of(stall, stall.arrived)
+    call = call_of(stall, stall.arrived - cause.ranks) or call_of(stall, stall.arrived)
     at_fault = [group.members[rank] for rank in cause.ranks if rank in group.members]
     positions = sorted(member.position for member in at_fault if member.position is not None)
     return Collective(group.name, stall.number, call.operation if call else None, positions)
@@ -115,30 +117,20 @@ def healthy_summary(trace: Trace) -> str:
     return f"All {len(trace.processes)} ranks made the same calls, and none is waiting in one."
 
 
-def of_traces(traces: Sequence[Trace], notes: Sequence[Finding] = (), gaps: Sequence[Gap] = ()) -> HangReport:
-    """Return the report on the most telling trace. `notes` and `gaps` are about hosts that could not be asked."""
-    diagnosis = checks.best(traces)
-    findings = [checks.finding(diagnosis, cause) for cause in diagnosis.causes] if diagnosis else []
-    unknown = list(gaps)
-    if diagnosis or not (gaps or notes):
-        unknown += checks.gaps(diagnosis)
-
-    verdict: Verdict
-    if findings:
-        verdict = "not-ready"
-    elif unknown or notes:
-        verdict = "unknown"
-    else:
-        verdict = "ready"
-    report = HangReport(verdict=verdict, findings=[*findings, *notes], unknown=unknown, hosts=[])
-    report.summary = findings[0].message if findings else "The evidence does not show why the job hangs."
-    if len(findings) > 1:
-        report.summary += f" That is the first of {len(findings)} causes."
+def of_traces(traces: Sequence[Trace], context: Context | None = None, unasked: Sequence[Unknown] = ()) -> HangReport:
+    """Return the report on the most telling trace. `context` and `unasked` are about the hosts of a running job."""
+    diagnosis = most_telling(traces)
+    judgement = judge(HangQuestion(Hang(diagnosis, unasked), context))
+    report = HangReport(verdict=judgement.verdict, findings=judgement.findings, unknown=judgement.gaps, hosts=[])
+    causes = [finding for finding in judgement.findings if finding.severity == "error"]
+    report.summary = causes[0].message if causes else "The evidence does not show why the job hangs."
+    if len(causes) > 1:
+        report.summary += f" That is the first of {len(causes)} causes."
     if not diagnosis:
         return report
 
     trace = diagnosis.trace
-    if verdict == "ready":
+    if judgement.verdict == "ready":
         report.summary = healthy_summary(trace)
     report.source = trace.source
     report.last_completed = last_completed(diagnosis)
@@ -176,9 +168,8 @@ def of_job(run: Run, first: Sample, second: Sample) -> HangReport:
 
     earlier, later = list(parsed(first)), list(parsed(second))
     traces = [ras.trace(later or earlier, earlier, hosts_by_address(run))] if later or earlier else []
-    hosts_by_reason = grouped((reason, host) for host, reason in problems.items())
-    gaps = [Gap(hosts, reason) for reason, hosts in hosts_by_reason.items()]
-    report = of_traces(traces, list(unreachable(Case(run))), gaps)
+    unasked = unknowns((reason, host) for host, reason in problems.items())
+    report = of_traces(traces, Context(run, "hang"), unasked)
     report.hosts = [host.name for host in run.snapshot.hosts]
     return report
 
@@ -195,33 +186,6 @@ def attempt(trial: Trial) -> Attempt:
     return Attempt(trial.subject, trial.hosts, devices, result)
 
 
-def trial_findings(case: Case, phase: int, trial: Trial) -> Iterator[Finding]:
-    """Yield what the usual checks observe in one small run. Their predictions would miss the other hosts."""
-    judged = judge(Case(Run(trial.snapshot, trial.live))).findings
-    observed = [finding for finding in judged if finding.basis == "observed" and finding.severity == "error"]
-    for finding in observed[:1] or [finding for finding in judged if finding.code == "host-unreachable"]:
-        # Either end of a link may be the first to notice that it is broken.
-        if finding.code in ("queue-pair-timeout", "step-timeout") or not finding.hosts:
-            finding.hosts = trial.hosts
-        finding.ranks = [
-            case.rank_numbers[rank.host][rank.gpu] for rank in trial.live.ranks if rank.host in finding.hosts
-        ]
-        finding.message = f"Phase {phase} fails on {trial.subject}. {finding.message}"
-        if len(trial.hosts) > 1:
-            finding.evidence.append(f"Ranks in these lines are those of the pair, with {trial.hosts[0]} first.")
-        yield finding
-
-
-def common_host(trials: Sequence[Trial]) -> str | None:
-    """Return the host whose links to several others all fail, if no other link does."""
-    failed = [set(trial.hosts) for trial in trials if not trial.passed]
-    in_every_failure = set.intersection(*failed)
-    if len(failed) < 2 or len(in_every_failure) != 1:
-        return None
-    (host,) = in_every_failure
-    return None if any(trial.passed and host in trial.hosts for trial in trials) else host
-
-
 def phases(ladder: Ladder) -> Iterator[Phase]:
     for number, title in enumerate(TITLES, 1):
         trials = ladder.phases[number - 1] if number <= len(ladder.phases) else []
@@ -234,20 +198,10 @@ def phases(ladder: Ladder) -> Iterator[Phase]:
         yield Phase(number, title, result, [attempt(trial) for trial in trials])
 
 
-def merged_on_host(findings: list[Finding], host: str, ranks: Sequence[int]) -> list[Finding]:
-    """Return one finding for each code, laid to the host, with the other messages as its evidence."""
-    merged = []
-    for first, *rest in grouped((finding.code, finding) for finding in findings).values():
-        first.hosts, first.ranks = [host], list(ranks)
-        first.evidence += [finding.message for finding in rest]
-        merged.append(first)
-    return merged
-
-
 def of_ladder(ladder: Ladder) -> HangReport:
     """Return the report of --bisect."""
-    case, reached = Case(ladder.run), len(ladder.phases)
-    report = HangReport(**asdict(build(case)), phases=list(phases(ladder)))
+    context, reached = Context(ladder.run), len(ladder.phases)
+    report = HangReport(**asdict(build(context)), phases=list(phases(ladder)))
     if ladder.run.live:  # all ranks ran together, or none could start
         if not reached:
             report.summary = summary(report)
@@ -257,16 +211,16 @@ def of_ladder(ladder: Ladder) -> HangReport:
             report.summary = f"Only phase 3, with all ranks, fails. {summary(report)}"
         return report
 
-    trials = ladder.phases[-1]
-    findings = [finding for trial in trials if not trial.passed for finding in trial_findings(case, reached, trial)]
+    phase = FailedPhase(reached, ladder.phases[-1], context)
+    judgement = judge(BisectionQuestion(phase))
+    findings = judgement.findings
     report.summary = findings[0].message if findings else f"Phase {reached} could not be finished."
-    if host := common_host(trials):
+    if host := phase.host_in_every_failure:
         report.summary = f"Phase {reached} fails on every link of {host}, and on no other."
-        findings = merged_on_host(findings, host, case.rank_numbers[host])
     elif len(findings) > 1:
-        report.summary += f" {len(findings) - 1} more of its {len(trials)} trials failed."
-    report.verdict = "not-ready" if any(finding.severity == "error" for finding in findings) else "unknown"
-    report.findings, report.live_run, report.environment = findings, "done", None
+        report.summary += f" {len(findings) - 1} more of its {len(phase.trials)} trials failed."
+    report.verdict, report.findings = judgement.verdict, findings
+    report.live_run, report.environment = "done", None
     return report
 
 

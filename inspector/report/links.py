@@ -5,21 +5,20 @@ from typing import ClassVar, Literal
 
 from msgspec import Struct
 
-from inspector.checks import speeds
-from inspector.checks.case import Case
-from inspector.checks.finding import capped, grouped, listed
-from inspector.checks.link_verdict import Judgement, untried
-from inspector.checks.measured import Link
-from inspector.checks.speeds import figure
+from inspector.checks.common.measured import Link, figure, measured_links, rated_links, undialled_hosts
+from inspector.checks.context import Context
+from inspector.checks.engine import Judgement, judge
+from inspector.checks.questions import LinksQuestion, NetplanQuestion
 from inspector.fabric.speed import Rating, limit, reading
 from inspector.report import build as cluster_build
-from inspector.report import common
+from inspector.report import common, netplan
 from inspector.report.document import BlankLine, Cell, Paragraph, Row, Section, Table
 from inspector.report.model import End, Report
-from inspector.report.netplan import Netplan
 from inspector.report.summary import summary as cluster_summary
 from inspector.report.tables import folded
+from inspector.snapshot.run import Run
 from inspector.snapshot.wires import Speed
+from inspector.wording import capped, grouped, listed
 
 Step = Literal["ok", "failed", "not-done"]
 Cabling = Literal["traced", "subnet", "routed", "mismatch"]
@@ -57,7 +56,7 @@ class LinksReport(Report, kw_only=True):
 
 
 def cabling(link: Link) -> Cabling:
-    first, second = map(link.case.fabric.segment, link.pair)
+    first, second = map(link.context.fabric.segment, link.pair)
     if first is second:
         return "traced" if first.measured else "subnet"
     return "mismatch" if link.predicted.status == "fails" else "routed"
@@ -77,46 +76,62 @@ def link_result(link: Link, rating: Rating | None) -> LinkResult:
         write_tool=test.write.tool if test else None,
         bytes_compared=bool(test and write == "ok" and test.write.tool == "pyverbs"),
         gbps=[speed.out, speed.back] if tested_from_first_end else [speed.back, speed.out],
-        limit_gbps=limit(link.case.fabric, *link.pair),
+        limit_gbps=limit(link.context.fabric, *link.pair),
         latency_us=speed.latency,
         slow=bool(rating and rating.slow),
     )
 
 
-def bootstrap_result(case: Case) -> Step:
-    if not case.now.bootstraps:
+def bootstrap_result(context: Context) -> Step:
+    if not context.prediction.bootstraps:
         return "failed"
-    tried_all = len(case.now.listeners) == len(case.hosts) and not untried(case)
+    tried_all = len(context.prediction.listeners) == len(context.hosts) and not undialled_hosts(context)
     return "ok" if tried_all else "not-done"
 
 
-def risen_counters(case: Case) -> dict[str, dict[str, dict[str, int]]]:
+def risen_counters(context: Context) -> dict[str, dict[str, dict[str, int]]]:
     counters: dict[str, dict[str, dict[str, int]]] = {}
-    for port in case.fabric.active:
-        read = reading(case.fabric, port)
+    for port in context.fabric.active:
+        read = reading(context.fabric, port)
         if read and read.moved:
             counters.setdefault(port.host, {})[port.name] = read.moved
     return counters
 
 
-def build(judgement: Judgement, label: str = "", netplan: Netplan | None = None) -> LinksReport:
-    case = judgement.case
-    ratings = speeds.rated(case, judgement.links)
+def of_judgement(context: Context, judgement: Judgement, label: str) -> LinksReport:
+    ratings = rated_links(context)
     return LinksReport(
         verdict=judgement.verdict,
         label=label,
         findings=judgement.findings,
         unknown=judgement.gaps,
         differences=judgement.differences,
-        hosts=[host.name for host in case.hosts],
-        topology=cluster_build.topology(case),
-        links=[link_result(link, ratings.get(link)) for link in judgement.links],
-        bootstrap=bootstrap_result(case),
-        counters=risen_counters(case),
-        other_errors=judgement.beyond,
-        netplan=netplan.files if netplan else None,
-        notes=netplan.notes if netplan else [],
+        hosts=[host.name for host in context.hosts],
+        topology=cluster_build.topology(context),
+        links=[link_result(link, ratings.get(link)) for link in measured_links(context)],
+        bootstrap=bootstrap_result(context),
+        counters=risen_counters(context),
+        other_errors=judgement.other_errors,
+        netplan=None,
+        notes=[],
     )
+
+
+def build(run: Run, speed: bool = True) -> LinksReport:
+    """Return the report on the links alone, whatever NCCL did in the same run."""
+    context = Context(Run(run.snapshot), "links", asks_about_speed=speed)
+    return of_judgement(context, judge(LinksQuestion(context)), run.label)
+
+
+def build_netplan(run: Run, mtu: int | None = None, only: str | None = None) -> LinksReport:
+    """Return the report with a netplan file for each host, or for `only` that one."""
+    context = Context(Run(run.snapshot), "netplan")
+    plan = netplan.make(context, mtu, only)
+    report = of_judgement(context, judge(NetplanQuestion(context, plan.obstacles)), run.label)
+    report.netplan, report.notes = plan.files or None, plan.notes
+    # The faults of links that the plan leaves out are those that it mends, so they are no other errors.
+    report.other_errors = judge(LinksQuestion(Context(context.run, "links", like=context))).other_errors
+    return report
 
 
 def sections(report: LinksReport, verbose: bool) -> Iterator[Section]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import ClassVar
 
-from inspector.checks.finding import listed, ranges, unique
-from inspector.checks.logs import progress
-from inspector.checks.logs.diagnosis import Diagnosis
+from inspector.checks.engine import Judgement, judge
+from inspector.checks.logs import order, progress
+from inspector.checks.logs.logged_job import LoggedJob, LogQuestion
 from inspector.logs.job import Job, Process
 from inspector.logs.warnings import FAULTS
 from inspector.report import common, evidence
@@ -14,7 +14,9 @@ from inspector.report.document import Cell, Paragraph, Row, Section, Table
 from inspector.report.model import Communicator, Rank, Report
 from inspector.report.summary import first_error
 from inspector.report.tables import MOST_ROWS
+from inspector.snapshot.facts import Snapshot
 from inspector.snapshot.run import StepResult
+from inspector.wording import listed, ranges, unique
 
 MOST_HOSTS = 32
 FAILED = ", failed"  # ends a rank's `reached`
@@ -95,14 +97,13 @@ def program_error(job: Job) -> str:
     return "" if job.survived(process, line) else f" The program's own error is at {process.cite(line)}"
 
 
-def summary(diagnosis: Diagnosis) -> str:
-    if error := first_error(diagnosis.findings):
+def summary(job: Job, judgement: Judgement) -> str:
+    if error := first_error(judgement.findings):
         return error
-    job = diagnosis.job
     other_error = program_error(job)
     if not job.mentions_nccl:
         return f"There is no NCCL output here.{other_error}"
-    if diagnosis.verdict == "unknown":
+    if judgement.verdict == "unknown":
         return f"These logs show no error of NCCL's, and not enough to call it healthy.{other_error}"
     ranks = f"{job.sizes[-1]} ranks" if job.sizes else "The ranks"
     text = f"NCCL is healthy here, look elsewhere. {ranks} {'passed nccl-tests' if job.tested else 'connected'}"
@@ -117,14 +118,17 @@ def summary(diagnosis: Diagnosis) -> str:
     return f"{text} If the job is stuck, try `inspect hang`."
 
 
-def build(diagnosis: Diagnosis) -> LogReport:
-    job = diagnosis.job
+def build(job: Job, snapshot: Snapshot | None = None) -> LogReport:
+    """Return the report on a job's logs. `snapshot` has the hosts' facts, from --cluster."""
+    logged = LoggedJob(job, snapshot)
+    job, judgement = logged.job, judge(LogQuestion(logged))
+    cited = {line for finding in judgement.findings for line in finding.evidence}
     return LogReport(
-        verdict=diagnosis.verdict,
-        summary=summary(diagnosis),
-        findings=diagnosis.findings,
-        consequences=diagnosis.consequences,
-        unknown=diagnosis.gaps,
+        verdict=judgement.verdict,
+        summary=summary(job, judgement),
+        findings=judgement.findings,
+        consequences=order.consequences(job, cited) if logged.errors else [],
+        unknown=judgement.gaps,
         hosts=job.hosts,
         nccl_versions=job.versions,
         networks=job.networks,

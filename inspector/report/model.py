@@ -5,8 +5,7 @@ from typing import Any, ClassVar, Literal
 import msgspec
 from msgspec import Struct
 
-from inspector.checks.finding import Finding, Gap
-from inspector.checks.verdict import Verdict
+from inspector.checks.finding import Finding, Gap, Verdict
 from inspector.drift.changes import Drift
 from inspector.fabric.topology import Kind
 from inspector.files import json_bytes

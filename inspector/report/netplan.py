@@ -3,30 +3,28 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jinja2 import PackageLoader
 
-from inspector.checks.case import Case
-from inspector.checks.finding import Gap, listed, unique
-from inspector.checks.link_verdict import Judgement
-from inspector.checks.links import netdev
-from inspector.checks.wires import untraced
+from inspector.checks.common.measured import measured_links, untraced_ports
+from inspector.checks.common.ports import netdev
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import Unknown
 from inspector.fabric import addressing
 from inspector.fabric.ports import Endpoint
 from inspector.nccl.ports import admitted
 from inspector.report.formats import templates
+from inspector.wording import listed, unique
 
 PATH = "/etc/netplan/60-nccl-fabric.yaml"
-# What new addresses do not mend, or what keeps the plan from being whole.
-STANDING = ("host-unreachable", "no-rdma-device", "discovery-filtered")
-OPEN_RING = ("port-down", "no-cable")
 
 
 @dataclass
 class Netplan:
-    files: dict[str, str]  # by host
-    notes: list[str]
+    files: dict[str, str] = field(default_factory=dict)  # by host
+    notes: list[str] = field(default_factory=list)
+    obstacles: list[Unknown] = field(default_factory=list)  # why there are no files
 
 
 def yaml_key(name: str) -> str:
@@ -34,36 +32,35 @@ def yaml_key(name: str) -> str:
     return name if re.fullmatch(r"[a-zA-Z][\w.-]*\d\w*", name, re.ASCII) else json.dumps(name)
 
 
-def obstacles(judgement: Judgement) -> Iterator[Gap]:
+def obstacles(context: Context) -> Iterator[Unknown]:
     """Yield why the cabling is not known well enough. A plan for a guessed one would be worse than none."""
-    case = judgement.case
-    fabric = case.fabric
+    fabric = context.fabric
     if unread := [host for host in fabric.hosts if not fabric.readable(host)]:
-        yield Gap(unread, "its ports and routes are not known, and the plan must suit every host; mend that first")
+        yield Unknown(unread, "its ports and routes are not known, and the plan must suit every host; mend that first")
         return
     doubtful = [port for port in fabric.active if port.roce and not fabric.segment(port).certain]
-    if not doubtful and not case.shape.kind:
-        doubtful = [port for port in untraced(case, judgement.links) if not fabric.segment(port).shared]
+    if not doubtful and not context.topology.kind:
+        doubtful = [port for port in untraced_ports(context) if not fabric.segment(port).shared]
     if doubtful:
         reason = "the cables were not traced, and the addresses do not tell them"
         hosts = unique(port.host for port in doubtful)
-        yield Gap(hosts, f"{reason}; `inspect explain discovery-filtered` says what to do")
+        yield Unknown(hosts, f"{reason}; `inspect explain discovery-filtered` says what to do")
 
 
-def carries_login(case: Case, port: Endpoint) -> bool:
-    return any(str(address.ip) == case.fabric.hosts[port.host].address for address in port.addresses)
+def carries_login(context: Context, port: Endpoint) -> bool:
+    return any(str(address.ip) == context.fabric.hosts[port.host].address for address in port.addresses)
 
 
-def notes(case: Case, plan: addressing.Plan, mtu_given: bool, path_mtu: int | None) -> Iterator[str]:
+def notes(context: Context, plan: addressing.Plan, mtu_given: bool, path_mtu: int | None) -> Iterator[str]:
     """Yield what to know before applying the plan. `path_mtu` is the least that a path was found to be limited to."""
     changed = [port for port, address in plan.addresses.items() if address not in port.addresses]
     if len(changed) < len(plan.addresses):
         yield f"{len(plan.addresses) - len(changed)} of {len(plan.addresses)} ports keep their addresses."
-    if logins := [port for port in changed if carries_login(case, port)]:
+    if logins := [port for port in changed if carries_login(context, port)]:
         yield f"You log in through {listed(logins)}: this changes that address, and drops the connection."
     if plan.left:
         yield f"Bonds, VLANs and routed ports are left as they are: {listed(plan.left)}."
-    if peerless := [port for port in case.fabric.active if port.roce and not case.fabric.segment(port).shared]:
+    if peerless := [port for port in context.fabric.active if port.roce and not context.fabric.segment(port).shared]:
         yield f"No peer was found for {listed(peerless)}, so the plan leaves them out."
     if path_mtu and plan.mtu > path_mtu:
         yield f"A path carries only {path_mtu} bytes: raise the switch's MTU before you apply this."
@@ -71,13 +68,13 @@ def notes(case: Case, plan: addressing.Plan, mtu_given: bool, path_mtu: int | No
         yield "With --mtu 9000 RoCE is about 5% faster; a switch must allow it."
 
 
-def files_by_host(case: Case, plan: addressing.Plan, only: str | None) -> dict[str, str]:
+def files_by_host(context: Context, plan: addressing.Plan, only: str | None) -> dict[str, str]:
     environment = templates()
     environment.loader = PackageLoader("inspector", "templates")
     environment.filters["key"] = yaml_key
     template = environment.get_template("netplan.j2")
     files = {}
-    for host, host_ports in case.fabric.endpoints.items():
+    for host, host_ports in context.fabric.endpoints.items():
         ports = [
             {
                 "netdev": netdev(port),
@@ -92,24 +89,20 @@ def files_by_host(case: Case, plan: addressing.Plan, only: str | None) -> dict[s
     return files
 
 
-def make(judgement: Judgement, mtu: int | None, only: str | None = None) -> Netplan | None:
-    """Return the plan, and narrow the judgement to what bears on it. If there is none, the gaps say why."""
-    case = judgement.case
-    standing = STANDING if case.shape.closed else STANDING + OPEN_RING
-    judgement.findings = [finding for finding in judgement.findings if finding.code in standing]
-    judgement.gaps, judgement.differences = list(obstacles(judgement)), []
-    if judgement.gaps:
-        return None
+def make(context: Context, mtu: int | None, only: str | None = None) -> Netplan:
+    if found := list(obstacles(context)):
+        return Netplan(obstacles=found)
     # With many GPUs, a port that the device list leaves out is usually meant for storage.
-    wanted = {port for port in case.fabric.active if case.now.one_gpu_each or admitted(case.now.nodes[port.host], port)}
-    path_mtu = min((link.path_mtu for link in judgement.links if link.narrow and link.path_mtu), default=None)
+    prediction = context.prediction
+    wanted = {
+        port for port in context.fabric.active if prediction.one_gpu_each or admitted(prediction.nodes[port.host], port)
+    }
+    path_mtu = min((link.path_mtu for link in measured_links(context) if link.narrow and link.path_mtu), default=None)
     try:
-        plan = addressing.plan(case.fabric, wanted, mtu, path_mtu)
+        plan = addressing.plan(context.fabric, wanted, mtu, path_mtu)
     except addressing.NoPlan as error:
-        judgement.gaps = [Gap([], str(error))]
-        return None
-    files = files_by_host(case, plan, only)
+        return Netplan(obstacles=[Unknown([], str(error))])
+    files = files_by_host(context, plan, only)
     if not files:
-        judgement.gaps = [Gap([str(only)], "it has no port that the plan covers")]
-        return None
-    return Netplan(files, list(notes(case, plan, mtu is not None, path_mtu)))
+        return Netplan(obstacles=[Unknown([str(only)], "it has no port that the plan covers")])
+    return Netplan(files, list(notes(context, plan, mtu is not None, path_mtu)))

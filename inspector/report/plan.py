@@ -5,21 +5,24 @@ from typing import ClassVar, Literal
 
 from msgspec import Struct
 
-from inspector.checks import job, launch
-from inspector.checks.case import Case
-from inspector.checks.finding import Finding, grouped, listed, ranges, unique
-from inspector.checks.groups import left_to_chance, numbers
-from inspector.checks.offers import gpus, needs, offer_flags
+from inspector.checks.common.groups import left_to_chance, rank_list
+from inspector.checks.common.offers import conditions, gpus, offer_flags
+from inspector.checks.context import Context
+from inspector.checks.engine import Judgement, judge
+from inspector.checks.finding import Finding
+from inspector.checks.fixes import OtherPlan
+from inspector.checks.questions import LaunchQuestion
 from inspector.nccl.model import Outcome
 from inspector.plan.cables import seats
 from inspector.plan.fit import Fit
-from inspector.report import common
+from inspector.report import common, job
 from inspector.report.document import BlankLine, Cell, Paragraph, Row, Section, Table
 from inspector.report.model import Communicator, Rank, Report, Topology
 from inspector.report.summary import first_error
 from inspector.report.tables import MOST_ROWS, folded
 from inspector.snapshot.launch import Shape
 from inspector.snapshot.run import Operation
+from inspector.wording import grouped, listed, ranges, unique
 
 MOST_GROUP_COLUMNS = 5
 # A pass that leaves one of these out says so in its first line.
@@ -102,7 +105,7 @@ def planned_groups(fit: Fit, ranks: list[PlannedRank]) -> Iterator[PlannedGroup]
 
 
 def main_subjects_left_out(fit: Fit) -> list[str]:
-    return [note.partition(":")[0] for note in job.left_out(fit) if note.startswith(MAIN_SUBJECTS)]
+    return [note.partition(":")[0] for note in job.not_checked(fit) if note.startswith(MAIN_SUBJECTS)]
 
 
 def summary(fit: Fit, findings: list[Finding], verdict: str) -> str:
@@ -116,12 +119,12 @@ def summary(fit: Fit, findings: list[Finding], verdict: str) -> str:
     return f"{plan}, no known rule is broken."
 
 
-def alternatives(fit: Fit, findings: list[Finding]) -> list[Alternative]:
+def alternatives(fit: Fit, judgement: Judgement) -> list[Alternative]:
     """Return the other plans that would fit, if some finding offers them."""
-    if not any("nearest plans" in finding.fix for finding in findings):
+    if not any(isinstance(step, OtherPlan) for diagnostic in judgement.diagnostics for step in diagnostic.fix):
         return []
     return [
-        Alternative(offer.engine.describe(fit.engine), offer.engine.world, offer_flags(fit, offer), needs(offer))
+        Alternative(offer.engine.describe(fit.engine), offer.engine.world, offer_flags(fit, offer), conditions(offer))
         for offer in fit.offers
     ]
 
@@ -133,17 +136,17 @@ def supposition(fit: Fit) -> str:
     return "" if fit.laid_out is fit else f"with --nnodes {fit.laid_out.engine.nodes}"
 
 
-def build(fit: Fit, case: Case | None) -> PlanReport:
-    judgement, engine = launch.judge(fit, case), fit.engine
+def build(fit: Fit, context: Context | None) -> PlanReport:
+    judgement, engine = judge(LaunchQuestion(fit, context)), fit.engine
     ranks = list(planned_ranks(fit.laid_out))
     return PlanReport(
         verdict=judgement.verdict,
         summary=summary(fit, judgement.findings, judgement.verdict),
-        label=case.run.label if case else "",
+        label=context.run.label if context else "",
         findings=judgement.findings,
         unknown=judgement.gaps,
         hosts=[machine.name for machine in fit.pool],
-        topology=Topology(case.shape.kind, list(case.shape.order), []) if case else None,
+        topology=Topology(context.topology.kind, list(context.topology.order), []) if context else None,
         ranks=ranks,
         communicators=list(planned_groups(fit.laid_out, ranks)),
         plan=Plan(
@@ -154,8 +157,8 @@ def build(fit: Fit, case: Case | None) -> PlanReport:
             gpus_needed=engine.world,
             gpus_visible=fit.capacity,
             model=fit.launch.shape,
-            alternatives=alternatives(fit, judgement.findings),
-            not_checked=job.left_out(fit),
+            alternatives=alternatives(fit, judgement),
+            not_checked=job.not_checked(fit),
             supposed=supposition(fit),
         ),
     )
@@ -202,7 +205,7 @@ def ranks_table(report: PlanReport) -> Table:
     kinds = unique(group.kind for group in report.communicators)[:MOST_GROUP_COLUMNS]
     members: dict[tuple[str, int], str] = {}  # by the kind of group and one of its ranks
     for group in report.communicators:
-        text = numbers(group.ranks)
+        text = rank_list(group.ranks)
         members |= {(group.kind, rank): text for rank in group.ranks}
     rows = [
         Row(str(rank.rank), rank.host or "none", short_gpu(rank), *(members[kind, rank.rank] for kind in kinds))
@@ -226,7 +229,7 @@ def groups_table(report: PlanReport) -> Table:
     rows = []
     alike = grouped(((group.kind, group.outcome), group) for group in report.communicators)
     for (kind, outcome), groups in alike.items():
-        members = [numbers(group.ranks) for group in groups]
+        members = [rank_list(group.ranks) for group in groups]
         ranks = " ".join(members) if len(members) <= 2 else f"{members[0]} and {len(members) - 1} more"
         rows.append(Row(kind, ranks, Cell(outcome, outcome), ", ".join(groups[0].operations)))
     return Table(["group", "ranks", "network", "operations"], rows)

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 
-from inspector.checks.finding import Finding, listed
+from inspector.checks.finding import Finding
+from inspector.checks.playbooks import relations
 from inspector.report.document import Cell
 from inspector.report.model import Report
-from inspector.report.text import counted
 from inspector.snapshot.run import StepResult
+from inspector.wording import counted, listed
 
 NOT_RUN = "not run"
-# These findings are no errors, but say why the verdict is unknown.
-BLOCKING_CODES = ("host-unreachable", "gpu-busy")
 
 
 def rank_outcome(steps: Mapping[str, StepResult]) -> Cell:
@@ -46,7 +45,7 @@ def summary(report: Report) -> str:
     gloo_ran = f"Gloo ran on {ranks}, with correct results. NCCL was not run"
     if report.verdict == "unknown":
         for finding in report.findings:
-            if finding.code in BLOCKING_CODES:
+            if relations(finding.code).blocks_ready:
                 return finding.message
         if report.live_run == "gloo-only" and all(rank_outcome(rank.steps).result == "ok" for rank in report.ranks):
             return f"{gloo_ran}, and not all that a prediction needs could be inspected."

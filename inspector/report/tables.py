@@ -4,8 +4,8 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
-from inspector.checks.finding import grouped, ranges
 from inspector.report.document import Cell, Row, Table
+from inspector.wording import grouped, ranges
 
 MOST_ROWS = 16
 

@@ -19,9 +19,5 @@ def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {plural(noun, count)}"
-
-
 def plural(noun: str, count: int) -> str:
     return f"{noun}s" if count > 1 else noun

@@ -5,9 +5,11 @@ from typing import ClassVar
 
 from msgspec import Struct, field, structs
 
-from inspector.checks import loading, running, verification
-from inspector.checks.case import Case
-from inspector.checks.finding import grouped, listed
+from inspector.checks.common.libraries import features, loaders, why_lost, why_won
+from inspector.checks.common.processes import Worker, workers
+from inspector.checks.context import Context
+from inspector.checks.engine import judge
+from inspector.checks.questions import LibraryQuestion
 from inspector.report import build as cluster_build
 from inspector.report import common, evidence
 from inspector.report.document import Paragraph, Row, Section, Span, Table
@@ -17,6 +19,7 @@ from inspector.report.tables import MOST_ROWS, folded, rank_table
 from inspector.snapshot import libraries
 from inspector.snapshot.facts import HostFacts, Unreadable
 from inspector.versions import numbers
+from inspector.wording import grouped, listed
 
 LOADER_TITLES = {"name": "by name", "torch": "after import torch"}
 
@@ -77,20 +80,20 @@ def file(library: libraries.Library | Unreadable | None, why: str) -> File:
         build_id=library.build_id,
         sha256=library.sha256,
         cuda=library.cuda,
-        features=loading.features(library),
+        features=features(library),
         why=why,
     )
 
 
-def loaders(facts: HostFacts) -> Iterator[Loader]:
+def described_loaders(facts: HostFacts) -> Iterator[Loader]:
     """Yield what each way of loading NCCL gets. The job's way comes first."""
-    for way in loading.loaders(facts):
+    for way in loaders(facts):
         error = None
         if isinstance(way.library, Unreadable):
             error = way.library.reason
         elif not way.library:
             error = "no copy found"
-        fields = structs.asdict(file(way.library, loading.why_won(facts, way)))
+        fields = structs.asdict(file(way.library, why_won(facts, way)))
         yield Loader(**fields, loader=way.way, error=error, mapped=way.mapped)
 
 
@@ -101,17 +104,17 @@ def copies(facts: HostFacts) -> Iterator[Copy]:
         path = copy.library.path if copy.library else copy.path
         if path not in seen:
             seen.add(path)
-            described = structs.replace(file(copy.library, ""), nccl_path=path, why=loading.why_lost(facts, copy))
+            described = structs.replace(file(copy.library, ""), nccl_path=path, why=why_lost(facts, copy))
             yield Copy(**structs.asdict(described), source=copy.source)
 
 
-def verified_ranks(case: Case) -> Iterator[VerifiedRank]:
-    started = {rank.rank: (rank, log) for rank, log in zip(case.ranks, case.logs, strict=True)}
-    for host in case.hosts:
-        for number in case.rank_numbers[host.name]:
+def verified_ranks(context: Context) -> Iterator[VerifiedRank]:
+    started = {rank.rank: (rank, log) for rank, log in zip(context.ranks, context.logs, strict=True)}
+    for host in context.hosts:
+        for number in context.rank_numbers[host.name]:
             rank = VerifiedRank(number, host.name)
             if facts := host.known:
-                rank.loaders, rank.copies = list(loaders(facts)), list(copies(facts))
+                rank.loaders, rank.copies = list(described_loaders(facts)), list(copies(facts))
                 job = rank.loaders[0]
                 rank.loader, rank.nccl_version, rank.nccl_path = job.loader, job.nccl_version, job.nccl_path
             if number in started:
@@ -121,17 +124,17 @@ def verified_ranks(case: Case) -> Iterator[VerifiedRank]:
             yield rank
 
 
-def described_process(member: running.Member) -> Process:
+def described_process(worker: Worker) -> Process:
     """Return a process of the job, with the libraries that it uses before those that it has only mapped."""
-    idle = [mapping for mapping in member.process.mapped if mapping not in member.serving]
+    idle = [mapping for mapping in worker.process.mapped if mapping not in worker.serving]
     mapped = []
-    for mapping in [*member.serving, *idle]:
+    for mapping in [*worker.serving, *idle]:
         why = f"{mapping.chosen_by} names it" if mapping.chosen_by else ""
         fields = structs.asdict(file(mapping.library, why))
-        mapped.append(Mapped(**fields, state=mapping.state, in_use=mapping in member.serving))
-    settings = {name: variable.value for name, variable in sorted(member.settings.variables.items())}
-    process = member.process
-    return Process(member.host.name, process.pid, process.name, mapped, settings, process.environment_of)
+        mapped.append(Mapped(**fields, state=mapping.state, in_use=mapping in worker.serving))
+    settings = {name: variable.value for name, variable in sorted(worker.settings.variables.items())}
+    process = worker.process
+    return Process(worker.host.name, process.pid, process.name, mapped, settings, process.environment_of)
 
 
 def ranks_of(processes: list[Process]) -> Iterator[Rank]:
@@ -141,27 +144,27 @@ def ranks_of(processes: list[Process]) -> Iterator[Rank]:
         yield Rank(number, process.host, library.nccl_version, library.nccl_path)
 
 
-def live_run_state(case: Case) -> LiveRunState:
-    if case.ranks:
+def live_run_state(context: Context) -> LiveRunState:
+    if context.ranks:
         return "done"
-    return "not-done" if case.run.live else "not-asked"
+    return "not-done" if context.run.live else "not-asked"
 
 
-def build(case: Case, of_processes: bool) -> Verification:
-    judgement = verification.judge(case, of_processes)
-    processes = [described_process(member) for member in running.members(case)] if of_processes else None
-    ranks: list[Rank] = list(verified_ranks(case) if processes is None else ranks_of(processes))
+def build(context: Context, of_processes: bool) -> Verification:
+    judgement = judge(LibraryQuestion(context))
+    processes = [described_process(worker) for worker in workers(context)] if of_processes else None
+    ranks: list[Rank] = list(verified_ranks(context) if processes is None else ranks_of(processes))
     return Verification(
         verdict=judgement.verdict,
-        live_run=live_run_state(case),
-        label=case.run.label,
+        live_run=live_run_state(context),
+        label=context.run.label,
         findings=judgement.findings,
         unknown=judgement.gaps,
-        hosts=[host.name for host in case.hosts],
+        hosts=[host.name for host in context.hosts],
         nccl_versions=sorted({rank.nccl_version for rank in ranks if rank.nccl_version}, key=numbers),
         networks=sorted({rank.network for rank in ranks if rank.network}),
         ranks=ranks,
-        settings=[] if of_processes else cluster_build.settings(case),
+        settings=[] if of_processes else cluster_build.settings(context),
         processes=processes,
     )
 

@@ -4,7 +4,7 @@ import json
 from itertools import product
 from pathlib import Path
 
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.report.environment import as_data
 from inspector.snapshot.run import OPERATIONS, Run
 from tests import facts
@@ -30,7 +30,7 @@ def write(records):
 
 
 def case(seed, traced=True):
-    return Case(Run(facts.snapshot(fabrics.generate(seed), traced=traced)))
+    return Context(Run(facts.snapshot(fabrics.generate(seed), traced=traced)))
 
 
 def with_settings(scenario, order, settings):

@@ -17,7 +17,7 @@ class Score:
 def score(recorded, traced):
     result = Score(len(recorded))
     for seed, record in recorded.items():
-        predicted = records.letters(records.case(seed, traced).now.operations)
+        predicted = records.letters(records.case(seed, traced).prediction.operations)
         wrong = {guess for guess, real in zip(predicted, record["operations"], strict=True) if guess != real}
         if "c" in wrong or "t" in wrong:
             result.wrong_connects.append(seed)

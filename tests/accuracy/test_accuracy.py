@@ -24,8 +24,12 @@ def test_by_addresses_alone_it_never_wrongly_connects():
 
 def test_the_devices_chosen_are_the_real_ones():
     for seed, record in RECORDED.items():
-        if record["operations"] == "cccccc" and (now := records.case(seed).now).operations["all_to_all"] == "connects":
-            predicted = [" ".join(f"{old}>{new}" for old, new in sorted(own)) for own in now.overrides().values()]
+        if record["operations"] != "cccccc":
+            continue
+        prediction = records.case(seed).prediction
+        if prediction.operations["all_to_all"] == "connects":
+            overrides = prediction.overrides().values()
+            predicted = [" ".join(f"{old}>{new}" for old, new in sorted(moves)) for moves in overrides]
             assert predicted == record["overrides"], seed
 
 
@@ -50,4 +54,4 @@ def test_a_sample_still_behaves_as_recorded(seed):
     )
     with Lab(scenario) as lab:
         _, report = in_lab(lab, "cluster")
-    assert report["operations"] == records.case(seed).now.operations
+    assert report["operations"] == records.case(seed).prediction.operations

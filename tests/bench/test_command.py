@@ -5,7 +5,7 @@ import json
 import pytest
 
 from inspector.agent import traffic
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.commands.bench import check_ranks, parse_size
 from inspector.errors import InputError
 from inspector.live import schedule
@@ -178,7 +178,7 @@ def test_the_buffers_keep_to_the_budget_and_to_a_quarter_of_what_is_free():
 
 @pytest.mark.parametrize(("source", "ruled_out"), [("switch4", []), ("ring4-sar-ring", [3])])
 def test_only_host_counts_that_the_cabling_allows_are_timed(source, ruled_out):
-    now = Case(Run(facts.snapshot(source))).now
+    now = Context(Run(facts.snapshot(source))).prediction
     assert schedule.groups(list(now.nodes), lambda hosts: schedule.connects(now, hosts))[1] == ruled_out
 
 

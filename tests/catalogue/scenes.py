@@ -1,9 +1,8 @@
 """Short ways to write a constructed cluster or log. Each returns a function, so that nothing is built on import."""
 
-from inspector.checks import running
-from inspector.checks.case import Case
-from inspector.checks.link_verdict import judge as judge_links
-from inspector.checks.verdict import judge
+from collections.abc import Callable
+from dataclasses import dataclass
+
 from inspector.inventory.model import Variable
 from inspector.snapshot import facts as f
 from inspector.snapshot import libraries
@@ -14,6 +13,7 @@ from inspector.snapshot.run import LiveRun, Obstacle, Run
 from inspector.snapshot.wires import Speed
 from tests import datacentre, facts
 from tests.fabric import measurements
+from tests.judging import judge_cluster, judge_library, judge_links
 from tests.logs import constructed
 from tests.logs.constructed import SPARK_PORTS, Process, healthy
 from tests.logs.test_causes import COMPLETION, listing
@@ -28,18 +28,28 @@ def built(snapshot, changes):
     return snapshot
 
 
-def sparks(scenario, *changes, overlay=None, traced=False, **run):
-    def findings():
-        snapshot = built(facts.snapshot(scenario, overlay or {}, traced=traced), changes)
-        return judge(Case(Run(snapshot, **run))).findings
+@dataclass(frozen=True)
+class Cluster:
+    """A scene that `inspect cluster` judges. Its run can be changed and judged again."""
 
-    return findings
+    make_run: Callable[[], Run]
+
+    def __call__(self):
+        return judge_cluster(self.make_run()).findings
+
+
+def cluster(make_snapshot, *changes, **run):
+    return Cluster(lambda: Run(built(make_snapshot(), changes), **run))
+
+
+def sparks(scenario, *changes, overlay=None, traced=False, **run):
+    return cluster(lambda: facts.snapshot(scenario, overlay or {}, traced=traced), *changes, **run)
 
 
 def servers(*changes, plan="isolated", **settings):
     """Two hosts, cut down to two GPUs and their rails."""
 
-    def findings():
+    def make_snapshot():
         snapshot = datacentre.cluster(2, plan, **{"CROSS_NIC": 0} | settings)
         for host in snapshot.hosts:
             dropped = {name for name, *_ in datacentre.RAILS[2:]}
@@ -48,9 +58,9 @@ def servers(*changes, plan="isolated", **settings):
             unused = {f"rail{rail}" for rail in range(2, len(datacentre.RAILS))}
             host.network.interfaces = [one for one in host.network.interfaces if one.name not in unused]
             host.known.architecture, host.gpus[2:] = "x86_64", []
-        return judge(Case(Run(built(snapshot, changes)))).findings
+        return snapshot
 
-    return findings
+    return cluster(make_snapshot, *changes)
 
 
 def measured(*changes):
@@ -58,7 +68,7 @@ def measured(*changes):
 
 
 def job_running(*changes):
-    return lambda: list(running.check(Case(Run(built(facts.snapshot("pair"), changes)))))
+    return lambda: judge_library(Run(built(facts.snapshot("pair"), changes))).findings
 
 
 def log(make):

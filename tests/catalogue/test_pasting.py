@@ -8,7 +8,7 @@ import msgspec
 import pytest
 import yaml
 
-from inspector.checks import paste
+from inspector.checks import fixes
 from inspector.snapshot.facts import ConfFile, Snapshot
 from inspector.snapshot.libraries import Copy
 from tests.catalogue import scenes as s
@@ -74,6 +74,6 @@ def test_text_from_a_host_is_quoted(command):
 
 def test_a_shell_and_yaml_read_the_words_back():
     words = ["a b", "$(id)", "`id`", "it's", '"', "*", "~", "a;b", "#", "[x]", "a,b", ""]
-    line = paste.command("printf", "%s\\n", *words, on=["$(id)"])
+    line = fixes.command("printf", "%s\\n", *words, on=["$(id)"]).line
     assert subprocess.run(["sh", "-c", line], capture_output=True, text=True).stdout.splitlines() == words
-    assert yaml.safe_load(paste.host_list(words)) == {"hosts": words}
+    assert yaml.safe_load(fixes.as_text((fixes.HostOrder(tuple(words)),))) == {"hosts": words}

@@ -1,75 +1,58 @@
-"""The codes in the source, the playbooks and the table of symptoms are one set."""
+"""The registry of checks, the log signatures, the playbooks and the cases agree."""
 
-import ast
+import pkgutil
 import re
-from functools import cache
-from pathlib import Path
+from importlib import import_module
 
-import inspector
-from inspector.report import playbooks
+import pytest
 
-CHECKS = Path(inspector.__file__).parent / "checks"
-TESTS = Path(__file__).parents[1]
-CODE = re.compile(r"[a-z]+(-[a-z]+)+")
-
-
-def texts(node):
-    if isinstance(node, ast.IfExp):
-        return texts(node.body) + texts(node.orelse)
-    return [node.value] if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value else []
-
-
-def parameters(node):
-    if isinstance(node, ast.FunctionDef):
-        return [one.arg for one in node.args.args if one.arg != "self"]
-    fields = node.body if isinstance(node, ast.ClassDef) else []
-    return [one.target.id for one in fields if isinstance(one, ast.AnnAssign)]
+import inspector.checks
+from inspector.checks import playbooks, registry
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import Diagnostic
+from inspector.checks.engine import judge
+from inspector.checks.questions import ClusterQuestion
+from inspector.logs import signatures
+from inspector.snapshot.run import Run
+from tests import facts
+from tests.catalogue import symptoms
+from tests.catalogue.cases import CASES
 
 
-def given_as_code(node, places):
-    if isinstance(node, ast.keyword) and node.arg == "code":
-        return texts(node.value)
-    if isinstance(node, ast.Assign) and getattr(node.targets[0], "attr", "") == "code":
-        return texts(node.value)
-    if isinstance(node, ast.Call):
-        at = places.get(getattr(node.func, "id", None) or getattr(node.func, "attr", None))
-        return texts(node.args[at]) if at is not None and at < len(node.args) else []
-    return []
+def test_every_code_of_a_check_or_a_signature_has_a_playbook():
+    named = {code for check in registry.checks() for code in check.codes if code != registry.ANY_CODE}
+    named |= {signature.code for signature in signatures.by_id().values() if signature.code}
+    assert named - set(playbooks.codes()) == set()
 
 
-def in_a_row(node):
-    """Tables have rows of a code, perhaps a message, and a fix."""
-    if not (isinstance(node, ast.Tuple) and len(node.elts) > 1):
-        return []
-    words = texts(node.elts[1])
-    sentence = " " in words[0] if words else isinstance(node.elts[1], ast.JoinedStr | ast.Name | ast.Starred)
-    return list(filter(CODE.fullmatch, texts(node.elts[0]))) if sentence else []
+def test_every_playbook_has_a_case_that_fires_and_a_near_miss():
+    """test_cases.py runs them, so a code that nothing raises fails there."""
+    assert set(playbooks.codes()) - {case.code for case in CASES.values()} == set()
 
 
-@cache
-def emitted():
-    nodes = [node for path in CHECKS.rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
-    places = {node.name: own.index("code") for node in nodes if "code" in (own := parameters(node))}
-    return {code for node in nodes for code in [*given_as_code(node, places), *in_a_row(node)]}
+def test_every_module_with_a_check_is_run():
+    for module in pkgutil.walk_packages(inspector.checks.__path__, "inspector.checks."):
+        import_module(module.name)
+    assert registry.unlisted_modules() == []
 
 
-def test_every_code_has_a_playbook_and_every_playbook_a_code():
-    assert emitted() == set(playbooks.codes())
+@pytest.mark.parametrize("code", playbooks.codes())
+def test_a_playbook_is_whole_and_refers_only_to_codes_that_exist(code):
+    page, relations = playbooks.read(code), playbooks.relations(code)
+    assert page.startswith(f"# {code}: ")
+    assert re.findall(r"^## (.*)", page, re.MULTILINE) == ["Symptom", "Cause", "How to tell", "Fix"]
+    assert {*re.findall(r"[Ss]ee\s+`([a-z-]+)`", page), *relations.suppresses} <= set(playbooks.codes())
+    assert relations.commands and relations.seen_as
 
 
-def test_every_code_is_in_the_table_of_symptoms():
-    rows = [line.split(" | ") for line in (TESTS.parent / "docs/symptoms.md").read_text().splitlines()]
-    assert {code for row in rows if len(row) == 3 for code in re.findall(r"`(.*?)`", row[1])} == set(playbooks.codes())
+def test_a_check_may_raise_only_the_codes_that_it_names(monkeypatch):
+    def stray(context):
+        yield Diagnostic(code="port-down", severity="error", places=(), message="", fix=())
+
+    monkeypatch.setattr(registry, "checks", lambda _: [registry.Check(stray, Context, ("no-cable",), (), (), ())])
+    with pytest.raises(ValueError, match="stray raises port-down"):
+        judge(ClusterQuestion(Context(Run(facts.snapshot("pair")))))
 
 
-def test_every_playbook_is_whole_and_refers_only_to_codes_that_exist():
-    for code in playbooks.codes():
-        page = playbooks.read(code)
-        assert page.startswith(f"# {code}: ")
-        assert re.findall(r"^## (.*)", page, re.MULTILINE) == ["Symptom", "Cause", "How to tell", "Fix"], code
-        assert set(re.findall(r"[Ss]ee\s+`([a-z-]+)`", page)) <= set(playbooks.codes()), code
-
-
-def test_every_code_is_named_in_a_test():
-    tests = "".join(path.read_text() for path in TESTS.rglob("test_*.py"))
-    assert [code for code in playbooks.codes() if f'"{code}' not in tests] == []
+def test_the_table_of_symptoms_is_current():
+    assert symptoms.PAGE.read_text() == symptoms.page(), "run `python -m tests.catalogue.symptoms`"

@@ -2,13 +2,11 @@
 
 import pytest
 
-from inspector.checks.case import Case
-from inspector.checks.logs.diagnosis import diagnose
-from inspector.checks.verdict import judge
 from inspector.logs import scan, sources
 from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
 from tests import facts
 from tests.catalogue import scenes as s
+from tests.judging import judge_cluster, judge_logs
 from tests.logs.constructed import Process, healthy, lines_of, report
 
 TIMEOUT = "[rank1]: [Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=1, OpType=ALLREDUCE)"
@@ -29,13 +27,13 @@ def severities(result, code):
 
 def test_a_low_memory_limit_is_ready_only_once_nccl_has_run():
     snapshot = pair(s.host_has(locked_memory=8 << 20))
-    assert [judge(Case(Run(snapshot, live))).verdict for live in (None, ran())] == ["unknown", "ready"]
+    assert [judge_cluster(Run(snapshot, live)).verdict for live in (None, ran())] == ["unknown", "ready"]
 
 
 def test_a_stalled_run_makes_suspects_of_a_plugins_notes():
     snapshot = pair(s.plugin(10), s.env(NET_GDR_LEVEL=5))
     for code in ("plugin-version", "gpudirect-forced"):
-        judged = [judge(Case(Run(snapshot, live))) for live in (ran(), ran("timeout"))]
+        judged = [judge_cluster(Run(snapshot, live)) for live in (ran(), ran("timeout"))]
         assert [severities(one, code) for one in judged] == [["info"], ["warning"]]
     stalled = report(*healthy(network="Libfabric", NCCL_NET_GDR_LEVEL="SYS"), TIMEOUT, snapshot=snapshot)
     assert severities(stalled, "gpudirect-forced") == ["warning"]
@@ -43,7 +41,7 @@ def test_a_stalled_run_makes_suspects_of_a_plugins_notes():
 
 def test_a_live_run_that_is_refused_gpu_memory_is_told_of_acs():
     line = "h:1:2 [0] net_ib.cc:9 NCCL WARN NET/IB: Got completion from peer 192.0.2.1<4000> with status={} opcode=0"
-    fixes = [judge(Case(Run(pair(), ran("failed", line.format(status))))).findings[0].fix for status in (4, 12)]
+    fixes = [judge_cluster(Run(pair(), ran("failed", line.format(status)))).findings[0].fix for status in (4, 12)]
     assert ["ACSCtl" in fix for fix in fixes] == [True, False]
 
 
@@ -65,4 +63,4 @@ def test_an_engine_that_serves_has_found_its_message_queue():
 def test_hints_outlast_the_sifting_of_a_large_log(tmp_path, monkeypatch, parts, code):
     monkeypatch.setattr(sources, "READ_WHOLE", 0)
     (tmp_path / "log").write_text("\n".join(lines_of([*healthy(network="OFI"), *parts])))
-    assert severities(diagnose(scan.scan([tmp_path / "log"])), code)
+    assert severities(judge_logs(scan.scan([tmp_path / "log"])), code)

@@ -1,6 +1,6 @@
 """When the live run and the prediction differ. The logs here are constructed."""
 
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.report.build import build
 from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
 from tests import facts
@@ -10,7 +10,7 @@ def after_a_passing_run(source, overlay=None, lines=("Using network IB",), **ste
     snapshot, log = facts.snapshot(source, overlay or {}), [f"a:1:1 [0] NCCL INFO {line}" for line in lines]
     results = dict.fromkeys(STEPS, "ok") | steps
     ranks = [RankRun(rank, host.name, 0, results, {}, log) for rank, host in enumerate(snapshot.hosts)]
-    return build(Case(Run(snapshot, LiveRun(ranks))))
+    return build(Context(Run(snapshot, LiveRun(ranks))))
 
 
 def test_a_run_that_passes_wins_and_the_difference_is_stated():

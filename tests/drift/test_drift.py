@@ -4,10 +4,8 @@ import json
 
 import pytest
 
-from inspector.checks.case import Case
-from inspector.drift.changes import EFFECTS
+from inspector.checks.context import Context
 from inspector.inventory.model import Variable
-from inspector.report import playbooks
 from inspector.report.build import build
 from inspector.snapshot import store
 from inspector.snapshot.container import Container
@@ -21,7 +19,7 @@ RING, PINNED = "ring4-sar-ring", {"env": {"NCCL_IB_GID_INDEX": "3"}}
 
 
 def drift(before, now):
-    return build(Case(Run(now)), since=Run(before)).since
+    return build(Context(Run(now)), since=Run(before)).since
 
 
 def rows(found):
@@ -151,10 +149,6 @@ def test_a_pulled_cable_on_a_rail_is_one_change():
     now = datacentre.cluster(3, "routed")
     datacentre.pull_cable(now.hosts[2], 5)
     assert [one.subject for one in drift(datacentre.cluster(3, "routed"), now).changes] == ["port"]
-
-
-def test_every_effect_is_a_code():
-    assert {code for codes in EFFECTS.values() for code in codes.split()} <= set(playbooks.codes())
 
 
 def test_the_command_says_what_changed_or_that_nothing_did(tmp_path):

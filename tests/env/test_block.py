@@ -4,7 +4,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.nccl.block import generate
 from inspector.report.build import build
 from inspector.report.environment import as_data, with_block
@@ -19,8 +19,8 @@ HARDWARE = {"port-down", "port-unaddressed", "subnet-overlap", "subnet-routing-u
 
 
 def block(source, *overlays, engine=None):
-    case = Case(Run(facts.snapshot(source, *overlays) if isinstance(source, str) else source))
-    return as_data(generate(case.model, case.shape, engine))
+    case = Context(Run(facts.snapshot(source, *overlays) if isinstance(source, str) else source))
+    return as_data(generate(case.model, case.topology, engine))
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_what_differs_by_host_is_kept_apart():
 def test_a_setting_in_a_conf_file_is_overruled_since_unsetting_would_not_reach_it():
     snapshot = facts.snapshot("ring4-like")
     snapshot.hosts[1].known.conf_files = [ConfFile("/etc/nccl.conf", {"NCCL_IB_MERGE_NICS": "0"})]
-    case = Case(Run(snapshot))
+    case = Context(Run(snapshot))
     assert as_data(case.block)["hosts"]["host-1"] == {"NCCL_IB_MERGE_NICS": "1"}
     assert (build(case).verdict, build(with_block(case, case.block)).verdict) == ("not-ready", "ready")
 
@@ -106,7 +106,7 @@ def test_an_engine_gets_what_it_needs(source, engine, names, own):
 
 
 def check_block_clears(seed, traced):
-    case = Case(Run(facts.snapshot(fabrics.generate(seed), traced=traced)))
+    case = Context(Run(facts.snapshot(fabrics.generate(seed), traced=traced)))
     before, after = build(case), build(with_block(case, case.block))
     old, new = ({one.code for one in report.findings if one.severity != "info"} for report in (before, after))
     assert new <= old and new <= HARDWARE

@@ -12,7 +12,7 @@ import yaml
 from dotenv import dotenv_values
 
 from inspector.agent.settings import read_conf
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.cli.env import FORMATS
 from inspector.errors import InputError
 from inspector.nccl.block import Block, Line
@@ -34,7 +34,7 @@ def rendered(name, only=None, common=COMMON):
 
     hosts = {host: lines(values) for host, values in OWN.items()}
     block = Block(("host-0", "host-1"), lines(common), hosts, lines({"NCCL_OLD": ""}), False, False)
-    return formats.render(block, Case(Run(facts.snapshot("pair"))), name, only)
+    return formats.render(block, Context(Run(facts.snapshot("pair"))), name, only)
 
 
 def run_script(script, folder, **programs):

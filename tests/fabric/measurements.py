@@ -1,9 +1,8 @@
 """Constructed measurements, put on the snapshot of a lab scenario."""
 
-from inspector.checks.link_verdict import judge
 from inspector.fabric.links import Fabric
 from inspector.fabric.pairs import pairs
-from inspector.live.wires import callees
+from inspector.nccl.bootstrap import callees
 from inspector.nccl.model import Model
 from inspector.nccl.ports import side_of
 from inspector.report import forms
@@ -53,7 +52,7 @@ def tried(snapshot, *hosts, device=""):
 
 
 def report(snapshot, speed=True):
-    return view.build(judge(Run(snapshot), speed))
+    return view.build(Run(snapshot), speed)
 
 
 def raised(result):

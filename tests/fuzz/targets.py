@@ -9,7 +9,6 @@ from io import BytesIO, StringIO, TextIOWrapper
 from typer.main import get_command
 
 from inspector import inventory
-from inspector.checks.logs.diagnosis import diagnose
 from inspector.cli import app
 from inspector.cli.output import Output
 from inspector.errors import InputError
@@ -147,7 +146,7 @@ def job_logs(dice, folder):
     samples = ["\n".join(lines_of(job)) + "\n" for job in JOBS.values()]
     write(folder, {"job.log": mutation.text(dice, dice.choice(samples), [failures, *samples])})
     snapshot = dice.choice([None, runs.snapshot()])
-    show(dice, logs.build(diagnose(scan([folder / "job.log"]), snapshot)))
+    show(dice, logs.build(scan([folder / "job.log"]), snapshot))
 
 
 def check_hang(dice, folder):

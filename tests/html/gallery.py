@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.report import bench, forms, verify
 from inspector.report.build import build
 from inspector.snapshot import store
@@ -88,7 +88,7 @@ def passed(snapshot):
 
 
 def ran(snapshot):
-    return build(Case(Run(snapshot, passed(snapshot))))
+    return build(Context(Run(snapshot, passed(snapshot))))
 
 
 def benched(size, pattern="host-{}", **model):
@@ -97,7 +97,7 @@ def benched(size, pattern="host-{}", **model):
         measured(size, rounds=60, **model),
     )
     figures.places = [host.name for host in snapshot.hosts]
-    return bench.build(Case(Run(snapshot, passed(snapshot), bench=figures)))
+    return bench.build(Run(snapshot, passed(snapshot), bench=figures))
 
 
 def troubled_bench(size, pattern="host-{}"):
@@ -121,7 +121,7 @@ def failed_write():
 
 def demo():
     with as_file(files("inspector") / "demo.json.gz") as path:
-        return build(Case(store.load(path)))
+        return build(Context(store.load(path)))
 
 
 ROUTING = {"NCCL_IB_SUBNET_AWARE_ROUTING": "1", "NCCL_ALGO": "Ring"}
@@ -151,7 +151,7 @@ MAKERS = {
     "bench": lambda: troubled_bench(4),
     "long-bench": lambda: troubled_bench(16, LONG),
     "hang": hung,
-    "verify": lambda: verify.build(Case(Run(facts.snapshot("ring4-sar-ring-mixed-old"))), False),
+    "verify": lambda: verify.build(Context(Run(facts.snapshot("ring4-sar-ring-mixed-old"))), False),
     "logs": lambda: logs.report(*logs.healthy(2, network="Socket")),
 }
 

@@ -7,8 +7,8 @@ from html.parser import HTMLParser
 import msgspec
 import pytest
 
+from inspector.checks import playbooks
 from inspector.checks.finding import Finding, Gap
-from inspector.report import playbooks
 from inspector.report.document import Cell, Table
 from inspector.report.forms import sections_of
 from inspector.report.model import HostSettings, Report

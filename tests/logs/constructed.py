@@ -2,7 +2,6 @@
 
 from ipaddress import IPv6Address
 
-from inspector.checks.logs.diagnosis import diagnose
 from inspector.logs import scan
 from inspector.logs.sources import SourceLine
 from inspector.report.logs import build
@@ -93,4 +92,4 @@ def lines_of(parts):
 def report(*parts, snapshot=None):
     """Of one merged log, made of processes and single lines."""
     lines = (SourceLine("job.log", number, text) for number, text in enumerate(lines_of(parts), 1))
-    return build(diagnose(scan.read(lines), snapshot))
+    return build(scan.read(lines), snapshot)

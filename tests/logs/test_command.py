@@ -9,14 +9,13 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from inspector.checks.case import Case
-from inspector.checks.verdict import judge
 from inspector.errors import InputError
 from inspector.report import forms
 from inspector.report.logs import rank_rows
 from inspector.snapshot import store
 from inspector.snapshot.run import LiveRun, RankRun, Run
 from tests import facts
+from tests.judging import judge_cluster
 from tests.logs.constructed import ROUTING, SPARK_PORTS, Process, healthy, lines_of, report
 from tests.plan.plans import run
 
@@ -131,5 +130,5 @@ def test_what_both_the_log_and_the_facts_show_is_one_finding():
 def test_the_live_run_explains_a_warning_as_the_logs_do():
     rank = Process().start().warn("Error while creating shared memory segment /dev/shm/nccl-a (size 9)")
     live = LiveRun([RankRun(rank=0, host="host-0", gpu=0, steps={"init": "failed"}, log=rank.lines)])
-    (seen,) = [one for one in judge(Case(Run(facts.snapshot("pair"), live))).findings if one.severity == "error"]
+    (seen,) = [one for one in judge_cluster(Run(facts.snapshot("pair"), live)).findings if one.severity == "error"]
     assert (seen.message, seen.fix) == (report(rank).findings[0].message, report(rank).findings[0].fix)

@@ -4,7 +4,6 @@ import random
 
 import pytest
 
-from inspector.checks.logs.diagnosis import diagnose
 from inspector.logs import sources
 from inspector.logs.scan import scan
 from inspector.report.logs import build
@@ -114,7 +113,7 @@ def test_sifting_on_bytes_loses_nothing(tmp_path, monkeypatch):
     def everything():
         job = scan([path])
         events = [(one.host, event, seen.number) for one in job.processes for event, seen in one.log.events()]
-        return events, build(diagnose(job))
+        return events, build(job)
 
     whole = everything()
     monkeypatch.setattr(sources, "READ_WHOLE", 0)

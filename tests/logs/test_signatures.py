@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from inspector.checks.logs.diagnosis import diagnose
+from inspector.checks import playbooks
 from inspector.errors import InputError
 from inspector.logs import signatures, sources
 from inspector.logs.scan import scan
-from inspector.report import playbooks
+from tests.judging import judge_logs
 from tests.logs.constructed import healthy, lines_of, report
 
 SIGNATURES = list(signatures.by_id().values())
@@ -41,7 +41,7 @@ def test_the_examples_match_and_the_near_misses_do_not(signature, size, tmp_path
     for example in signature.matches:
         job = job_with(as_logged(example, signature.program), SIZES[size], tmp_path)
         assert signature.id in ids_in(job), example
-        diagnosis = diagnose(job)
+        diagnosis = judge_logs(job)
         if signature.code:
             raised = [(finding.code, finding.severity) for finding in diagnosis.findings]
             assert (signature.code, signature.severity) in raised, example
@@ -87,13 +87,15 @@ WITH_FOLDER = """
 import json, pathlib, sys
 from inspector.logs import signatures
 signatures.FOLDER = pathlib.Path(sys.argv[1])
-from inspector.checks.logs.advice import advice_for
-from inspector.checks.logs.diagnosis import diagnose
-from inspector.logs import nccl, scan
+from inspector.logs import scan
+from inspector.snapshot.run import LiveRun, RankRun, Run
+from tests import facts
+from tests.judging import judge_cluster, judge_logs
 logs = [pathlib.Path(name) for name in sys.argv[2:]]
-messages = [[finding.message for finding in diagnose(scan.scan([log])).findings] for log in logs]
-live = advice_for([nccl.read(logs[0].read_text().splitlines())])
-print(json.dumps([messages, live and live.message]))
+messages = [[finding.message for finding in judge_logs(scan.scan([log])).findings] for log in logs]
+ranks = [RankRun(0, "host-0", 0, {"init": "failed"}, log=logs[0].read_text().splitlines())]
+live = judge_cluster(Run(facts.snapshot("pair"), LiveRun(ranks))).findings[0].message
+print(json.dumps([messages, live]))
 """
 
 
@@ -114,7 +116,7 @@ def test_one_new_entry_is_enough_to_report_a_new_cause(program, line, tmp_path):
     command = [sys.executable, "-c", WITH_FOLDER, folder, *(tmp_path / size for size in SIZES)]
     messages, live = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert messages == [[ENTRY["message"]]] * len(SIZES)
-    assert live == (ENTRY["message"] if program == "nccl" else None)
+    assert live == (ENTRY["message"] if program == "nccl" else "init failed.")
 
 
 @pytest.mark.parametrize(

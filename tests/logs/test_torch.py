@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from inspector.checks.logs.diagnosis import diagnose
 from inspector.logs.scan import scan
 from tests.hang.constructed import blame, report
+from tests.judging import judge_logs
 
 pytestmark = pytest.mark.lab
 
@@ -33,7 +33,7 @@ def jobs(tmp_path_factory):
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_first_cause(jobs, fault):
-    (finding,) = diagnose(scan([jobs / fault])).findings
+    (finding,) = judge_logs(scan([jobs / fault])).findings
     code, ranks, words = FAULTS[fault]
     assert (finding.code, finding.ranks) == (code, ranks)
     assert words in finding.message

@@ -2,8 +2,8 @@
 
 import pytest
 
-from inspector.checks.logs.diagnosis import diagnose
 from inspector.logs import scan, sources
+from tests.judging import judge_logs
 from tests.logs.constructed import Process, healthy, lines_of, report
 from tests.logs.test_causes import TIMEOUT
 
@@ -140,7 +140,7 @@ def test_only_the_engines_own_container_can_say_that_it_serves():
 def test_a_job_that_connected_and_then_died_is_not_called_healthy(tmp_path, monkeypatch, line, code):
     monkeypatch.setattr(sources, "READ_WHOLE", 0)  # as in a large log, whose lines are sifted first
     (tmp_path / "log").write_text("\n".join(lines_of([*healthy(), line])))
-    result = diagnose(scan.scan([tmp_path / "log"]))
+    result = judge_logs(scan.scan([tmp_path / "log"]))
     assert (result.verdict, [one.code for one in result.findings]) == (
         ("not-ready", [code]) if code else ("unknown", [])
     )

@@ -6,7 +6,7 @@ from itertools import permutations
 import pytest
 from msgspec.structs import replace
 
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.commands import jobs
 from inspector.inventory.job import Job
 from inspector.inventory.model import Variable
@@ -117,7 +117,7 @@ def with_job(folder, scenario, line, *overlays):
     launch = reading.read(Job(tuple(split(line))))
     snapshot = facts.snapshot(scenario, *overlays)
     snapshot.hosts[:] = jobs.with_variables(snapshot.hosts, launch)
-    store.save(Case(Run(snapshot, launch=launch)).run, folder / "run.json")
+    store.save(Context(Run(snapshot, launch=launch)).run, folder / "run.json")
 
 
 def command(name, *options):

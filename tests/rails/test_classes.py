@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.fabric.links import Fabric
 from inspector.inventory.model import Variable
 from inspector.nccl.model import Model
@@ -60,25 +60,25 @@ def test_subnet_aware_routing_tells_hosts_apart_by_their_own_addresses():
     snapshot = two_rails(SIZE, IB_SUBNET_AWARE_ROUTING=1)
     for host in snapshot.hosts:
         host.gpus[:] = [replace(gpu, nvlinks=0, nvswitch=False) for gpu in host.gpus]
-    assert Case(Run(snapshot)).now.operations["all_to_all"] == "connects"
+    assert Context(Run(snapshot)).prediction.operations["all_to_all"] == "connects"
     for rail in (0, 1):  # on the rail, but outside the 24 bits that NCCL compares
         readdress(snapshot.hosts[ODD], rail, f"10.{rail}.5.1/16")
-    assert Case(Run(snapshot)).now.operations["all_to_all"] == "fails"
+    assert Context(Run(snapshot)).prediction.operations["all_to_all"] == "fails"
 
 
 def test_a_host_with_anothers_address_on_any_interface_is_judged_by_itself():
     snapshot = two_rails(SIZE, "routed", CROSS_NIC=0)
     snapshot.hosts[ODD].network.interfaces[1].addresses += interface(snapshot.hosts[4], 0).addresses[:1]
-    assert Case(Run(snapshot)).now.operations["all_to_all"] == "fails"
+    assert Context(Run(snapshot)).prediction.operations["all_to_all"] == "fails"
     assert facts.finding(facts.report(snapshot), "duplicate-address").hosts == ["node0004", "node0011"]
 
 
 def test_the_work_on_pairs_does_not_grow_with_the_hosts():
     def paths_judged(size):
-        case = Case(Run(two_rails(size, CROSS_NIC=0)))
+        case = Context(Run(two_rails(size, CROSS_NIC=0)))
         pull_cable(case.hosts[ODD], 1)
-        case = Case(case.run)
-        assert case.block.common and "fails" in case.now.operations.values()
+        case = Context(case.run)
+        assert case.block.common and "fails" in case.prediction.operations.values()
         return case.model.judge.cache_info().currsize
 
     assert paths_judged(80) < 1.5 * paths_judged(20)

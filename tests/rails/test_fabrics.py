@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.inventory.model import Variable
 from inspector.report.environment import as_data, with_block
 from inspector.snapshot.facts import Device, Gid, Interface, Plugin, Port, Route, Unreadable, Verbs
@@ -26,8 +26,8 @@ def raised(snapshot):
 
 def block(snapshot):
     """The block, which must leave everything connecting."""
-    case = Case(Run(snapshot))
-    assert set(with_block(case, case.block).now.operations.values()) == {"connects"}
+    case = Context(Run(snapshot))
+    assert set(with_block(case, case.block).prediction.operations.values()) == {"connects"}
     return as_data(case.block)
 
 
@@ -73,7 +73,7 @@ def test_gpus_of_different_numbers_meet_on_different_rails():
         host.gpus[:] = host.gpus[:1]
     assert raised(snapshot) == ("ready", {})
     snapshot.hosts[1].gpus[:] = cluster(1).hosts[0].gpus[3:4]
-    assert set(Case(Run(snapshot)).now.operations.values()) == {"fails"}
+    assert set(Context(Run(snapshot)).prediction.operations.values()) == {"fails"}
 
 
 def lose_card(host):
@@ -177,7 +177,7 @@ def test_vlans_bonds_and_pods_connect_and_a_pinned_index_is_caught(first, kind):
         for rail in range(8):
             move_to(host, rail, f"net{rail}", first, **kind)
     assert raised(snapshot) == ("ready", {})
-    assert {lane.index for lane in Case(Run(snapshot)).now.known[0].lanes} == {first + 3}
+    assert {lane.index for lane in Context(Run(snapshot)).prediction.known[0].lanes} == {first + 3}
     snapshot.hosts[1].env["NCCL_IB_GID_INDEX"] = Variable("1", "hosts.yaml")
     assert raised(snapshot) == ("not-ready", {"gid-index": "1"})
 
@@ -185,14 +185,14 @@ def test_vlans_bonds_and_pods_connect_and_a_pinned_index_is_caught(first, kind):
 def test_a_vlan_on_one_side_only_is_not_trusted():
     snapshot = two_rails(2, CROSS_NIC=0)
     move_to(snapshot.hosts[0], 1, "net1", 2, kind="vlan", vlan=7)
-    assert set(Case(Run(snapshot)).now.operations.values()) == {"depends"}
+    assert set(Context(Run(snapshot)).prediction.operations.values()) == {"depends"}
 
 
 def test_rails_are_not_said_to_connect_for_gpus_that_could_not_be_counted():
     snapshot = cluster(2)
     for host in snapshot.hosts:
         host.known.cuda = Unreadable("the driver hangs")
-    assert "connects" not in Case(Run(snapshot)).now.operations.values()
+    assert "connects" not in Context(Run(snapshot)).prediction.operations.values()
 
 
 def test_idle_virtual_functions_are_left_out():
@@ -260,13 +260,13 @@ def foreign(network):
 @pytest.mark.parametrize("network", ["EFA", "Slingshot", "gIB"])
 def test_on_a_plugins_own_network_the_model_stands_back_and_the_run_goes_ahead(network):
     snapshot = foreign(network)
-    report, case = facts.report(snapshot), Case(Run(snapshot))
+    report, case = facts.report(snapshot), Context(Run(snapshot))
     (note,) = report.findings
     assert (report.verdict, set(report.operations.values()), note.severity) == ("unknown", {"depends"}, "info")
     assert f"{network}, " in note.message and "does not apply" in note.message and "none" not in note.fix
     assert case.block.empty and case.may_work and "all_to_all" in case.required
     snapshot.hosts[1].known.plugins = []
-    assert raised(snapshot) == ("not-ready", {"net-plugin": "1"}) and Case(Run(snapshot)).block.empty
+    assert raised(snapshot) == ("not-ready", {"net-plugin": "1"}) and Context(Run(snapshot)).block.empty
 
 
 def test_a_host_that_has_lost_a_gpu_is_blamed_and_not_the_settings_of_all():

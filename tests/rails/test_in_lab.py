@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.snapshot import store
 from inspector.snapshot.run import Run
 from tests import facts
@@ -64,7 +64,7 @@ MORE = {
 def test_nccl_does_what_is_predicted(name, version):
     initials, *source = (CASES | MORE)[name]
     scenario = load(*source, {"nccl": version})
-    predicted, real = Case(Run(facts.snapshot(scenario))).now.operations, observe(scenario)
+    predicted, real = Context(Run(facts.snapshot(scenario))).prediction.operations, observe(scenario)
     assert "".join(outcome[0] for outcome in predicted.values()) == initials
     for operation, outcome in predicted.items():
         assert outcome in ("depends", real["operations"][operation].replace("doubt", "fails")), real["causes"]
@@ -82,7 +82,7 @@ def test_nccl_does_what_is_predicted(name, version):
 )
 def test_nccl_reads_the_partition_and_the_hostid_as_predicted(version, settings, outcome):
     scenario = load("hgx-infiniband", {"nccl": version}, env(**settings))
-    predicted, real = Case(Run(facts.snapshot(scenario))).now.operations, observe(scenario)["operations"]
+    predicted, real = Context(Run(facts.snapshot(scenario))).prediction.operations, observe(scenario)["operations"]
     assert set(predicted.values()) == {real[name] for name in predicted} == {outcome}
 
 
@@ -93,7 +93,7 @@ def test_a_tenants_partition_is_read_from_the_hosts_and_named_in_the_block():
                 (table / "0").write_text("0x7fff\n")
                 (table / "1").write_text("0x8001\n")
         status, report = in_lab(lab, "cluster", "--no-run", "--save", "run.json")
-        block = Case(store.load(lab.directory / "run.json")).block
+        block = Context(store.load(lab.directory / "run.json")).block
     assert (status, found(report)) == (1, {"ib-partition": ["host-0", "host-1"]})
     assert {line.name: line.value for line in block.common} == {"NCCL_IB_HCA": "=mlx5_0,mlx5_2", "NCCL_IB_PKEY": "1"}
 

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.nccl.ports import queue_pair_settings
 from inspector.snapshot.facts import Gid, Pkey, Unreadable
 from inspector.snapshot.run import Run
@@ -27,7 +27,7 @@ def give(host, rail, keys):
 
 
 def outcomes(snapshot):
-    return set(Case(Run(snapshot)).now.operations.values())
+    return set(Context(Run(snapshot)).prediction.operations.values())
 
 
 def fix(snapshot, code="ib-partition"):
@@ -73,7 +73,7 @@ def test_ports_that_have_the_key_at_different_indexes_need_it_by_value():
         give(snapshot.hosts[1], 1, [0x7FFF, 0, 0x8001])
     assert "administrator" in fix(old)
     assert block(new)["hosts"]["node0001"] == {"NCCL_IB_PKEY_VALUE": "0x8001"}
-    node = Case(Run(Case(Run(new)).block.apply(new))).now.known[1]
+    node = Context(Run(Context(Run(new)).block.apply(new))).prediction.known[1]
     assert [queue_pair_settings(node, end)["pkey_index"] for end in node.endpoints] == [1, 2]
 
 

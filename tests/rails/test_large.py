@@ -5,8 +5,7 @@ import subprocess
 import pytest
 from typer.testing import CliRunner
 
-from inspector.checks.case import Case
-from inspector.checks.finding import listed
+from inspector.checks.context import Context
 from inspector.cli import app
 from inspector.live.plan import answering
 from inspector.nccl import bootstrap
@@ -15,6 +14,7 @@ from inspector.snapshot import store
 from inspector.snapshot.facts import Unreached
 from inspector.snapshot.launch import Launch
 from inspector.snapshot.run import Run
+from inspector.wording import listed
 from tests import facts
 from tests.datacentre import cluster, device, pull_cable
 from tests.rails.test_fabrics import foreign, raised
@@ -74,8 +74,8 @@ def test_equal_groups_are_judged_once_and_a_faulty_one_by_itself():
     snapshot = cluster(24, CROSS_NIC=0)
     pull_cable(snapshot.hosts[5], 2)
     launch = Launch("megatron", numbers={"tp": 8, "pp": 2, "nnodes": 24, "nproc": 8})
-    case = Case(Run(snapshot))
-    cables = Fit.on_hosts(launch, case.model, case.now.setup.order).cables
+    case = Context(Run(snapshot))
+    cables = Fit.on_hosts(launch, case.model, case.prediction.setup.order).cables
     stages = {span for group, span in cables.spans.items() if group.kind == "PP"}
     assert len({cables.stand_in(span, cables.present) for span in stages}) == 2
     for span in stages:
@@ -91,7 +91,7 @@ def test_pods_are_not_all_paired_and_the_one_that_is_cut_off_is_found(monkeypatc
     snapshot.hosts[7].network.routes.clear()
     calls, reaches = [], bootstrap.reaches
     monkeypatch.setattr(bootstrap, "reaches", lambda *given: calls.append(given) or reaches(*given))
-    assert {source.host for source, _ in Case(Run(snapshot)).now.bootstrap_gaps} == {"node0007"}
+    assert {source.host for source, _ in Context(Run(snapshot)).prediction.bootstrap_gaps} == {"node0007"}
     assert len(calls) < 10 * 40
     assert facts.finding(facts.report(snapshot), "bootstrap-interface").hosts == ["node0007"]
 

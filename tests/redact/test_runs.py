@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 import inspector
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.redact import Redactor
 from inspector.redact.walk import with_texts
 from inspector.report.build import build
@@ -27,7 +27,7 @@ IDENTIFIER = re.compile(
 
 
 def essence(run):
-    report = build(Case(run))
+    report = build(Context(run))
     found = [(one.code, one.severity, one.basis, one.ranks) for one in report.findings]
     order = [report.hosts.index(name) for name in report.topology.order]
     return report.verdict, found, report.operations, report.topology.kind, order, [r.overrides for r in report.ranks]
@@ -104,7 +104,7 @@ def test_short_and_plain_names_give_what_any_others_give(names):
     def shared(names):
         run = renamed(store.load(DEMO), names.split())
         redactor = Redactor([run])
-        return redactor(build(Case(run))), redactor.run(run).snapshot
+        return redactor(build(Context(run))), redactor.run(run).snapshot
 
     assert shared(names) == shared("rex-a rex-b rex-c rex-d")
 

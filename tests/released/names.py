@@ -8,9 +8,10 @@ import msgspec
 from typer.main import get_command
 
 from inspector import api
-from inspector.checks.verdict import EXIT_STATUS
+from inspector.checks import playbooks
+from inspector.checks.finding import EXIT_STATUS
 from inspector.cli import app, env
-from inspector.report import playbooks, schema
+from inspector.report import schema
 from inspector.snapshot.run import Run
 
 FILE = Path(__file__).with_name("names.txt")

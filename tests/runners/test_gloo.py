@@ -3,7 +3,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.cli import app
 from inspector.errors import InputError
 from inspector.live.plan import default_runner
@@ -33,7 +33,7 @@ def after(snapshot, runner="torch", backend="nccl", library=None, details=None, 
     results = dict.fromkeys([*STEPS, *(["gloo"] if runner == "torch" else [])], "ok") | steps
     log = [f"a:1:1 [0] NCCL INFO {line}" for line in ("Using network IB", "Connected all trees")]
     ranks = [RankRun(n, host.name, 0, results, details or {}, log, library) for n, host in enumerate(snapshot.hosts)]
-    return build(Case(Run(snapshot, LiveRun(ranks, runner=runner, backend=backend))))
+    return build(Context(Run(snapshot, LiveRun(ranks, runner=runner, backend=backend))))
 
 
 def about_gloo(report):
@@ -67,7 +67,7 @@ EVERY = ["host-0", "host-1"]
     ],
 )
 def test_a_group_that_cannot_form_is_predicted_and_the_block_mends_it(overlay, resolved, code, at_fault):
-    case = Case(Run(hosts(overlay=overlay, resolved=resolved)))
+    case = Context(Run(hosts(overlay=overlay, resolved=resolved)))
     assert about_gloo(build(case)) == [(code, "warning", at_fault)]
     assert as_data(case.block)["common"]["GLOO_SOCKET_IFNAME"] == "enP7s7"
     assert gloo.faults(with_block(case, case.block).fabric) == []
@@ -84,7 +84,7 @@ def test_a_group_that_cannot_form_is_predicted_and_the_block_mends_it(overlay, r
     ],
 )
 def test_a_group_that_can_form_is_left_alone(overlay, resolved):
-    case = Case(Run(hosts(overlay=overlay, resolved=resolved)))
+    case = Context(Run(hosts(overlay=overlay, resolved=resolved)))
     assert about_gloo(build(case)) == []
     assert "GLOO_SOCKET_IFNAME" not in as_data(case.block)["common"]
 
@@ -104,7 +104,7 @@ def test_it_is_an_error_only_where_the_job_uses_gloo_and_nccl_passing_does_not_e
 
 
 def test_one_cable_of_a_ring_does_not_reach_every_host():
-    faults = gloo.faults(Case(Run(hosts("ring4", named("enp1s0f0np0")))).fabric)
+    faults = gloo.faults(Context(Run(hosts("ring4", named("enp1s0f0np0")))).fabric)
     assert {fault.kind for fault in faults} == {"interface"} and "cannot reach" in faults[0].reason
 
 

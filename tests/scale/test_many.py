@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inspector.agent import datagrams, values
-from inspector.checks.finding import listed, ranges
 from inspector.fabric.links import groups
 from inspector.inventory.names import expand
-from inspector.live.wires import callees
+from inspector.nccl.bootstrap import callees
 from inspector.report.document import Row
 from inspector.report.render.terminal import Terminal
 from inspector.report.tables import rank_table
+from inspector.wording import listed, ranges
 from tests.command import found, in_lab, only
 from tests.lab import Lab, load
 

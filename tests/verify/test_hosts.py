@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from inspector.checks.case import Case
+from inspector.checks.context import Context
 from inspector.report import verify
 from inspector.snapshot.facts import Library, Torch
 from inspector.snapshot.libraries import Loader
@@ -47,7 +47,7 @@ def test_cluster_judges_the_copy_that_torch_loads_and_not_the_one_on_the_path():
 
 
 def verdict(snapshot, live=None):
-    return verify.build(Case(Run(snapshot, live)), False)
+    return verify.build(Context(Run(snapshot, live), "verify"), False)
 
 
 def test_equal_versions_of_different_builds_fail_the_check_and_warn_in_a_run():

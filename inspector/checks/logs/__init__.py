@@ -1,1 +1,1 @@
-"""Findings from the logs of a job that the inspector did not run."""
+"""Checks of the logs that a user brings. They are in `causes`, `hazards` and `suspects`, which the rest serve."""

@@ -2,59 +2,75 @@
 
 from collections.abc import Iterator
 
-from inspector.checks import observed
-from inspector.checks.finding import Finding
-from inspector.checks.logs.advice import ACS_FIX, ACS_MESSAGE, GID_FIX
-from inspector.checks.logs.wiring import PICKS_GID_SINCE, Wiring, link_local, pinned
-from inspector.checks.logs.wording import found, quoted
-from inspector.logs import events as e
+from inspector.checks.common.symptoms import GPU_MEMORY_REFUSED, NO_DATA, Meaning
+from inspector.checks.diagnostic import Observation
+from inspector.checks.fixes import set_env
+from inspector.checks.logs.gids import CHOOSE_GID, LoggedSubnets, cannot_pick_gid, is_link_local, pins_gid
+from inspector.checks.logs.quoting import in_log, quoted, shown_by
+from inspector.logs import events
 from inspector.logs.job import Job, Line, Process
 from inspector.logs.warnings import FLUSHED, REFUSED, UNANSWERED, Completion
 
-# The message and the fix.
-CAUSES = {
-    "refused": (ACS_MESSAGE, ACS_FIX),
-    "one-host": ("Two NICs of one host cannot reach each other.", "Set on every host:\n  NCCL_NET_DISABLE_INTRA=1"),
-    "link-local": ("The peer never answered, and the GID in use is link-local, which no router carries.", GID_FIX),
-    "silent": (
-        "Queue pairs came up, but the peer did not answer (retry count exceeded).",
+# Of enum ibv_wc_status: the peer of a rank with a local error reports one of these.
+BLAME_THE_PEER = (10, 11, UNANSWERED)
+WITHIN_ONE_HOST = Meaning(
+    "completion-error",
+    "Two NICs of one host cannot reach each other.",
+    set_env({"NCCL_NET_DISABLE_INTRA": "1"}, sentence="Set on every host:"),
+)
+LINK_LOCAL_GID = Meaning(
+    "completion-error",
+    "The peer never answered, and the GID in use is link-local, which no router carries.",
+    CHOOSE_GID,
+)
+NO_ANSWER = Meaning(
+    "completion-error",
+    "Queue pairs came up, but the peer did not answer (retry count exceeded).",
+    (
         "First see whether the peer had crashed. If not: where it fails at once, compare the GID type at both ends "
         "and the routes between the rails; for large messages only, the MTU; under load only, whether NCCL_IB_TC "
         "puts the traffic in the lossless class.",
     ),
-    "flushed": ("Transfers were flushed after an error that these logs lack.", "Add the logs of the other ranks."),
-    "other": observed.FAULTS["completion"][1:],
-}
+)
+ONLY_FLUSHES = Meaning(
+    "completion-error",
+    "Transfers were flushed after an error that these logs lack.",
+    ("Add the logs of the other ranks.",),
+)
 
 
-def cause_of(job: Job, process: Process, completion: Completion) -> str:
+def uses_roce(process: Process) -> bool:
+    return any("RoCE" in devices.link_layers for devices in process.log.of(events.Devices))
+
+
+def meaning_of_status(job: Job, process: Process, completion: Completion) -> Meaning:
+    if completion.status == REFUSED:
+        return GPU_MEMORY_REFUSED
+    if completion.status == FLUSHED:
+        return ONLY_FLUSHES
     if completion.status != UNANSWERED:
-        return {REFUSED: "refused", FLUSHED: "flushed"}.get(completion.status or 0, "other")
-    if process.host and Wiring(job).owner.get(completion.remote or "") == process.host:
-        return "one-host"
-    version = job.version_of(process)
-    unaided = over_roce(process) and version and version < PICKS_GID_SINCE and not pinned(process)
-    return "link-local" if link_local(completion.local) or unaided else "silent"
+        return NO_DATA
+    if process.host and LoggedSubnets(job).host_with.get(completion.remote or "") == process.host:
+        return WITHIN_ONE_HOST
+    takes_first_gid = uses_roce(process) and cannot_pick_gid(job, process) and not pins_gid(process)
+    return LINK_LOCAL_GID if is_link_local(completion.local) or takes_first_gid else NO_ANSWER
 
 
-def over_roce(process: Process) -> bool:
-    return any("RoCE" in one.link_layers for one in process.log.of(e.Devices))
+def first_errors(job: Job) -> tuple[Meaning | None, list[Line]]:
+    """Return what the completion errors that came first mean, and their lines."""
+    errors = job.completions
+    if not errors:
+        return None, []
+    # A flush follows another error, and in NCCL 2.30 the status is on a line of its own.
+    errors = [(completion, line) for completion, line in errors if completion.status not in (None, FLUSHED)] or errors
+    errors = [(completion, line) for completion, line in errors if completion.status not in BLAME_THE_PEER] or errors
+    completion, (process, _) = errors[0]
+    return meaning_of_status(job, process, completion), [line for _, line in errors]
 
 
-def first(job: Job) -> tuple[str, list[Line]]:
-    """The cause, and its lines. A flush follows another error, and in NCCL 2.30 the status is on a line of its own."""
-    parsed = job.completions
-    firsts = [item for item in parsed if item[0].status not in (None, FLUSHED)] or parsed
-    # The peer of a rank with a local error reports a timeout.
-    firsts = [item for item in firsts if item[0].status not in (10, 11, UNANSWERED)] or firsts
-    return cause_of(job, firsts[0][1][0], firsts[0][0]) if firsts else "", [line for _, line in firsts]
-
-
-def check(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
-    cause, lines = first(job)
-    if lines:
-        codes = observed.FAULTS["completion"][0]
-        finding = found(job, codes[0], lines, *CAUSES[cause])
-        finding.evidence += quoted(job.warned("port-flap"), 2)
-        if not observed.confirm(predicted, codes, finding.evidence):
-            yield finding
+def failed_transfers(job: Job) -> Iterator[Observation]:
+    meaning, lines = first_errors(job)
+    if meaning:
+        yield in_log(
+            shown_by(job, lines, meaning, evidence=quoted(lines) + quoted(job.warned("port-flap"), 2)), NO_DATA
+        )

@@ -1,101 +1,113 @@
 """What stopped the job outside NCCL: a plan that an engine refused, a rendezvous, Gloo, or a rank's own error."""
 
+import sys
 from collections.abc import Iterator
 from math import gcd
 
-from inspector.checks.finding import Finding
-from inspector.checks.logs import advice
-from inspector.checks.logs.wording import found, found_by, quoted, unless_predicted
-from inspector.logs import events as e
+from inspector.checks.common.signatures import consequence_ids
+from inspector.checks.common.symptoms import Meaning
+from inspector.checks.diagnostic import Diagnostic, Observation
+from inspector.checks.fixes import Command, Fix, OtherPlan
+from inspector.checks.logs.quoting import in_log, quoted, shown_by, shown_by_signature
+from inspector.logs import events
 from inspector.logs.job import Job, Line
 from inspector.logs.signatures import Signature
 from inspector.logs.warnings import FAULTS
 
-GLOO_FIX = "Name the management interface on each host, before `ray start` if there is one:\n  GLOO_SOCKET_IFNAME=NAME"
+NAME_GLOO_INTERFACE: Fix = (
+    "Name the management interface on each host, before `ray start` if there is one:",
+    Command("GLOO_SOCKET_IFNAME=NAME"),
+)
 
 
-def standing(job: Job, signature: Signature) -> list[Line]:
-    """The lines after which the job got no further. NCCL starts only once a wait for GPUs or ranks is over."""
-    starts = [seen for kind in (e.Version, e.Member) for _, _, seen in job.of(kind)] if signature.waits else []
+def last_words(job: Job, signature: Signature) -> list[Line]:
+    """Return the signature's lines after which the job got no further."""
+    # NCCL starts only once a wait for GPUs or ranks is over.
+    starts = (
+        [line for kind in (events.Version, events.Member) for _, _, line in job.of(kind)] if signature.waits else []
+    )
     return [
-        (process, seen)
-        for process, seen in job.noted(signature.id)
-        if not job.survived(process, seen)
-        and not any(one.file == seen.file and one.first > seen.last for one in starts)
+        (process, line)
+        for process, line in job.noted(signature.id)
+        if not job.survived(process, line)
+        and not any(start.file == line.file and start.first > line.last for start in starts)
     ]
 
 
-def advised(job: Job, causes: list[Signature], predicted: list[Finding]) -> Iterator[Finding]:
-    """The first only: one refusal is often reported in several ways."""
+def other_split(split: events.IndivisibleHeads) -> Meaning:
+    tensor_parallel = gcd(split.heads, split.tensor_parallel)
+    pipeline_parallel = split.tensor_parallel // tensor_parallel
+    return Meaning(
+        "indivisible",
+        f"The model's {split.heads} attention heads cannot be split over {split.tensor_parallel} ranks.",
+        (
+            "On the same GPUs:",
+            OtherPlan(f"--tensor-parallel-size {tensor_parallel} --pipeline-parallel-size {pipeline_parallel}"),
+            "The model's other dimensions must fit too. To check a launch command against the hosts and the model:",
+            Command("inspect plan hosts.yaml -- COMMAND"),
+        ),
+    )
+
+
+def first_of(job: Job, signatures: list[Signature]) -> Iterator[Observation]:
+    """Yield the earliest of these causes. One refusal is often reported in several ways."""
     shown = [
         (signature, lines)
-        for signature in causes
-        if (lines := standing(job, signature)) and not job.noted(*signature.yields_to)
+        for signature in signatures
+        if (lines := last_words(job, signature)) and not job.noted(*signature.yields_to)
     ]
     if not shown:
         return
-    signature, lines = min(shown, key=lambda item: item[1][0][1].first)
-    finding = found_by(job, signature, lines)
-    process, first = lines[0]
-    for split, seen in process.log.of(e.IndivisibleHeads).items():
-        if seen.first == first.first:
-            count, size = split.heads, split.tensor_parallel
-            tensor = gcd(count, size)
-            finding.message = f"The model's {count} attention heads cannot be split over {size} ranks."
-            fix = f"On the same GPUs:\n  --tensor-parallel-size {tensor} --pipeline-parallel-size {size // tensor}"
-            finding.fix = f"{fix}\nThe model's other dimensions must fit too. {advice.CHECK_PLAN}"
-    yield from unless_predicted(finding, predicted)
+    signature, lines = min(shown, key=lambda found: found[1][0][1].first)
+    process, first_line = lines[0]
+    splits = [
+        split for split, line in process.log.of(events.IndivisibleHeads).items() if line.first == first_line.first
+    ]
+    yield in_log(shown_by(job, lines, other_split(splits[0])) if splits else shown_by_signature(job, lines, signature))
 
 
-def refusals(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
-    return advised(job, advice.refusals(), predicted)
-
-
-def waits(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
-    return advised(job, advice.waits(), predicted)
-
-
-def gloo(job: Job, predicted: list[Finding]) -> Iterator[Finding]:
-    fallback, refused = job.noted("gloo-fallback"), job.noted("gloo-loopback")
+def gloo(job: Job) -> Iterator[Observation | Diagnostic]:
+    fell_back, dialled_loopback = job.noted("gloo-fallback"), job.noted("gloo-loopback")
     failed = job.noted("gloo-failed", "gloo-unreachable")
-    if refused or (fallback and failed):
+    if dialled_loopback or (fell_back and failed):
         message = "Gloo gave its peers a loopback address, so the job failed before NCCL could matter."
-        finding = found(job, "gloo-loopback", fallback, message, GLOO_FIX)
-        finding.evidence += quoted(refused or failed, 2)
+        evidence = quoted(fell_back) + quoted(dialled_loopback or failed, 2)
+        yield in_log(
+            shown_by(job, fell_back, Meaning("gloo-loopback", message, NAME_GLOO_INTERFACE), evidence=evidence)
+        )
     elif job.noted("gloo-unreachable"):
-        finding = found(job, "gloo-interface", failed, "Gloo could not reach its peers over TCP.", GLOO_FIX)
+        message = "Gloo could not reach its peers over TCP."
+        yield in_log(shown_by(job, failed, Meaning("gloo-interface", message, NAME_GLOO_INTERFACE)))
     elif failed:
         message = "Gloo could not connect its ranks. Most often a host's name resolves to a loopback address."
-        finding = found(job, "gloo-loopback", [], message, GLOO_FIX)
-        finding.evidence = quoted(failed)
-    else:
-        if fallback and job.spans_hosts and not job.finished:
-            message = "Gloo listens on loopback, where no host finds it."
-            yield found(job, "gloo-loopback", fallback, message, GLOO_FIX, "warning")
+        yield in_log(shown_by(job, failed, Meaning("gloo-loopback", message, NAME_GLOO_INTERFACE), places=()))
+    elif fell_back and job.spans_hosts and not job.finished:
+        message = "Gloo listens on loopback, where no host finds it."
+        yield shown_by(job, fell_back, Meaning("gloo-loopback", message, NAME_GLOO_INTERFACE), severity="warning")
+
+
+def effects_of_a_death(job: Job) -> list[Line]:
+    """Return what the other ranks log when one dies."""
+    of_nccl = job.noted(*FAULTS, "unaccepted", *consequence_ids())
+    return [*of_nccl, *job.timeouts, *job.noted("exception", "peer-gone", "no-root", "not-joined")]
+
+
+def crash(job: Job) -> Iterator[Observation]:
+    """Yield a rank that failed by itself, before anything in its file went wrong with communication."""
+    first_effect: dict[str, int] = {}  # by file
+    for process, line in effects_of_a_death(job):
+        if not job.survived(process, line):
+            first_effect[line.file] = min(line.first, first_effect.get(line.file, line.first))
+    lines = [
+        (process, line)
+        for process, line in job.noted("crash", "killed")
+        if line.first < first_effect.get(line.file, sys.maxsize)
+    ]
+    if not (first_effect and lines) or job.tested:
         return
-    yield from unless_predicted(finding, predicted)
-
-
-def effects(job: Job) -> list[Line]:
-    """What the other ranks log when one dies."""
-    notes = job.noted("exception", "peer-gone", "no-root", "not-joined")
-    return [*job.noted(*FAULTS, "unaccepted", *advice.consequences()), *job.timeouts, *notes]
-
-
-def crash(job: Job, _: list[Finding]) -> Iterator[Finding]:
-    """A rank that failed by itself, before anything in its file went wrong with communication."""
-    followed = [line for line in effects(job) if not job.survived(*line)]
-    first: dict[str, int] = {}
-    for _process, seen in followed:
-        first[seen.file] = min(seen.first, first.get(seen.file, seen.first))
-    lines = [line for line in job.noted("crash", "killed") if line[1].first < first.get(line[1].file, 1 << 62)]
-    if followed and lines and not job.tested:
-        who = lines[0][0].label or "a process"
-        yield found(
-            job,
-            "watchdog-timeout" if job.timeouts else "step-failed",
-            lines,
-            f"The job failed outside NCCL, on {who}, and the other ranks then lost it or waited for it.",
-            "Mend that error; the network is not at fault."
-            + " Exit code -9 is usually the out-of-memory killer, which `dmesg` shows." * bool(job.noted("killed")),
-        )
+    fix = "Mend that error; the network is not at fault."
+    if job.noted("killed"):
+        fix += " Exit code -9 is usually the out-of-memory killer, which `dmesg` shows."
+    who = lines[0][0].label or "a process"
+    message = f"The job failed outside NCCL, on {who}, and the other ranks then lost it or waited for it."
+    yield in_log(shown_by(job, lines, Meaning("watchdog-timeout" if job.timeouts else "step-failed", message, (fix,))))

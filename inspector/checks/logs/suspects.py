@@ -1,167 +1,265 @@
-"""What may have stopped a job that did not get through. Healthy jobs have these too, so they are only warnings."""
+"""What may have stopped a logged job that did not get through. Healthy jobs have these too, so none is an error."""
 
 import re
 from collections.abc import Iterator
 
-from inspector.checks.finding import Finding, capped, grouped, listed, minority
+from inspector.checks.common.plugins import FORCED_FIX, PAIR_FIX, forces_gpu_direct, interfaces_of
+from inspector.checks.common.settings import FREEZING, FREEZING_FIX, FREEZING_MESSAGE
+from inspector.checks.common.symptoms import GPU_MEMORY_REFUSED, ONE_INTERFACE, Meaning
+from inspector.checks.diagnostic import Diagnostic, on_hosts
+from inspector.checks.fixes import Command, Fix
 from inspector.checks.logs import completions, progress
-from inspector.checks.logs.advice import EXACT_PORTS, ONE_INTERFACE
-from inspector.checks.logs.failures import bootstrap_lines, never_started, stalled_early
-from inspector.checks.logs.hazards import device_lines, is_spark
-from inspector.checks.logs.wiring import PICKS_GID_SINCE, Wiring, link_local, pinned, routes
-from inspector.checks.logs.wording import found
-from inspector.checks.plugins import FORCED_FIX, PAIR_FIX, forces_gpu_direct, interfaces_of
-from inspector.checks.settings import FREEZING, FREEZING_FIX, FREEZING_MESSAGE
-from inspector.logs import events as e
-from inspector.logs.job import Job
+from inspector.checks.logs.gids import PICKS_GID_SINCE, LoggedSubnets, has_routing_on, is_link_local, pins_gid
+from inspector.checks.logs.logged_job import LoggedJob
+from inspector.checks.logs.ports import device_lines, runs_on_spark
+from inspector.checks.logs.quoting import all_quoted, shown_by
+from inspector.checks.logs.start_up import bootstrap_addresses
+from inspector.checks.registry import check
+from inspector.logs import events
+from inspector.logs.job import Job, Line
 from inspector.nccl.settings import PREFIX_LENGTH, ROUTING
+from inspector.wording import grouped, listed, minority, unique
 
 IPV4 = re.compile(r"\d+(\.\d+){3}")
 RISKY_TEST_BYTES = 8 << 30  # nccl-tests takes three buffers of that size
+LIST_PORTS_EXACTLY: Fix = (
+    "List the job's ports exactly, for each host if their names differ:",
+    Command("NCCL_IB_HCA==mlx5_0,mlx5_1"),
+)
 
 
-def transfers(job: Job) -> Iterator[Finding]:
-    """A DGX Spark has no GPUDirect, and seldom a switch."""
-    cause, lines = completions.first(job)
-    lines = [line for line in lines if not is_spark(job, line[0])]
-    if cause == "refused" and lines:
+def suspect(job: Job, lines: list[Line], code: str, message: str, *fix: str) -> Diagnostic:
+    return shown_by(job, lines, Meaning(code, message, fix), severity="warning")
+
+
+def rdma_failed(job: Job) -> bool:
+    return any(job.of(events.QueuePairFailure)) or bool(job.warned("completion"))
+
+
+def stopped_for_no_known_reason(logged: LoggedJob) -> bool:
+    """Return whether there is room for a mere guess: the job did not get through, and at most a watchdog says so."""
+    return not logged.got_through and all(error.code == "watchdog-timeout" for error in logged.errors)
+
+
+@check("hca-selection")
+def odd_device_lists(logged: LoggedJob) -> Iterator[Diagnostic]:
+    job = logged.job
+    if logged.got_through or not job.spans_hosts:
+        return
+    with_devices = [process for process in job.named if process.log.devices]
+    counts = {process.host or "": len(process.log.devices) for process in with_devices}
+    mixed = [
+        process for process in with_devices if any(len(line.link_layers) > 1 for line in process.log.of(events.Devices))
+    ]
+    if mixed:
+        odd, message = mixed, "NCCL takes both InfiniBand and RoCE ports; some may be for storage or management."
+    elif len(set(counts.values())) > 1:
+        odd_hosts = minority(counts)
+        odd = [process for process in with_devices if process.host in odd_hosts]
+        message = f"The hosts have different numbers of ports in use ({listed(sorted(counts.values()))})."
+    else:
+        return
+    yield shown_by(job, device_lines(odd), Meaning("hca-selection", message, LIST_PORTS_EXACTLY), severity="warning")
+
+
+@check("net-plugin")
+def plugin_not_used(logged: LoggedJob) -> Iterator[Diagnostic]:
+    lines = [
+        (process, line)
+        for process, setting, line in logged.job.of(events.Setting)
+        if setting.name == "NCCL_NET_PLUGIN"
+        and setting.value.lower() != "none"
+        and process.log.network in ("IB", "Socket")
+    ]
+    if lines and not logged.got_through:
+        message = "A net plugin was asked for, and NCCL used its own transport."
+        yield suspect(logged.job, lines, "net-plugin", message, "Put the plugin at the same path on every host.")
+
+
+@check("subnet-routing-off")
+def routing_on_some_ranks_only(logged: LoggedJob) -> Iterator[Diagnostic]:
+    job = logged.job
+    if logged.got_through or job.torn or job.folded:
+        return
+    connecting = [process for process in job.named if process.log.of(events.Channel)]
+    hosts = unique(process.host or "" for process in connecting if has_routing_on(process) is False)
+    lines = [(process, line) for process, line in job.settings(ROUTING) if has_routing_on(process)]
+    if hosts and lines:
+        fix = (f"Pass {ROUTING}=1 to every rank; compare /proc/PID/environ.",)
+        meaning = Meaning("subnet-routing-off", f"Routing is on, but not on {listed(hosts)}.", fix)
+        yield shown_by(job, lines, meaning, severity="warning", places=on_hosts(hosts))
+
+
+@check("setting-invalid")
+def settings_that_freeze(logged: LoggedJob) -> Iterator[Diagnostic]:
+    lines = [
+        (process, line)
+        for process, line in logged.job.settings(FREEZING[0])
+        if all(process.log.settings.get(name) == "1" for name in FREEZING)
+    ]
+    if lines and not logged.got_through:
+        yield shown_by(
+            logged.job, lines, Meaning("setting-invalid", FREEZING_MESSAGE, FREEZING_FIX), severity="warning"
+        )
+
+
+@check("bootstrap-interface")
+def unrelated_bootstrap_networks(logged: LoggedJob) -> Iterator[Diagnostic]:
+    job = logged.job
+    chosen = {
+        host: (address, line) for host, (address, line) in bootstrap_addresses(job).items() if IPV4.fullmatch(address)
+    }
+    networks = {host: address.rsplit(".", 2)[0] for host, (address, _) in chosen.items()}
+    if not logged.got_through and len(set(networks.values())) > 1 and progress.never_started(job):
+        line_by_network = {networks[host]: line for host, (_, line) in chosen.items()}
+        message = "The hosts bootstrap on unrelated networks, and each must reach every other there."
+        meaning = Meaning("bootstrap-interface", message, (ONE_INTERFACE,))
+        yield shown_by(
+            job, list(line_by_network.values()), meaning, severity="warning", places=on_hosts(minority(networks))
+        )
+
+
+@check("gid-index", "port-unaddressed")
+def doubtful_gids(logged: LoggedJob) -> Iterator[Diagnostic]:
+    job = logged.job
+    if logged.got_through or not (rdma_failed(job) or job.timeouts):
+        return
+    link_local = [(process, line) for process, gid, line in job.of(events.LocalGid) if is_link_local(gid.address)]
+    pinned = [
+        (process, line)
+        for process, line in job.settings("NCCL_IB_GID_INDEX")
+        if pins_gid(process) and (job.version_of(process) or ()) >= PICKS_GID_SINCE
+    ]
+    if pinned and (link_local or not job.timeouts):
+        message = "The GID index is pinned, and the right one can differ between ports and move after a link flap."
+        yield suspect(job, pinned, "gid-index", message, "Remove NCCL_IB_GID_INDEX: this NCCL finds it.")
+    elif link_local:
+        fix = "Give that port an address in netplan, or leave it out of NCCL_IB_HCA."
+        yield suspect(job, link_local, "port-unaddressed", "NCCL uses a port by its link-local GID.", fix)
+
+
+@check("subnet-overlap")
+def ports_in_one_subnet(logged: LoggedJob) -> Iterator[Diagnostic]:
+    job = logged.job
+    if logged.got_through or not rdma_failed(job):
+        return
+    subnets, lines = LoggedSubnets(job), []
+    for process in job.named:
+        routable = [
+            (subnets.subnet_of(gid.address), (gid.address, line))
+            for gid, line in process.log.of(events.LocalGid).items()
+            if gid.address and not is_link_local(gid.address)
+        ]
+        for in_subnet in grouped(routable).values():
+            if len({address for address, _ in in_subnet}) > 1:
+                lines.append((process, in_subnet[-1][1]))
+    if lines:
+        message = f"Several ports of one host are in one /{subnets.prefix_length}, so NCCL cannot tell them apart."
+        fix = f"Give each cable, and each PCI half of a cable, a subnet of its own, or set {PREFIX_LENGTH}."
+        yield suspect(job, lines, "subnet-overlap", message, fix)
+
+
+@check("lossy-traffic", "pcie-acs")
+def behind_failed_transfers(logged: LoggedJob) -> Iterator[Diagnostic]:
+    job = logged.job
+    if logged.got_through:
+        return
+    meaning, lines = completions.first_errors(job)
+    lines = [line for line in lines if not runs_on_spark(job, line[0])]  # which has no GPUDirect, and seldom a switch
+    if meaning is GPU_MEMORY_REFUSED and lines:
         message = "ACS on the PCIe bridges between GPU and NIC is the first suspect."
         fix = "`inspect cluster hosts.yaml` names the bridges if it logs in as root, and otherwise checks the IOMMU."
-        yield found(job, "pcie-acs", lines, message, fix, "warning")
-    lines = [(one, seen) for one, seen in lines if completions.over_roce(one) and one.log.settings]
-    unclassed = [line for line in lines if "NCCL_IB_TC" not in line[0].log.settings]
-    explained = job.warned("port-flap") or job.noted("crash", "killed")
-    uneven = len({gid.mtu for _, gid, _ in job.of(e.LocalGid)}) > 1
-    if cause == "silent" and unclassed and not (explained or uneven or job.torn or job.folded):
-        message = "NCCL_IB_TC is not set. If RoCE fails under load only, it is outside the lossless class."
-        fix = "Set NCCL_IB_TC to DSCP x 4. `inspect cluster hosts.yaml` shows which DSCP the NICs keep lossless."
-        flowed = job.noted("serving") or (any(job.of(e.Watchdog)) and not stalled_early(job))
-        yield found(job, "lossy-traffic", unclassed, message, fix, "warning" if flowed else "info")
+        yield suspect(job, lines, "pcie-acs", message, fix)
+    without_class = [
+        (process, line)
+        for process, line in lines
+        if completions.uses_roce(process) and process.log.settings and "NCCL_IB_TC" not in process.log.settings
+    ]
+    mtus_differ = len({gid.mtu for _, gid, _ in job.of(events.LocalGid)}) > 1
+    has_other_reason = job.warned("port-flap") or job.noted("crash", "killed") or mtus_differ
+    if meaning is completions.NO_ANSWER and without_class and not (has_other_reason or job.torn or job.folded):
+        lossy = Meaning(
+            "lossy-traffic",
+            "NCCL_IB_TC is not set. If RoCE fails under load only, it is outside the lossless class.",
+            ("Set NCCL_IB_TC to DSCP x 4. `inspect cluster hosts.yaml` shows which DSCP the NICs keep lossless.",),
+        )
+        data_flowed = job.noted("serving") or (any(job.of(events.Watchdog)) and not progress.stalled_early(job))
+        yield shown_by(job, without_class, lossy, severity="warning" if data_flowed else "info")
 
 
-def plugins(job: Job) -> Iterator[Finding]:
-    if not stalled_early(job):
+@check("gpudirect-forced", "plugin-version")
+def plugin_that_stalls(logged: LoggedJob) -> Iterator[Diagnostic]:
+    job = logged.job
+    if not (stopped_for_no_known_reason(logged) and progress.stalled_early(job)):
         return
-    users = {one for one in job.processes if one.log.network not in (None, "IB", "Socket")}
+    users = {process for process in job.processes if process.log.network not in (None, "IB", "Socket")}
     forced = [
-        (process, seen)
-        for process, one, seen in job.of(e.Setting)
-        if process in users and one.name == "NCCL_NET_GDR_LEVEL" and forces_gpu_direct(one.value)
+        (process, line)
+        for process, setting, line in job.of(events.Setting)
+        if process in users and setting.name == "NCCL_NET_GDR_LEVEL" and forces_gpu_direct(setting.value)
     ]
     if forced:
         message = "GPUDirect is forced through the CPU, which can hang a net plugin in the first collectives."
-        yield found(job, "gpudirect-forced", forced, message, FORCED_FIX, "warning")
-    behind = [
-        (process, seen)
-        for process, one, seen in job.of(e.Plugin)
-        if process in users and one.interface and one.interface < max(interfaces_of(job.version_of(process)), default=0)
+        yield shown_by(job, forced, Meaning("gpudirect-forced", message, FORCED_FIX), severity="warning")
+    older = [
+        (process, line)
+        for process, plugin, line in job.of(events.Plugin)
+        if process in users
+        and plugin.interface
+        and plugin.interface < max(interfaces_of(job.version_of(process)), default=0)
     ]
-    if behind:
+    if older:
         message = "The net plugin was made for an older NCCL, and such pairs can deadlock."
-        yield found(job, "plugin-version", behind, message, PAIR_FIX, "warning")
+        yield shown_by(job, older, Meaning("plugin-version", message, PAIR_FIX), severity="warning")
 
 
-def engines(job: Job) -> Iterator[Finding]:
+@check("engine-address")
+def message_queue_out_of_reach(logged: LoggedJob) -> Iterator[Diagnostic]:
+    job = logged.job
+    if not stopped_for_no_known_reason(logged):
+        return
     fix = "Give each host its own address on the network of NCCL_SOCKET_IFNAME, in {}."
-    met = job.spans_hosts and not never_started(job) and not any(progress.unfinished(job, one) for one in job.named)
+    nccl_connected = job.spans_hosts and not progress.never_started(job) and not progress.any_unfinished(job)
     # Without NCCL's lines, SGLang's report of the version is all that shows it to have begun.
-    if (began := progress.unjoined(job)) and (met or (job.versions and not job.detailed)):
+    if (lines := progress.sglang_not_joined(job)) and (nccl_connected or (job.versions and not job.detailed)):
         message = "SGLang never finished joining its ranks, and NCCL reported no error: suspect its own message queue."
-        yield found(job, "engine-address", began, message, fix.format("SGLANG_HOST_IP"), "warning")
-    elif (apart := progress.queue_apart(job)) and (met or not job.detailed):
+        yield suspect(job, lines, "engine-address", message, fix.format("SGLANG_HOST_IP"))
+    elif (lines := progress.vllm_queue_apart(job)) and (nccl_connected or not job.detailed):
         message = "vLLM's own message queue is on another network than its master address, and it never began to serve."
-        yield found(job, "engine-address", apart, message, fix.format("VLLM_HOST_IP"), "warning")
+        yield suspect(job, lines, "engine-address", message, fix.format("VLLM_HOST_IP"))
 
 
-def large_test(job: Job) -> Iterator[Finding]:
-    large = [
-        (process, seen)
-        for process, one, seen in job.of(e.Measured)
-        if one.kind == "largest-bytes" and one.value >= RISKY_TEST_BYTES
+@check("test-too-large")
+def test_that_fills_a_spark(logged: LoggedJob) -> Iterator[Diagnostic]:
+    job = logged.job
+    lines = [
+        (process, line)
+        for process, figure, line in job.of(events.Measured)
+        if figure.kind == "largest-bytes" and figure.value >= RISKY_TEST_BYTES
     ]
-    if large and job.unfinished_test and job.on_sparks:
-        message = "nccl-tests did not finish, with buffers that can use up a DGX Spark's unified memory and freeze it."
-        fix = "Stop other jobs, and test with `-b 256M -e 256M`, or with `inspect bench`, which minds the memory."
-        finding = found(job, "test-too-large", [], message, fix, "warning")
-        finding.evidence = capped(process.cite(seen) for process, seen in large)
-        yield finding
+    if lines and job.unfinished_test and job.on_sparks and stopped_for_no_known_reason(logged):
+        meaning = Meaning(
+            "test-too-large",
+            "nccl-tests did not finish, with buffers that can use up a DGX Spark's unified memory and freeze it.",
+            ("Stop other jobs, and test with `-b 256M -e 256M`, or with `inspect bench`, which minds the memory.",),
+        )
+        yield shown_by(job, [], meaning, severity="warning", evidence=all_quoted(lines))
 
 
-def shared_subnets(job: Job) -> Iterator[Finding]:
-    if not (any(job.of(e.QueuePairFailure)) or job.warned("completion")):
+@check("slow-start")
+def engine_still_starting(logged: LoggedJob) -> Iterator[Diagnostic]:
+    job = logged.job
+    if logged.errors or job.noted("serving", "ended", "killed", "crash") or progress.any_unfinished(job):
         return
-    wiring, lines = Wiring(job), []
-    for process in job.named:
-        gids = [(gid, seen) for gid, seen in process.log.of(e.LocalGid).items() if not link_local(gid.address)]
-        by_subnet = grouped((wiring.subnet(gid.address), (gid.address, seen)) for gid, seen in gids if gid.address)
-        lines += [(process, own[-1][1]) for own in by_subnet.values() if len(dict(own)) > 1]
-    if lines:
-        message = f"Several ports of one host are in one /{wiring.bits}, so NCCL cannot tell them apart."
-        fix = f"Give each cable, and each PCI half of a cable, a subnet of its own, or set {PREFIX_LENGTH}."
-        yield found(job, "subnet-overlap", lines, message, fix, "warning")
-
-
-def addresses(job: Job) -> Iterator[Finding]:
-    chosen = {host: one for host, one in bootstrap_lines(job).items() if IPV4.fullmatch(one[0])}
-    networks = {host: address.rsplit(".", 2)[0] for host, (address, _) in chosen.items()}
-    if len(set(networks.values())) > 1 and never_started(job):
-        lines = list({networks[host]: line for host, (_, line) in chosen.items()}.values())
-        message = "The hosts bootstrap on unrelated networks, and each must reach every other there."
-        finding = found(job, "bootstrap-interface", lines, message, ONE_INTERFACE, "warning")
-        finding.hosts, finding.ranks = minority(networks), []
-        yield finding
-    if not (any(job.of(e.QueuePairFailure)) or job.warned("completion") or job.timeouts):
-        return
-    bare = [(one, seen) for one, gid, seen in job.of(e.LocalGid) if link_local(gid.address)]
-    fixed = [
-        x for x in job.settings("NCCL_IB_GID_INDEX") if pinned(x[0]) and (job.version_of(x[0]) or ()) >= PICKS_GID_SINCE
-    ]
-    if fixed and (bare or not job.timeouts):
-        message = "The GID index is pinned, and the right one can differ between ports and move after a link flap."
-        yield found(job, "gid-index", fixed, message, "Remove NCCL_IB_GID_INDEX: this NCCL finds it.", "warning")
-    elif bare:
-        fix = "Give that port an address in netplan, or leave it out of NCCL_IB_HCA."
-        yield found(job, "port-unaddressed", bare, "NCCL uses a port by its link-local GID.", fix, "warning")
-
-
-def devices(job: Job) -> Iterator[Finding]:
-    if job.spans_hosts:
-        listing = [one for one in job.named if one.log.devices]
-        counts = {one.host or "": len(one.log.devices) for one in listing}
-        if mixed := [one for one in listing if any(len(own.link_layers) > 1 for own in one.log.of(e.Devices))]:
-            message = "NCCL takes both InfiniBand and RoCE ports; some may be for storage or management."
-            yield found(job, "hca-selection", device_lines(mixed), message, EXACT_PORTS, "warning")
-        elif len(set(counts.values())) > 1:
-            odd = device_lines([one for one in listing if one.host in minority(counts)])
-            message = f"The hosts have different numbers of ports in use ({listed(sorted(counts.values()))})."
-            yield found(job, "hca-selection", odd, message, EXACT_PORTS, "warning")
-
-
-def settings(job: Job) -> Iterator[Finding]:
-    asked = [
-        (process, seen)
-        for process, setting, seen in job.of(e.Setting)
-        if setting.name == "NCCL_NET_PLUGIN" and setting.value.lower() != "none"
-    ]
-    if missing := [line for line in asked if line[0].log.network in ("IB", "Socket")]:
-        message = "A net plugin was asked for, and NCCL used its own transport."
-        yield found(job, "net-plugin", missing, message, "Put the plugin at the same path on every host.", "warning")
-    deaf = [one for one in job.named if routes(one) is False and one.log.of(e.Channel)]
-    if deaf and not (job.torn or job.folded) and (lines := [line for line in job.settings(ROUTING) if routes(line[0])]):
-        hosts = list(dict.fromkeys(one.host or "" for one in deaf))
-        fix = f"Pass {ROUTING}=1 to every rank; compare /proc/PID/environ."
-        finding = found(job, "subnet-routing-off", lines, f"Routing is on, but not on {listed(hosts)}.", fix, "warning")
-        finding.hosts, finding.ranks = hosts, []
-        yield finding
-    both = [one for one in job.processes if all(one.log.settings.get(name) == "1" for name in FREEZING)]
-    if lines := [line for line in job.settings(FREEZING[0]) if line[0] in both]:
-        yield found(job, "setting-invalid", lines, FREEZING_MESSAGE, FREEZING_FIX, "warning")
-
-
-def check(job: Job, errors: set[str]) -> Iterator[Finding]:
-    """`errors` are the codes of the causes that were found. A mere guess is told only where they explain nothing."""
-    for subject in (devices, settings, addresses, shared_subnets, transfers):
-        yield from subject(job)
-    if errors <= {"watchdog-timeout"}:
-        for subject in (plugins, engines, large_test):
-            yield from subject(job)
+    tuned_until = {process: line.last for process, line in job.noted("engine-tuned")}
+    tuning = [(process, line) for process, line in job.noted("engine-tunes") if line.last > tuned_until.get(process, 0)]
+    if lines := tuning or progress.vllm_waiting(job):
+        meaning = Meaning(
+            "slow-start",
+            "The engine may only be compiling or tuning its kernels. A first start can take over half an hour.",
+            (
+                "If `top` shows compilers or `nvidia-smi` a changing load, wait. Otherwise:",
+                Command("inspect hang hosts.yaml"),
+            ),
+        )
+        yield shown_by(job, lines, meaning, severity="info")

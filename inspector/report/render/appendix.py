@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from inspector.checks.finding import listed
 from inspector.report.model import HostSettings, Report
 from inspector.report.text import unbroken
+from inspector.wording import listed
 
 
 class Listing(NamedTuple):

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from inspector.checks.finding import Finding, listed
+from inspector.checks.finding import Finding
 from inspector.report.document import Headline, Section
 from inspector.report.model import Report
 from inspector.report.summary import NOT_RUN, step_result
 from inspector.report.text import printable
+from inspector.wording import listed
 
 Tag = Literal["failure", "error", "skipped", "system-out"]
 PASSED: Tag = "system-out"

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from inspector.checks.finding import listed
 from inspector.report.document import Cell, Row, Table
 from inspector.report.model import Report
 from inspector.report.render.html import loop
@@ -10,6 +9,7 @@ from inspector.report.render.html.canvas import Canvas
 from inspector.report.render.html.grid import Grid
 from inspector.report.render.html.parts import MOST_ARCS
 from inspector.report.render.html.scene import Scene
+from inspector.wording import listed
 
 MOST_FAILURES = 200
 # An entry is shown only if such a shape is drawn.

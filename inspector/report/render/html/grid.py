@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from statistics import mode
 
-from inspector.checks.finding import grouped, unique
 from inspector.report.render.html.canvas import Box, Canvas, fitted, label_size, width_of
 from inspector.report.render.html.parts import Caption, arcs_between, bows_beside, room_beside
 from inspector.report.render.html.scene import STATES, Node, Scene, Socket, State, Wire
+from inspector.wording import grouped, unique
 
 UNFOLDED, MOST_ROWS, MOST_LINKS, FEW_COLUMNS = 8, 24, 16, 4
 MARGIN, WIDE, NARROW, CAPTION = 4, 1188, 350, 280

@@ -8,7 +8,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from inspector.report import playbooks
+from inspector.checks import playbooks
 from inspector.report.document import Cell, fix_parts
 from inspector.report.text import printable
 

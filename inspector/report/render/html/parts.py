@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from inspector.checks.finding import grouped, listed, ranges, unique
 from inspector.report.render.html.canvas import LARGE, SMALL, Box, Canvas, Point, fitted, label_size, width_of, wrapped
 from inspector.report.render.html.scene import Failure, Node
 from inspector.report.text import plural
+from inspector.wording import grouped, listed, ranges, unique
 
 MOST_ARCS, CROSS = 16, (15, 15)
 INSET = 34  # from a card's edge to its text

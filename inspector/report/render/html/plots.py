@@ -12,7 +12,7 @@ from inspector.report.bench import Measurements, latest_first, shown_hops
 from inspector.report.render.html import axes
 from inspector.report.render.html.axes import Frame
 from inspector.report.render.html.canvas import Box, Canvas, fitted, flat, width_of
-from inspector.report.text import counted
+from inspector.wording import counted
 
 RATES = [(1e9, "GB/s"), (1e6, "MB/s"), (1e3, "kB/s")]
 SECONDS = [(1.0, "s"), (1e-3, "ms"), (1e-6, "us")]

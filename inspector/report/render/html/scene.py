@@ -1,24 +1,19 @@
 """What the diagram says of each host, port and link. Only what a test has passed is `good`."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from inspector.checks.finding import Finding, grouped, unique
+from inspector.checks.finding import Finding
+from inspector.checks.playbooks import port_label
 from inspector.fabric.paths import Verdict
 from inspector.report.links import LinksReport, is_faulty, span
 from inspector.report.model import End, Link, Port, Report, Topology
 from inspector.report.summary import NOT_RUN, rank_outcome
+from inspector.wording import grouped, unique
 
 State = Literal["error", "warning", "unknown", "idle", "plain", "good"]
 STATES: tuple[State, ...] = get_args(State)  # the worst first
-# The findings that are about ports, and name them in their evidence.
-PORT_FAULTS = {
-    "port-down": "down", "port-unaddressed": "no address", "duplicate-address": "duplicate",
-    "subnet-overlap": "overlap", "mtu-mismatch": "MTU", "cable-mismatch": "miscabled", "slow-link": "slow",
-    "link-errors": "errors",
-}  # fmt: skip
 DEFECTS = {
     "absent": "missing", "closed": "closed", "down": "down", "bare": "no address", "astray": "off subnet",
     "unrouted": "no route",
@@ -118,14 +113,6 @@ def severity(finding: Finding) -> State:
     return "error" if finding.severity == "error" else "warning"
 
 
-def bears_out(port: Port, device: str, code: str) -> bool:
-    """Return whether the port's own facts show the fault that a finding is about."""
-    addressed = bool(port.devices[device])
-    if code == "port-down":
-        return addressed and not port.up
-    return code == "port-unaddressed" and port.up and not addressed
-
-
 def failures(report: Report) -> Iterator[Failure]:
     for connection in report.failing_connections:
         label = connection.verdict.replace("-", " ").replace("gid", "GID").replace("arp", "ARP")
@@ -214,18 +201,17 @@ class Scene:
                 if defect := socket.port.defect:
                     socket.blame("error" if node.state == "error" else "warning", DEFECTS.get(defect, defect))
         for finding in findings:
-            if finding.code in PORT_FAULTS:
-                self._blame_ports_in_evidence(finding)
+            if label := port_label(finding.code):
+                self._blame_ports(finding, label)
 
-    def _blame_ports_in_evidence(self, finding: Finding) -> None:
-        hosts, evidence = set(finding.hosts), "\n".join(finding.evidence)
-        cut_short = "\n... and " in evidence
-        for (host, device), socket in self._sockets.items():
-            if host not in hosts:
-                continue
-            end = f"{host} {device}"
-            named = end in evidence and re.search(rf"(?<!\S){re.escape(end)}\b", evidence)
-            if named or (cut_short and bears_out(socket.port, device, finding.code)):
-                socket.blame(severity(finding), PORT_FAULTS[finding.code])
-            elif socket.state == "good" and (cut_short or f"{host} " not in evidence):  # it may be the port at fault
-                socket.state = "plain"
+    def _blame_ports(self, finding: Finding, label: str) -> None:
+        for host in finding.hosts:
+            devices = finding.ports.get(host, [])
+            for socket in self.nodes[host].sockets:
+                if self._has_one_of(socket, devices):
+                    socket.blame(severity(finding), label)
+                elif socket.state == "good" and not devices:  # it may be the port at fault
+                    socket.state = "plain"
+
+    def _has_one_of(self, socket: Socket, devices: list[str]) -> bool:
+        return any(self._sockets.get((socket.port.host, device)) is socket for device in devices)

@@ -1,0 +1,74 @@
+"""A benchmark's measurements, analysed once for the checks and the report."""
+
+from inspector.bench import compare, constraint, rates
+from inspector.bench.analysis import analyse
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import Unknown
+from inspector.checks.question import Entry, Question
+from inspector.snapshot.bench import Bench
+from inspector.snapshot.run import Backend, Run
+
+SWITCHLESS = ("pair", "mesh", "ring", "chain")
+
+
+def backend_of(run: Run) -> Backend:
+    return run.live.backend if run.live else "nccl"
+
+
+class Benchmark:
+    def __init__(self, context: Context, raw: Bench, message: int | None, saved: Run | None) -> None:
+        """`message` is the size that matters to the job, and `saved` an earlier benchmark to compare with."""
+        self.raw = raw
+        self.backend = backend_of(context.run)
+        self.over_tcp = self.backend == "gloo" or any(log.network == "Socket" for log in context.logs)
+        self.analysis = analyse(raw, self.backend)
+        self.link_rate = self._link_rate(context)
+        has_switch = self.over_tcp or context.topology.kind not in SWITCHLESS
+        self.conditions = constraint.Context(self.link_rate, has_switch, not self.over_tcp, message)
+        self.constraint = constraint.binding(self.analysis, self.conditions) if self.analysis.curves else None
+        self.changes = None
+        if saved and saved.bench:
+            self.changes = list(compare.changes(analyse(saved.bench, self.backend), self.analysis))
+
+    def _link_rate(self, context: Context) -> float | None:
+        hosts = set(self.raw.places)
+        if len(hosts) < 2:
+            return None
+        if self.over_tcp:
+            return rates.over_tcp(self.raw)
+        return rates.over_rdma(context.prediction, min(map(self.raw.places.count, hosts)))
+
+
+class BenchQuestion(Question):
+    """Do these hosts reach the speed that they should?"""
+
+    command = "bench"
+    context: Context
+
+    def __init__(self, context: Context, benchmark: Benchmark | None) -> None:
+        """`benchmark` is None if nothing was timed."""
+        super().__init__(context, benchmark)
+        self.benchmark = benchmark
+        self.over_gloo = backend_of(context.run) == "gloo"
+
+    def is_answered(self) -> bool:
+        return bool(self.benchmark and self.benchmark.constraint) and not self.context.lost_a_host
+
+    def concerns_what_ran(self, entry: Entry) -> bool:
+        diagnostic = entry.diagnostic
+        if entry.read_from is Benchmark:
+            return True
+        if not self.over_gloo:
+            return diagnostic.severity != "info" and not diagnostic.of_job
+        blocks_tcp = diagnostic.basis == "observed" and "tcp-unreachable" in entry.relations.explains
+        failed_in_run = entry.witness is not None and diagnostic.basis == "observed"
+        return diagnostic.of_job or entry.relations.blocks_ready or blocks_tcp or failed_in_run
+
+    def narrow(self, entries: list[Entry]) -> list[Entry]:
+        return list(filter(self.concerns_what_ran, entries))
+
+    def narrow_unknowns(self, unknowns: list[Unknown], reported: list[Entry]) -> list[Unknown]:
+        """A measurement settles what the facts left open, and one over Gloo does not rest on them."""
+        if self.benchmark or self.over_gloo:
+            return [unknown for unknown in unknowns if not unknown.need]
+        return unknowns

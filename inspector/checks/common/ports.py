@@ -1,0 +1,214 @@
+"""Ports that are down, have no address or share a subnet. Several checks arrive at these by different ways."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import Diagnostic, Place, error_if, facts, on_ports
+from inspector.checks.fixes import Command, Fix, command
+from inspector.fabric.affinity import bridges
+from inspector.fabric.links import subnet_groups
+from inspector.fabric.ports import Endpoint, Plug
+from inspector.fabric.routes import MAIN_TABLE, look_up
+from inspector.fabric.swaps import swaps
+from inspector.nccl.ports import admitted
+from inspector.snapshot.facts import Host
+from inspector.wording import grouped, listed
+
+PERSIST = "Put the same in the host's netplan file, or it is lost at the next boot."
+NETPLAN = "`inspect links --netplan` prints addresses that suit the cabling."
+MOST_ADDRESSES_OFFERED = 16
+ROCE_HEADER_BYTES = 96
+
+
+def netdev(port: Endpoint) -> str:
+    return port.port.netdev or port.name
+
+
+def hosts_of(ports: Iterable[Endpoint]) -> str:
+    return listed(port.host for port in ports)
+
+
+def selected_ports(context: Context) -> list[Endpoint]:
+    """Return the ports that NCCL takes. Where the device list matches none, mending it will bring in every port."""
+    ports = []
+    for node in context.prediction.known:
+        ports += [lane.endpoint for lane in node.lanes] or node.offered
+    return ports
+
+
+def without_address(ports: Iterable[Endpoint]) -> list[Endpoint]:
+    return [port for port in ports if port.roce and port.interfaces and not port.addresses]
+
+
+def plugs_to_move(context: Context) -> set[Plug]:
+    """Return the sockets of misplaced cables. Each leaves one port down and another without an address."""
+    return {plug for move in swaps(context.fabric) for plug in move}
+
+
+def roce_mtu(netdev_mtu: int) -> int:
+    return next((size for size in (4096, 2048, 1024, 512) if size + ROCE_HEADER_BYTES <= netdev_mtu), 256)
+
+
+def set_mtu(port: Endpoint, size: int) -> Command:
+    return command("sudo", "ip", "link", "set", netdev(port), "mtu", size, on=[port.host])
+
+
+def is_switched_off(port: Endpoint) -> bool:
+    return bool(port.interfaces) and not port.interfaces[0].up
+
+
+def state_of(port: Endpoint) -> str:
+    text = f"{port} is {port.port.state}"
+    if why := "switched off" if is_switched_off(port) else port.port.physical_state:
+        text += f" ({why})"
+    if port.addresses:
+        text += f"; its address is {listed(port.addresses)}"
+    return text
+
+
+def has_dead_link(context: Context) -> bool:
+    """Return whether ports that NCCL may use share a subnet, and one of them is down."""
+    usable = (port for node in context.prediction.known for port in node.endpoints if admitted(node, port))
+    for members in subnet_groups(usable):
+        ports = [port for port, _ in members]
+        if len({port.host for port in ports}) > 1 and not all(port.active for port in ports):
+            return True
+    return False
+
+
+def bring_up(ports: list[Endpoint]) -> Fix:
+    if switched_off := list(filter(is_switched_off, ports)):
+        commands = (command("sudo", "ip", "link", "set", netdev(port), "up", on=[port.host]) for port in switched_off)
+        return ("Bring the ports up:", *commands)
+    if any(port.port.state == "INIT" and not port.roce for port in ports):
+        return ("An InfiniBand port in INIT has a link and no subnet manager: start opensm, or the switch's own.",)
+    if all(len(bridges(port.device.pci_path)) >= 2 for port in ports):  # a Spark has no PCIe switch
+        return ("Reseat the cable at both ends, and look at the switch port.",)
+    return ("Reseat the cable at both ends. A DGX Spark whose cable was moved may need a reboot to reach full speed.",)
+
+
+def port_down(context: Context, ports: list[Endpoint], message: str, stops_nccl: bool) -> Diagnostic:
+    """NCCL may work round a link that is missing, but where the links are the question that is an error too."""
+    return Diagnostic(
+        code="port-down",
+        severity=error_if(stops_nccl or (context.asks_about_links and has_dead_link(context))),
+        places=on_ports(ports),
+        message=message,
+        evidence=facts(map(state_of, sorted(ports, key=lambda port: not port.addresses))),
+        fix=bring_up(ports),
+    )
+
+
+def free_address(context: Context, port: Endpoint) -> str | None:
+    """Return a free address in the subnet of a peer that has no partner on this port's host."""
+    fabric = context.fabric
+    taken = {address.network for sibling in fabric.endpoints[port.host] for address in sibling.addresses}
+    peers = [peer for peer in fabric.segment(port).endpoints if peer.host != port.host]
+    if not peers:
+        fellows = (defect.fellow for defect in context.defects if defect.end is port)
+        peers = [fellow for fellow in fellows if fellow not in fabric.behind_routers]
+    for peer in sorted(peers, key=lambda peer: peer.pci_slot != port.pci_slot):
+        for address in peer.addresses:
+            if address.network not in taken and address.version == 4:
+                free = next((ip for ip in address.network.hosts() if ip not in fabric.owners), None)
+                return f"{free}/{address.network.prefixlen}" if free else None
+    return None
+
+
+def give_addresses(context: Context, ports: list[Endpoint]) -> Fix:
+    addresses = {port: address for port in ports[:MOST_ADDRESSES_OFFERED] if (address := free_address(context, port))}
+    if len(set(addresses.values())) == len(ports):
+        commands = (
+            command("sudo", "ip", "address", "add", address, "dev", netdev(port), on=[port.host])
+            for port, address in addresses.items()
+        )
+        return ("Give each an address in its peer's subnet:", *commands, PERSIST)
+    if context.prediction.one_gpu_each:
+        return (
+            f"Give both ends of each link an address, in a subnet of their own for each PCI half of a cable: {NETPLAN}",
+        )
+    return ("Give each an address on its rail. If a port is not meant for the job, leave it out of NCCL_IB_HCA.",)
+
+
+def port_unaddressed(context: Context, ports: list[Endpoint], effect: str, stops_nccl: bool) -> Diagnostic:
+    return Diagnostic(
+        code="port-unaddressed",
+        severity=error_if(stops_nccl),
+        places=on_ports(ports),
+        message=f"Ports on {hosts_of(ports)} are up with no IP address, {effect}.",
+        evidence=facts(f"{port} ({netdev(port)}) has only link-local GIDs" for port in ports),
+        fix=give_addresses(context, ports),
+    )
+
+
+def duplicate_addresses(context: Context) -> dict[object, dict[Place, str]]:
+    """Return each address of an RDMA port that something else has too, with those that have it and their names."""
+    fabric, clashes = context.fabric, dict[object, dict[Place, str]]()
+    for ip, ports in grouped((address.ip, port) for port in fabric.active for address in port.addresses).items():
+        if len(fabric.owners[ip]) < 2:
+            continue
+        # Devices of one bond, and a host's own aliases, share an address by design.
+        by_netdev = {(port.host, netdev(port)): port for port in ports}
+        users = {Place(port.host, port.name): str(port) for port in by_netdev.values()}
+        for host, interface in fabric.owners[ip]:
+            if all(port.host != host for port in ports):
+                users[Place(host, interface.name)] = f"{host} {interface.name}"
+        if len(users) > 1:
+            clashes[ip] = users
+    return clashes
+
+
+def is_source_routed(host: Host, port: Endpoint) -> bool:
+    """Return whether a rule sends the port's traffic through it and only it answers ARP."""
+    address = port.addresses[0]
+    route = look_up(host.network, address.ip, address.network[0]) if host.network else None
+    answers_alone = all(interface.arp_ignore in (1, 2) or interface.arp_filter for interface in port.interfaces)
+    return bool(route and route.table != MAIN_TABLE and port.interface(route.interface) and answers_alone)
+
+
+class SharedSubnet(NamedTuple):
+    host: str
+    subnet: str
+    interfaces: list[str]
+    ports: list[Endpoint]  # of those interfaces
+
+
+def shared_subnets_of(context: Context, host: Host) -> Iterator[SharedSubnet]:
+    roce_ports = [port for port in context.fabric.endpoints[host.name] if port.active and port.roce]
+    ports = {interface.name: port for port in roce_ports for interface in port.interfaces}
+    subnets = [
+        (address.network, name) for name, port in ports.items() if name == netdev(port) for address in port.addresses
+    ]
+    every = [*subnets, *context.fabric.other_subnets(host.name)]
+    # Most hosts have no overlap, and sorting shows that more quickly than comparing every two subnets.
+    spans = sorted((subnet.version, int(subnet.network_address), int(subnet.broadcast_address)) for subnet, _ in every)
+    if all(before[0] != after[0] or before[2] < after[1] for before, after in pairwise(spans)):
+        return
+    for subnet, name in subnets:
+        sharing = [
+            other_name for other, other_name in every if other.version == subnet.version and other.overlaps(subnet)
+        ]
+        if len(set(sharing)) < 2 or name != sharing[0]:
+            continue
+        if len(host.gpus) > 1 and all(other in ports and is_source_routed(host, ports[other]) for other in sharing):
+            continue
+        yield SharedSubnet(host.name, str(subnet), sharing, [ports[other] for other in sharing if other in ports])
+
+
+@lru_cache(maxsize=1)  # several checks ask in turn
+def shared_subnets(context: Context) -> list[SharedSubnet]:
+    """Return the subnets of RoCE ports that another interface of the same host is in too."""
+    return [shared for host, _ in context.known for shared in shared_subnets_of(context, host)]
+
+
+def pcie_link(port: Endpoint) -> str | None:
+    """Return the speed and width that the port's PCIe link trained to, such as "32.0 GT/s x16"."""
+    speed, width = port.device.trained_speed, port.device.trained_width
+    return f"{speed.removesuffix(' PCIe')} x{width}" if speed and width else None
+
+
+def is_spark(host: Host) -> bool:
+    return any("GB10" in gpu.name for gpu in host.gpus)

@@ -1,0 +1,40 @@
+"""The log signatures that word a finding by themselves, by the part that they play."""
+
+from inspector.checks.common.symptoms import Meaning
+from inspector.checks.fixes import from_markup
+from inspector.logs.signatures import NCCL, Signature, standalone
+
+
+def meaning_of(signature: Signature) -> Meaning:
+    return Meaning(signature.code, signature.message, from_markup(signature.fix))
+
+
+def is_error_of_nccl(signature: Signature) -> bool:
+    """Return whether NCCL itself logs it, as a fault of the process that does."""
+    is_cause = signature.role == "cause" and not signature.in_context
+    return is_cause and signature.program == NCCL and signature.severity == "error" and not signature.waits
+
+
+def errors_of_nccl() -> list[Signature]:
+    return list(filter(is_error_of_nccl, standalone("cause")))
+
+
+def refusals() -> list[Signature]:
+    """Return the causes that other programs log, and that stop a job whatever its peers do."""
+    errors = [signature for signature in standalone("cause") if signature.severity == "error"]
+    return [signature for signature in errors if signature.program != NCCL and not signature.waits]
+
+
+def waits() -> list[Signature]:
+    """Return the causes that also follow from a fault on another host, and so count only if there is no other."""
+    return [signature for signature in standalone("cause") if signature.severity == "error" and signature.waits]
+
+
+def hazards() -> list[Signature]:
+    """Return the causes that need not stop a job."""
+    return [signature for signature in standalone("cause") if signature.severity == "warning"]
+
+
+def consequence_ids() -> list[str]:
+    """Return the ids of what a rank logs when another has failed."""
+    return [signature.id for signature in standalone("consequence")]

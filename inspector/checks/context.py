@@ -1,0 +1,255 @@
+"""Everything that the checks share about one run, each part worked out once."""
+
+import dataclasses
+from collections import Counter
+from functools import cached_property
+from ipaddress import ip_network
+
+from msgspec.structs import replace
+
+from inspector.checks.playbooks import CommandName
+from inspector.fabric.links import Fabric
+from inspector.fabric.ports import Endpoint
+from inspector.fabric.rails import Defect, defects
+from inspector.fabric.topology import topology
+from inspector.logs import nccl
+from inspector.nccl.block import Block, generate
+from inspector.nccl.block import Engine as Launcher
+from inspector.nccl.model import Model
+from inspector.nccl.node import Node
+from inspector.nccl.search import Solutions, search
+from inspector.plan.cables import Cables, Remedy
+from inspector.plan.fit import Fit
+from inspector.snapshot.facts import Host, HostFacts, Snapshot
+from inspector.snapshot.run import OPERATIONS, STEPS, Operation, RankRun, Run
+
+DEFAULT_BRIDGES = ("127.0.0.0/8", "172.17.0.0/16", "10.88.0.0/16", "10.0.2.0/24")  # Docker, podman, rootless
+STOPPED = ("failed", "timeout")
+
+
+def turns_rdma_off(node: Node) -> bool:
+    return bool(node.settings.number("NCCL_IB_DISABLE", 0)) or node.settings.text("NCCL_NET").lower() == "socket"
+
+
+def container_lacks_roce(host: Host) -> bool:
+    """Return whether the host has RoCE GIDs and its container sees none."""
+    container = host.known.container if host.known else None
+    tables = [port.gids for device in host.devices for port in device.ports if isinstance(port.gids, list)]
+    return bool(container and container.host_has_roce and not any(tables))
+
+
+def first_stop(ranks: list[RankRun]) -> str | None:
+    """Return the first step that failed or timed out on some rank."""
+    return next((step for step in STEPS if any(rank.steps.get(step) in STOPPED for rank in ranks)), None)
+
+
+class Context:
+    def __init__(
+        self,
+        run: Run,
+        command: CommandName = "cluster",
+        *,
+        asks_about_speed: bool = True,
+        like: "Context | None" = None,
+    ) -> None:
+        """`like` has the same hosts under other settings, which saves working out the fabric again."""
+        self.command = command
+        self.asks_about_speed = asks_about_speed  # of the links
+        self._take(run, like)
+        # A job's groups may need another order than a ring of all the hosts. That ring then keeps to the cables.
+        remedy, cable_order = self.job_remedy, self.topology.order
+        if run.launch and remedy and not run.live and cable_order not in (self.prediction.setup.order, remedy.order):
+            hosts = Snapshot([self.fabric.hosts[name] for name in cable_order])
+            self._take(replace(run, snapshot=hosts, launch=replace(run.launch, order=list(self.job_order))))
+
+    def _take(self, run: Run, like: "Context | None" = None) -> None:
+        self.run = run
+        self.hosts = run.snapshot.hosts
+        self.known: list[tuple[Host, HostFacts]] = [(host, host.known) for host in self.hosts if host.known]
+        self.fabric: Fabric = like.fabric.with_settings_of(run.snapshot) if like else Fabric(run.snapshot)
+        self.topology = topology(self.fabric)
+        self.model: Model = Model(self.fabric)
+        if like and like.fabric.endpoints is self.fabric.endpoints:
+            self.model.judge = like.model.judge
+        self.prediction = self.model.predict()
+        # A run over Gloo says nothing about NCCL.
+        self.ranks: list[RankRun] = run.live.ranks if run.live and run.live.backend == "nccl" else []
+        self.gloo_ranks: list[RankRun] = run.live.ranks if run.live and run.live.backend == "gloo" else []
+        self.job_order = self.prediction.setup.order
+        if run.launch and sorted(run.launch.order) == sorted(self.fabric.hosts):
+            self.job_order = tuple(run.launch.order)
+        self.fit = Fit.on_hosts(run.launch, self.model, self.job_order) if run.launch else None
+
+    # What the command asks about
+
+    @property
+    def asks_about_links(self) -> bool:
+        return self.command in ("links", "netplan")
+
+    @cached_property
+    def asks_about_processes(self) -> bool:
+        return self.command == "verify" and any(facts.running for _, facts in self.known)
+
+    @cached_property
+    def all_connections_matter(self) -> bool:
+        """Return False where only a job is asked about and its groups connect, whatever other hosts would do."""
+        return self.command != "plan" or self.job_is_stuck
+
+    @cached_property
+    def required(self) -> tuple[Operation, ...]:
+        """Return the operations that must work."""
+        if self.lacks_all_to_all and "all_to_all" not in self.run.operations:
+            return tuple(name for name in OPERATIONS if name != "all_to_all")
+        return OPERATIONS
+
+    # The hosts and their fabric
+
+    @cached_property
+    def rank_numbers(self) -> dict[str, range]:
+        """Return each host's ranks, one per GPU. A host that shows none is counted as having one."""
+        numbers, first = {}, 0
+        for host in self.hosts:
+            numbers[host.name] = range(first, first + max(1, len(host.gpus)))
+            first = numbers[host.name].stop
+        return numbers
+
+    @cached_property
+    def lacks_all_to_all(self) -> bool:
+        """Return whether the cabling closes a ring, but cannot carry all-to-all under any settings."""
+        over_tcp = self.prediction.operations["all_to_all"] == "tcp"
+        return self.topology.closed and not self.fabric.complete and not over_tcp
+
+    @cached_property
+    def chose_tcp(self) -> bool:
+        """Return whether every host is told not to use RDMA, so that the state of the fabric does not matter."""
+        all_told = all(map(turns_rdma_off, self.prediction.known))
+        return all_told and self.prediction.transports - {"unknown"} == {"Socket"}
+
+    @cached_property
+    def uses_fabric(self) -> bool:
+        return self.asks_about_links or (len(self.hosts) > 1 and not self.chose_tcp)
+
+    @cached_property
+    def plugin_fabric(self) -> bool:
+        """Return whether the network is one that only a plugin drives, so that ports and addresses say nothing."""
+        return any(node.foreign for node in self.prediction.known)
+
+    @cached_property
+    def isolated_containers(self) -> list[str]:
+        """Return the hosts whose container has a network of its own that hides the fabric or the other ranks."""
+        isolated = [host for host in self.hosts if host.isolated]
+        if not isolated or len(self.hosts) == 1:
+            return []
+        addresses = {name: listener.address.ip for name, listener in self.prediction.listeners.items() if listener}
+        users = Counter(addresses.values())
+        unreachable = {listener.host for pair in self.prediction.bootstrap_gaps for listener in pair}
+
+        def is_on_default_bridge(host: Host) -> bool:
+            """A runtime's default bridge has the same subnet on every host, and leads to none of the others."""
+            address = addresses.get(host.name)
+            return not address or users[address] > 1 or any(address in ip_network(net) for net in DEFAULT_BRIDGES)
+
+        return [
+            host.name
+            for host in isolated
+            if (self.uses_fabric and container_lacks_roce(host))
+            or host.name in unreachable
+            or is_on_default_bridge(host)
+        ]
+
+    @cached_property
+    def defects(self) -> list[Defect]:
+        """Return the ports that are at fault themselves, whatever settings might steer around them."""
+        if not self.uses_fabric or self.plugin_fabric:
+            return []
+        outside_partition = [Defect("partition", port.host, port, port) for port in self.prediction.outsiders]
+        if self.prediction.one_gpu_each and not self.fabric.large:
+            return outside_partition  # on direct cables, no port has fellows to be compared with
+        gpu_ports = {
+            node.name: self.gpu_ports(node) for node in self.prediction.known if self.fabric.readable(node.name)
+        }
+        unlike_rail = list(defects(self.fabric, gpu_ports))
+        # A port in another mode or subnet is under other partitions for that reason.
+        elsewhere = {defect.end for defect in unlike_rail if defect.kind in ("mode", "astray")}
+        return unlike_rail + [defect for defect in outside_partition if defect.end not in elsewhere]
+
+    def gpu_ports(self, node: Node) -> list[Endpoint]:
+        """Return the ports that NCCL takes on a host, less those that look meant for storage or management."""
+        return [lane.endpoint for lane in node.lanes if lane.endpoint not in self.model.auxiliary]
+
+    # Settings that would work
+
+    @property
+    def may_work(self) -> bool:
+        """Return whether every host was read, and nothing required is predicted to fail or to fall back on TCP."""
+        if self.job_cables and not self.job_cables.remedy:
+            return False
+        allowed = {"connects", "depends", "tcp"} if self.chose_tcp else {"connects", "depends"}
+        outcomes = {self.prediction.operations[name] for name in self.required}
+        return all(map(self.fabric.readable, self.fabric.hosts)) and outcomes <= allowed
+
+    @cached_property
+    def solutions(self) -> Solutions:
+        return search(self.model, self.prediction.setup, self.topology)
+
+    @cached_property
+    def block(self) -> Block:
+        return self.block_for(None)
+
+    def block_for(self, engine: Launcher | None) -> Block:
+        """Return the environment block. A job says which launcher it is for, and in which order it needs the hosts."""
+        if engine is None and self.fit:
+            engine = self.fit.engine.LAUNCHER
+        block = generate(self.model, self.topology, engine)
+        return dataclasses.replace(block, order=self.job_remedy.order) if self.job_remedy else block
+
+    # The job
+
+    @property
+    def job_cables(self) -> Cables | None:
+        return self.fit.laid_out.cables if self.fit else None
+
+    @property
+    def job_remedy(self) -> Remedy | None:
+        """Return what gives the job's groups their cables, if it has groups across hosts and the user places them."""
+        cables = self.job_cables
+        return cables.remedy if cables and cables.spans and cables.engine.ordered else None
+
+    @cached_property
+    def job_is_stuck(self) -> bool:
+        """Return whether one of the job's groups fails for another reason than a missing cable."""
+        cables = self.job_cables
+        if not (cables and cables.spans):
+            return False
+        if cables.remedy:
+            bad = {"fails"} if self.chose_tcp else {"fails", "tcp"}
+            return not bad.isdisjoint(cables.outcomes(cables.remedy))
+        failing = (use.hop for _, use in cables.uses(cables.present) if use.status == "fails")
+        return any(cables.fabric.adjacent(hop.sender, hop.receiver) for hop in failing)
+
+    # The live run
+
+    @cached_property
+    def logs(self) -> list[nccl.RankLog]:
+        return [nccl.read(rank.log) for rank in self.ranks]
+
+    @cached_property
+    def first_stop(self) -> str | None:
+        return first_stop(self.ranks)
+
+    @property
+    def lost_a_host(self) -> bool:
+        """Return whether a host went away during the run, so that the ranks' failures say nothing of NCCL."""
+        return bool(self.run.live and self.run.live.lost)
+
+    @cached_property
+    def ranks_with_other_library(self) -> list[RankRun]:
+        """Return the ranks in which torch called another libnccl than the job's."""
+        paths = {host.name: host.library.path for host in self.hosts if host.library}
+        return [rank for rank in self.ranks if rank.library and rank.library != paths.get(rank.host)]
+
+    def passed(self, *steps: str) -> bool:
+        """Return whether these steps gave the right result on every rank, with the job's own libnccl."""
+        if not self.ranks or self.ranks_with_other_library:
+            return False
+        return all(rank.steps.get(step) == "ok" for rank in self.ranks for step in steps)

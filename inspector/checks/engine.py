@@ -1,0 +1,269 @@
+"""Runs the checks, weighs what was observed against what was predicted, and decides. Every verdict is made here."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from inspector.checks import fixes, needs, registry
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import Diagnostic, Difference, Evidence, Observation, Source, Unknown
+from inspector.checks.finding import SEVERITIES, Finding, Gap, Verdict
+from inspector.checks.playbooks import relations
+from inspector.checks.question import Entry, Question
+from inspector.wording import grouped
+
+PASSED_ALL_THE_SAME: dict[Source, str] = {
+    "live-run": "The live run passed all the same.",
+    "rdma-write": "The RDMA writes passed all the same.",
+    "logged-job": "The logged job got through all the same.",
+}
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    entries: list[Entry]  # in the order of the findings
+    findings: list[Finding]
+    gaps: list[Gap]
+    differences: list[str]  # between the prediction and what was measured
+    other_errors: list[str]  # the codes of errors that the command does not report
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        return [entry.diagnostic for entry in self.entries]
+
+
+@dataclass
+class Results:
+    """All that the checks yielded."""
+
+    entries: list[Entry] = field(default_factory=list)
+    failures: list[tuple[Observation, Entry]] = field(default_factory=list)  # each with its fallback
+    passes: list[Observation] = field(default_factory=list)  # and what was left untested
+    unknowns: list[Unknown] = field(default_factory=list)
+    differences: list[str] = field(default_factory=list)
+
+
+def applicable_checks(question: Question) -> Iterator[tuple[registry.Check, object]]:
+    """Yield each check that can run, with the input that it reads."""
+    inputs = {type(given): given for given in question.inputs}
+    for check in registry.checks(question.command):
+        given = inputs.get(check.reads)
+        if given is None:
+            continue
+        if not (question.weighs_every_check or check.is_reported_by(question.command)):
+            continue
+        if not isinstance(given, Context) or all(needs.applies(need, given) for need in check.needs):
+            yield check, given
+
+
+def run_checks(question: Question) -> Results:
+    results, needed = Results(), set[needs.Need]()
+
+    def entry_for(diagnostic: Diagnostic, check: registry.Check) -> Entry:
+        if not check.may_raise(diagnostic.code):
+            raise ValueError(f"{check.run.__name__} raises {diagnostic.code}, which its @check does not name")
+        return Entry(diagnostic, len(results.entries) + len(results.failures), check.reads)
+
+    for check, given in applicable_checks(question):
+        if check.is_reported_by(question.command):
+            needed.update(check.needs)
+        for result in check.run(given):
+            if isinstance(result, Diagnostic):
+                results.entries.append(entry_for(result, check))
+            elif isinstance(result, Unknown):
+                results.unknowns.append(result)
+            elif isinstance(result, Difference):
+                results.differences.append(result.text)
+            elif result.fallback:
+                results.failures.append((result, entry_for(result.fallback, check)))
+            else:
+                results.passes.append(result)
+    if question.context:
+        results.unknowns[:0] = needs.unread(needed, question.context)
+    return results
+
+
+def gravity(diagnostic: Diagnostic) -> int:
+    """Return a number that is the lower the graver the diagnostic is."""
+    return SEVERITIES.index(diagnostic.severity)
+
+
+def in_report_order(entries: Iterable[Entry]) -> list[Entry]:
+    return sorted(entries, key=lambda entry: (gravity(entry.diagnostic), entry.position))
+
+
+def suppresses(first: Diagnostic, second: Diagnostic) -> bool:
+    """Return whether `second` is the same cause as `first`, or a consequence of it."""
+    if second.code not in relations(first.code).suppresses:
+        return False
+    if first.hosts and second.hosts and set(first.hosts).isdisjoint(second.hosts):
+        return False
+    if second.code == first.code:
+        return second.subject == first.subject
+    return second.severity != "error"
+
+
+def fold(entries: list[Entry]) -> list[Entry]:
+    """Return the entries with one for each cause."""
+    kept: list[Entry] = []
+    for entry in in_report_order(entries):
+        if any(suppresses(earlier.diagnostic, entry.diagnostic) for earlier in kept):
+            continue
+        if entry.diagnostic.yields_to == "earlier-error" and any(is_error_of_nccl(earlier) for earlier in kept):
+            continue
+        kept.append(entry)
+    return kept
+
+
+def is_error_of_nccl(entry: Entry) -> bool:
+    return entry.diagnostic.severity == "error" and not entry.diagnostic.of_job
+
+
+def can_be_confirmed(entry: Entry, observation: Observation) -> bool:
+    diagnostic = entry.diagnostic
+    if diagnostic.severity == "info" or diagnostic.of_job or diagnostic.yields_to == "same-code":
+        return False
+    # Two failures that nothing explains are two findings, unless the second adds nothing but evidence.
+    return entry.witness != "unexplained" or observation.is_specific or "stopped" in observation.symptoms
+
+
+def explanation(observation: Observation, code: str, entries: list[Entry]) -> Entry | None:
+    """Return the diagnostic that accounts for a failure. `code` is that of the failure's own fallback."""
+    entries = [entry for entry in entries if can_be_confirmed(entry, observation)]
+    if "stopped" in observation.symptoms:
+        errors = (entry for entry in entries if entry.diagnostic.severity == "error")
+        return next((entry for entry in errors if entry.relations.stops_nccl), None)
+    likeliest_first = [
+        entry for symptom in observation.symptoms for entry in entries if symptom in entry.relations.explains
+    ]
+    likeliest_first += [entry for entry in entries if entry.diagnostic.code == code]
+    for entry in in_severity_order(likeliest_first):
+        if entry.diagnostic.severity == "error" or entry.diagnostic.code == code or observation.is_specific:
+            return entry
+    return None
+
+
+def in_severity_order(entries: list[Entry]) -> list[Entry]:
+    return sorted(entries, key=lambda entry: gravity(entry.diagnostic))
+
+
+def confirmed(cause: Entry, observation: Observation, fallback: Entry) -> Entry:
+    """Return the cause with what was observed in place of what was predicted."""
+    diagnostic = cause.diagnostic
+    kept = tuple(evidence for evidence in diagnostic.evidence if evidence.kind != "prediction")
+    evidence = kept + (observation.evidence or fallback.diagnostic.evidence)
+    severity = min(diagnostic, fallback.diagnostic, key=gravity).severity
+    diagnostic = replace(diagnostic, severity=severity, basis="observed", evidence=evidence)
+    position = min(cause.position, fallback.position)
+    return replace(cause, diagnostic=diagnostic, position=position, witness=cause.witness or "confirmed")
+
+
+def confirm(entries: list[Entry], failures: list[tuple[Observation, Entry]]) -> list[Entry]:
+    """Return the entries with each failure either laid to its cause or reported by itself."""
+    entries = list(entries)
+    for observation, fallback in failures:
+        if cause := explanation(observation, fallback.diagnostic.code, entries):
+            entries[entries.index(cause)] = confirmed(cause, observation, fallback)
+        else:
+            entries.append(replace(fallback, witness="unexplained"))
+    return entries
+
+
+def without_repeats(entries: list[Entry]) -> list[Entry]:
+    """Return the entries less those that yield to another with their code."""
+    gravest: dict[str, int] = {}
+    for diagnostic in (entry.diagnostic for entry in in_severity_order(entries)):
+        if diagnostic.yields_to != "same-code" and diagnostic.severity != "info":
+            gravest.setdefault(diagnostic.code, gravity(diagnostic))
+
+    def is_repeat(diagnostic: Diagnostic) -> bool:
+        already = diagnostic.code in gravest and gravest[diagnostic.code] <= gravity(diagnostic)
+        return diagnostic.yields_to == "same-code" and already
+
+    return [entry for entry in entries if not is_repeat(entry.diagnostic)]
+
+
+def tests(observation: Observation, entry: Entry) -> bool:
+    """Return whether a test, if it passed, would rule the diagnostic out."""
+    diagnostic = entry.diagnostic
+    if observation.source not in entry.relations.refuted_by or diagnostic.of_job:
+        return False
+    if observation.untested_settings & diagnostic.settings:
+        return False
+    if observation.symptoms or observation.code:
+        return observation.code == diagnostic.code or not entry.relations.explains.isdisjoint(observation.symptoms)
+    return diagnostic.basis == "predicted"
+
+
+def refute(entry: Entry, passes: list[Observation]) -> Entry:
+    """Return the entry, as a warning if it is an error that all the tests of one source have ruled out."""
+    diagnostic = entry.diagnostic
+    if diagnostic.severity != "error" or entry.witness:
+        return entry
+    for source, remark in PASSED_ALL_THE_SAME.items():
+        outcomes = {test.outcome for test in passes if test.source == source and tests(test, entry)}
+        if outcomes == {"passed"}:
+            evidence = (*diagnostic.evidence, Evidence(remark, "observation"))
+            return replace(entry, diagnostic=replace(diagnostic, severity="warning", evidence=evidence))
+    return entry
+
+
+def standing(unknowns: list[Unknown], has_error: bool, is_blocked: bool) -> list[Unknown]:
+    """Return the unknowns less those that yield to something else in the report."""
+    has_other = has_error or is_blocked or any(unknown.yields_to is None for unknown in unknowns)
+    left_out = {None: False, "error": has_error, "any-other": has_other}
+    return [unknown for unknown in unknowns if not left_out[unknown.yields_to]]
+
+
+def ports_on(hosts: list[str], diagnostic: Diagnostic) -> dict[str, list[str]]:
+    """Return the devices at fault on each of these hosts, or else those that the evidence names there."""
+    places = [place for place in diagnostic.places if place.device]
+    if not places:
+        # A failed connection names its sound end too.
+        facts = (evidence for evidence in diagnostic.evidence if evidence.kind != "observation")
+        places = [place for evidence in facts for place in evidence.places]
+    devices = grouped((place.host, place.device) for place in places if place.device)
+    return {host: sorted(set(devices[host])) for host in hosts if host in devices}
+
+
+def as_finding(diagnostic: Diagnostic, question: Question) -> Finding:
+    hosts = question.hosts_of(diagnostic)
+    return Finding(
+        code=diagnostic.code,
+        severity=diagnostic.severity,
+        basis=diagnostic.basis,
+        hosts=hosts,
+        ranks=question.ranks_of(diagnostic),
+        ports=ports_on(hosts, diagnostic),
+        message=diagnostic.message,
+        evidence=[evidence.text for evidence in diagnostic.evidence],
+        fix=fixes.as_text(diagnostic.fix),
+    )
+
+
+def judge(question: Question) -> Judgement:
+    results = run_checks(question)
+    entries = without_repeats(confirm(fold(results.entries), results.failures))
+    entries = in_report_order(refute(entry, results.passes) for entry in entries)
+    reported = in_report_order(question.narrow(list(filter(question.reports, entries))))
+
+    has_error = any(entry.diagnostic.severity == "error" for entry in reported)
+    is_blocked = any(entry.relations.blocks_ready for entry in reported)
+    unknowns = standing(question.narrow_unknowns(results.unknowns, reported), has_error, is_blocked)
+    verdict: Verdict
+    if has_error:
+        verdict = "not-ready"
+    elif is_blocked or unknowns or not question.is_answered():
+        verdict = "unknown"
+    else:
+        verdict = "ready"
+
+    left_out = [entry for entry in entries if entry not in reported and is_error_of_nccl(entry)]
+    return Judgement(
+        verdict,
+        reported,
+        [as_finding(entry.diagnostic, question) for entry in reported],
+        [Gap(unknown.hosts, unknown.reason) for unknown in unknowns],
+        results.differences,
+        list(dict.fromkeys(entry.diagnostic.code for entry in left_out)),
+    )

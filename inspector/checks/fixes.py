@@ -1,0 +1,132 @@
+"""The steps of a fix. A step is a sentence, or one of the classes here, which a report or a test can act on.
+
+Text from a host or a log must stay text in every line that is to be pasted, so all of it goes through `shell_word`.
+"""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from inspector.wording import MOST_EVIDENCE, listed, one_line, unique
+
+INDENT = "  "  # marks a line that is to be pasted
+PLAIN_IN_YAML = re.compile(r"\w([\w.@:-]*\w)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Command:
+    """A line to paste: a shell command, some flags or a line of a file."""
+
+    line: str
+
+
+@dataclass(frozen=True)
+class OtherPlan(Command):
+    """The flags of parallel sizes that would fit."""
+
+
+@dataclass(frozen=True)
+class SetEnv:
+    """Sets a variable for the job, or removes it."""
+
+    name: str
+    value: str | None  # None removes it
+    hosts: tuple[str, ...]  # empty for every host
+    sentence: str  # printed once, before the steps that follow each other with the same sentence
+    remark: str = ""  # after the assignment
+
+
+@dataclass(frozen=True)
+class HostOrder:
+    """Lists the hosts in another order."""
+
+    hosts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """Steps that may be taken in place of those before."""
+
+    lead: str
+    steps: "Fix"
+
+
+Step = str | Command | SetEnv | HostOrder | Alternative
+Fix = tuple[Step, ...]
+
+
+def shell_word(value: object) -> str:
+    return shlex.quote(one_line(str(value)))
+
+
+def on_which(hosts: Iterable[str]) -> str:
+    """Return a comment that says where to run a line. The names are quoted, since an interactive zsh has none."""
+    names = ", ".join(map(shell_word, hosts))
+    return f"  # on {names}" if names else ""
+
+
+def command(*words: object, on: Iterable[str] = ()) -> Command:
+    return Command(" ".join(map(shell_word, words)) + on_which(on))
+
+
+def set_env(values: Mapping[str, str], hosts: Sequence[str] = (), sentence: str = "") -> Fix:
+    """Return the steps that set these variables, on `hosts` or else on every host."""
+    sentence = sentence or f"Set this on {listed(hosts) or 'every host'}:"
+    return tuple(SetEnv(name, value, tuple(hosts), sentence) for name, value in values.items())
+
+
+def unset_env(names: Iterable[str], sentence: str, hosts: Sequence[str] = ()) -> Fix:
+    """Return the steps that remove these variables, which `sentence` asks for in words."""
+    return tuple(SetEnv(name, None, tuple(hosts), sentence) for name in names)
+
+
+def after(words: str, fix: Fix) -> Fix:
+    """Return the fix with these words before its first sentence."""
+    first = fix[0] if fix else None
+    if isinstance(first, str):
+        return (f"{words} {first}", *fix[1:])
+    return (words, *fix)
+
+
+def capped_commands(commands: Iterable[Command], most: int = MOST_EVIDENCE) -> Fix:
+    """Return at most `most` steps, of which the last counts the commands that were left out."""
+    kept = unique(commands)
+    if len(kept) <= most:
+        return tuple(kept)
+    return (*kept[: most - 1], f"... and {len(kept) - most + 1} more")
+
+
+def from_markup(text: str) -> Fix:
+    """Return the steps of a fix that is stored as text, in which indented lines are to be pasted."""
+    return tuple(Command(line[len(INDENT) :]) if line.startswith(INDENT) else line for line in text.split("\n"))
+
+
+def yaml_word(name: str) -> str:
+    if PLAIN_IN_YAML.fullmatch(name):
+        return name
+    return "'" + one_line(name).replace("'", "''") + "'"
+
+
+def lines_of(fix: Fix) -> Iterator[str]:
+    last_sentence = None
+    for step in fix:
+        if isinstance(step, SetEnv):
+            if step.sentence != last_sentence:
+                yield step.sentence
+            if step.value is not None:
+                yield f"{INDENT}{step.name}={shell_word(step.value)}{step.remark}"
+        elif isinstance(step, Command):
+            yield INDENT + step.line
+        elif isinstance(step, HostOrder):
+            yield f"{INDENT}hosts: [{', '.join(map(yaml_word, step.hosts))}]"
+        elif isinstance(step, Alternative):
+            yield f"{step.lead} {as_text(step.steps)}".lstrip()
+        else:
+            yield step
+        last_sentence = step.sentence if isinstance(step, SetEnv) else None
+
+
+def as_text(fix: Fix) -> str:
+    """Return the fix as a finding gives it."""
+    return "\n".join(lines_of(fix))

@@ -1,0 +1,195 @@
+"""What a container lacks of its host, and what its image brings along."""
+
+import re
+from collections.abc import Iterator
+
+from inspector.agent.settings import is_relevant
+from inspector.checks.common.containers import add_flags
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import Diagnostic, Evidence, Unknown, capped_evidence, facts, on_hosts, unknowns
+from inspector.checks.fixes import Command, Fix, command, shell_word
+from inspector.checks.registry import check
+from inspector.snapshot.container import Container, JobProcess
+from inspector.snapshot.facts import Host, HostFacts, Unreadable
+from inspector.wording import by_host, grouped, listed, minority, per_host
+
+MAY_HOLD_NCCL = re.compile(r"(?i)nccl|-packages|venv|conda|/lib(64)?\b")
+LEAST_SHARED_MEMORY = 1 << 30
+
+
+def containers(context: Context) -> list[tuple[Host, HostFacts, Container]]:
+    return [(host, known, known.container) for host, known in context.known if known.container]
+
+
+@check("bootstrap-interface")
+def isolated_networks(context: Context) -> Iterator[Diagnostic]:
+    def interfaces(host: str) -> str:
+        network = context.fabric.hosts[host].network
+        if not network:
+            return "the container has no readable network"
+        return f"the container has {listed(interface.name for interface in network.interfaces)}"
+
+    if hosts := context.isolated_containers:
+        yield Diagnostic(
+            code="bootstrap-interface",
+            severity="error",
+            places=on_hosts(hosts),
+            message=f"The container on {listed(hosts)} has a network of its own, without the host's interfaces, "
+            "so the ranks cannot find each other or use RoCE.",
+            evidence=facts(per_host(hosts, interfaces)),
+            fix=add_flags("--network host", "`network_mode: host`"),
+        )
+
+
+@check("container-flags", not_in=("verify",))
+def hidden_gpus(context: Context) -> Iterator[Diagnostic]:
+    without_gpus = [
+        (container.runtime, host.name)
+        for host, known, container in containers(context)
+        if container.host_gpus and known.cuda is None
+    ]
+    for runtime, hosts in grouped(without_gpus).items():
+        flags = "--device nvidia.com/gpu=all" if "podman" in runtime else "--gpus all"
+        yield Diagnostic(
+            code="container-flags",
+            severity="error",
+            basis="observed",
+            places=on_hosts(hosts),
+            message=f"The container on {listed(hosts)} sees none of its host's GPUs.",
+            fix=add_flags(flags, "`gpus: all`", after="If it has that, check CUDA_VISIBLE_DEVICES."),
+        )
+
+
+@check("small-shm")
+def small_shared_memory(context: Context) -> Iterator[Diagnostic]:
+    sizes = {host.name: known.shared_memory for host, known, _ in containers(context) if known.shared_memory}
+    if small := {host: f"{size >> 20} MiB" for host, size in sizes.items() if size < LEAST_SHARED_MEMORY}:
+        yield Diagnostic(
+            code="small-shm",
+            severity="warning",
+            places=on_hosts(small),
+            message=f"/dev/shm in the container on {listed(small)} is too small for ranks that share a host, "
+            "and for the engines' message queues.",
+            evidence=facts(by_host(small)),
+            fix=add_flags("--ipc host", "`ipc: host`", after="`--shm-size 16g` serves too."),
+        )
+
+
+@check("image-mismatch")
+def different_images(context: Context) -> Iterator[Diagnostic]:
+    by_architecture = grouped(
+        (known.architecture, (host.name, container))
+        for host, known, container in containers(context)
+        if container.content
+    )
+    for images in map(dict, by_architecture.values()):
+        if len({container.content for container in images.values()}) < 2:
+            continue
+        odd = minority({host: container.content for host, container in images.items()})
+        usual = images[next((host for host in images if host not in odd), odd[0])]
+        runtime = shell_word(usual.runtime)
+        yield Diagnostic(
+            code="image-mismatch",
+            severity="warning",
+            basis="observed",
+            places=on_hosts(odd),
+            message=f"The image on {listed(odd)} is not the same as on the other hosts.",
+            evidence=facts(by_host({host: f"{image.image}, id {image.image_id}" for host, image in images.items()})),
+            fix=(
+                "Copy the right one from a host that has it, and start the containers again:",
+                Command(f"{runtime} save {shell_word(usual.image)} | ssh HOST {runtime} load"),
+            ),
+        )
+
+
+def is_mounted(path: str, container: Container) -> bool:
+    return any(f"{path}/".startswith(f"{target.rstrip('/')}/") for target in container.mounts)
+
+
+@check("baked-conf")
+def nccl_conf_in_image(context: Context) -> Iterator[Diagnostic]:
+    files = [
+        ((file.path, tuple(file.values.items())), host.name)
+        for host, known, container in containers(context)
+        for file in known.conf_files
+        if file.values and not is_mounted(file.path, container)
+    ]
+    for (path, values), hosts in grouped(files).items():
+        yield Diagnostic(
+            code="baked-conf",
+            severity="warning",
+            basis="observed",
+            places=on_hosts(hosts),
+            message=f"The image on {listed(hosts)} has {path}, which sets what no launch command shows.",
+            evidence=capped_evidence(Evidence(f"{name}={value}", setting=name) for name, value in values),
+            fix=(
+                "These are taken into account. If they were meant for other hardware, hide the file:",
+                command("-v", f"/dev/null:{path}:ro"),
+            ),
+        )
+
+
+def where_inspected(known: HostFacts, container: Container) -> str:
+    if isinstance(known.job_process, JobProcess):
+        return f"in the running container {container.name}, with the settings of its process {known.job_process.name}"
+    if container.name:
+        return f"in the running container {container.name}"
+    flags = " ".join(container.flags) or "no flags"
+    return f"in a throwaway container of {container.image}, without its entry point, with {flags}"
+
+
+def left_out_of(container: Container) -> tuple[str, ...]:
+    return (*container.left_out, *(f"{script}: the command's script is not run" for script in container.scripts))
+
+
+@check("container-flags")
+def how_containers_were_inspected(context: Context) -> Iterator[Diagnostic]:
+    ways = [
+        ((where_inspected(known, container), container.assumed, left_out_of(container)), host.name)
+        for host, known, container in containers(context)
+    ]
+    for (where, assumed, left_out), hosts in grouped(ways).items():
+        message = f"{listed(hosts)}: inspected {where}."
+        fix: Fix = ()
+        if assumed:
+            message += " The verdict assumes that the job has these flags too."
+            fix = (
+                "To inspect the job's own flags, give its `docker run` line in container.run, or container.compose.",
+            )
+        elif left_out:
+            fix = ("Correct a path that the job needs, and repeat in `setup:` what a script exports.",)
+        yield Diagnostic(
+            code="container-flags",
+            severity="warning" if left_out and not assumed else "info",
+            basis="observed",
+            places=on_hosts(hosts),
+            message=message,
+            evidence=tuple(Evidence(f"left out: {line}") for line in left_out),
+            fix=fix,
+        )
+
+
+def missed_inputs(host: Host, container: Container) -> Iterator[str]:
+    for line in container.left_out:
+        flag = line.rpartition(": ")[0]  # the reason follows it
+        if MAY_HOLD_NCCL.search(flag):
+            yield f"a mount that may decide which NCCL loads was left out: {line}"
+    names = [name for name in container.unset if is_relevant(name) and "DEBUG" not in name and name not in host.env]
+    if names:
+        yield f"the container takes {listed(names)} from your shell; give each a value under `env:`, or take it out"
+
+
+@check(needs=("libnccl",), only_in=("cluster", "verify"))
+def unlike_the_job(context: Context) -> Iterator[Unknown]:
+    """Yield the ways in which the inspected container may differ from the job's."""
+    yield from unknowns(
+        (reason, host.name) for host, _, container in containers(context) for reason in missed_inputs(host, container)
+    )
+    yield from unknowns(
+        (
+            f"the job's settings could not be read in its container: {known.job_process.reason}; give them in `env`",
+            host.name,
+        )
+        for host, known in context.known
+        if isinstance(known.job_process, Unreadable)
+    )

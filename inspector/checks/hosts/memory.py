@@ -1,0 +1,82 @@
+"""What keeps the NIC from registering NCCL's buffers."""
+
+from collections.abc import Iterator
+
+from inspector.checks.common.containers import LOCK_FLAGS, add_flags
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import Diagnostic, Evidence, Unknown, on_hosts
+from inspector.checks.fixes import Command, Fix
+from inspector.checks.registry import check
+from inspector.snapshot.facts import HostFacts, Memory
+from inspector.wording import by_host, listed, unique
+
+ENOUGH_LOCKED = 1 << 30
+FEW_CONNECTIONS = 64 << 20  # each takes about 9 MiB; the usual defaults are 64 KiB and 8 MiB
+
+
+def hosts_with_nics(context: Context) -> dict[str, HostFacts]:
+    return {host.name: known for host, known in context.known if host.devices}
+
+
+def limits_below(context: Context, enough: int) -> dict[str, int]:
+    """Return the locked-memory limits that bind and are lower than `enough`, by host."""
+    return {
+        host: known.locked_memory
+        for host, known in hosts_with_nics(context).items()
+        if known.locked_memory is not None and known.locked_memory < enough and not known.may_exceed_lock_limit
+    }
+
+
+def hosts_with_handover(context: Context) -> dict[str, HostFacts]:
+    return {
+        host: known
+        for host, known in hosts_with_nics(context).items()
+        if isinstance(known.memory, Memory) and known.memory.cma_free and not known.memory.cma_total
+    }
+
+
+@check("memory-registration", needs=("rdma",))
+def low_memlock(context: Context) -> Iterator[Diagnostic]:
+    limits = limits_below(context, ENOUGH_LOCKED)
+    if not limits:
+        return
+    fix: Fix = (
+        "Start containers with --ulimit memlock=-1. For logins, run this and log in again:",
+        Command("echo '* - memlock unlimited' | sudo tee /etc/security/limits.d/rdma.conf"),
+    )
+    if all(known.container for host, known in context.known if host.name in limits):
+        rootless = "A rootless runtime needs the login's own limit raised first."
+        fix = add_flags(LOCK_FLAGS, "`cap_add: [IPC_LOCK]` and `ulimits: {memlock: -1}`", after=rootless)
+    lines = by_host({host: f"ulimit -l is {limit // 1024} KiB" for host, limit in limits.items()})
+    yield Diagnostic(
+        code="memory-registration",
+        severity="warning",
+        places=on_hosts(limits),
+        message=f"The locked-memory limit on {listed(limits)} may be too low for NCCL to register its buffers.",
+        evidence=tuple(map(Evidence, lines)),
+        fix=fix,
+    )
+
+
+@check("memory-registration", needs=("rdma",))
+def kexec_handover(context: Context) -> Iterator[Diagnostic]:
+    if hosts := hosts_with_handover(context):
+        lines = by_host(
+            {host: f"kernel {known.kernel}; CmaTotal is 0 and CmaFree is not" for host, known in hosts.items()}
+        )
+        yield Diagnostic(
+            code="memory-registration",
+            severity="warning",
+            places=on_hosts(hosts),
+            message=f"Kexec handover is on in the kernel of {listed(hosts)}, which can make ibv_reg_mr fail.",
+            evidence=tuple(map(Evidence, lines)),
+            fix=("Add kho=off to the kernel command line and reboot, or go back to kernel 6.17.",),
+        )
+
+
+@check(needs=("rdma",), only_in=("cluster",))
+def untried_registration(context: Context) -> Iterator[Unknown]:
+    """These fail too often for a prediction to say `ready`, and not so surely as to be errors."""
+    hosts = unique([*limits_below(context, FEW_CONNECTIONS), *hosts_with_handover(context)])
+    if hosts and not context.ranks:
+        yield Unknown(hosts, "NCCL may be unable to register its buffers; a live run settles it", yields_to="error")

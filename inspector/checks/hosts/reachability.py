@@ -1,0 +1,38 @@
+"""Hosts that could not be inspected."""
+
+import re
+from collections.abc import Iterator
+
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import Diagnostic, facts, on_hosts
+from inspector.checks.fixes import command, from_markup, shell_word
+from inspector.checks.registry import check
+from inspector.snapshot.facts import Unreached
+from inspector.wording import by_host, grouped, listed, ranges
+
+
+def naming(text: str, hosts: list[str]) -> str:
+    """Return a transport's text with the host's name in place of its marker HOST."""
+    if len(hosts) > 1:
+        return text
+    return re.sub(r"\bHOST\b", lambda _: shell_word(hosts[0]), text)
+
+
+@check("host-unreachable")
+def unreachable_hosts(context: Context) -> Iterator[Diagnostic]:
+    lost = {host.name: host.facts for host in context.hosts if isinstance(host.facts, Unreached)}
+    if context.run.live:
+        lost |= context.run.live.lost
+    for (cause, advice), hosts in grouped(((why.cause, why.fix), host) for host, why in lost.items()).items():
+        fix = from_markup(naming(advice, hosts))
+        if context.fabric.large and 2 * len(lost) < len(context.hosts):
+            fix += ("Or go on with the hosts that answer:", command("--exclude", ",".join(ranges(lost))))
+        yield Diagnostic(
+            code="host-unreachable",
+            severity="warning",
+            basis="observed",
+            places=on_hosts(hosts),
+            message=naming(f"{listed(hosts)} could not be inspected: {cause.rstrip('.')}.", hosts),
+            evidence=facts(by_host({host: lost[host].detail for host in hosts if lost[host].detail})),
+            fix=fix,
+        )

@@ -1,0 +1,1 @@
+"""Checks of a launch: its sizes, its groups, and Gloo."""

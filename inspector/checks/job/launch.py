@@ -1,0 +1,28 @@
+"""The launch that `inspect plan` is asked about."""
+
+from collections.abc import Iterator
+
+from inspector.checks.common.groups import doubts_about_launch, faults_of_groups
+from inspector.checks.common.sizes import faults_of_sizes
+from inspector.checks.diagnostic import Diagnostic, Unknown
+from inspector.checks.registry import check
+from inspector.plan.fit import Fit
+
+
+@check("gpu-count", "indivisible")
+def sizes(fit: Fit) -> Iterator[Diagnostic]:
+    return faults_of_sizes(fit)
+
+
+@check("eager-connect", "no-cable", "rank-order")
+def groups(fit: Fit) -> Iterator[Diagnostic]:
+    return faults_of_groups(fit)
+
+
+@check()
+def unread_parts(fit: Fit) -> Iterator[Unknown]:
+    yield from doubts_about_launch(fit)
+    if not fit.model and fit.capacity is None and not fit.launch.shape:
+        yield Unknown(
+            [], "neither the GPUs nor the model are known, so little could be checked; give hosts.yaml or --model"
+        )

@@ -1,0 +1,1 @@
+"""Checks of the libnccl and the net plugin that each rank loads."""

@@ -1,0 +1,1 @@
+"""Checks of ports, addresses and cables, and of what was measured on them."""

@@ -1,0 +1,157 @@
+"""Ports and their cables. These are warnings here; the checks of routing make an error of one that stops NCCL."""
+
+from collections.abc import Iterator
+
+from inspector.checks.common.ports import (
+    NETPLAN,
+    duplicate_addresses,
+    hosts_of,
+    netdev,
+    plugs_to_move,
+    port_down,
+    port_unaddressed,
+    selected_ports,
+    shared_subnets,
+    without_address,
+)
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import Diagnostic, about_ports, capped_evidence, error_if, facts, on_hosts, on_ports
+from inspector.checks.registry import check
+from inspector.fabric.affinity import beside
+from inspector.fabric.ports import Endpoint, Plug
+from inspector.fabric.swaps import misplaced, swaps
+from inspector.nccl.node import Node
+from inspector.nccl.ports import admitted
+from inspector.wording import listed, one_line, unique
+
+
+def everything_connects(context: Context) -> bool:
+    return all(context.prediction.carries(operation) == "connects" for operation in context.required)
+
+
+@check("duplicate-address", needs=("ports",))
+def one_address_on_two_ports(context: Context) -> Iterator[Diagnostic]:
+    if clashes := duplicate_addresses(context):
+        yield Diagnostic(
+            code="duplicate-address",
+            severity=error_if(not everything_connects(context)),
+            places=tuple(place for users in clashes.values() for place in users),
+            message=f"More than one port has the address {listed(clashes)}.",
+            evidence=facts(f"{address} is on {listed(users.values())}" for address, users in clashes.items()),
+            fix=("Give every port an address of its own, and every cable its own subnet.",),
+        )
+
+
+def socket_name(context: Context, plug: Plug) -> str:
+    return one_line(netdev(next(port for port in context.fabric.endpoints[plug.host] if port.plug == plug)))
+
+
+def how_to_recable(context: Context, moves: list[tuple[Plug, Plug]]) -> Iterator[str]:
+    with_cable = {port.plug for port in context.fabric.active}
+    for move in moves:
+        source, target = sorted(move, key=lambda plug: plug not in with_cable)
+        from_socket, to_socket = socket_name(context, source), socket_name(context, target)
+        here, there = one_line(source.host), one_line(target.host)
+        if target not in with_cable:
+            destination = to_socket if here == there else f"{to_socket} of {there}"
+            yield f"Move the cable at {here} from {from_socket} to {destination}."
+            with_cable ^= {source, target}
+        elif here == there:
+            yield f"Swap the two cables at {here}: those in {from_socket} and {to_socket}."
+        else:
+            yield f"Swap the cable in {from_socket} of {here} with that in {to_socket} of {there}."
+
+
+def far_end(context: Context, port: Endpoint) -> str:
+    peers = [peer for peer in context.fabric.segment(port).endpoints if peer.host != port.host]
+    return listed([peer for peer in peers if peer.pci_slot == port.pci_slot] or peers, 3)
+
+
+@check("cable-mismatch", needs=("ports",))
+def cables_against_addresses(context: Context) -> Iterator[Diagnostic]:
+    pairs = misplaced(context.fabric)
+    if not pairs:
+        return
+    evidence, odd_ports = [], []
+    for port, partner in pairs:
+        # On a switch the second port is the odd one out; a port with no cable leads nowhere.
+        if partner.active and len(context.fabric.segment(port).hosts) > 2:
+            port, partner = partner, port
+        text = f"{port} shares a subnet with {partner}, but its cable leads to {far_end(context, port)}"
+        evidence.append(about_ports(text, port, partner))
+        odd_ports += [port, partner]
+    moves = swaps(context.fabric)
+    hosts = unique(plug.host for move in moves for plug in move)
+    either_end_will_do = len(context.hosts) == 2 and all(port.active for port in odd_ports)
+    places = on_ports(odd_ports)
+    if hosts and not either_end_will_do:
+        places = on_hosts(hosts) + on_ports(port for port in odd_ports if port.host in hosts)
+    yield Diagnostic(
+        code="cable-mismatch",
+        severity=error_if(not everything_connects(context)),
+        basis="observed",
+        places=places,
+        message="The cables do not run where the addresses say.",
+        evidence=capped_evidence(evidence),
+        fix=(*how_to_recable(context, moves), f"Or leave the cables: {NETPLAN}" if moves else NETPLAN),
+    )
+
+
+def down_beside_gpus(node: Node) -> Iterator[Endpoint]:
+    """Yield the InfiniBand ports of GPUs that have none up. No address shows that they are meant for use."""
+    if not node.lanes:
+        return
+    for gpu in node.host.gpus:
+        near = [port for port in node.endpoints if beside(gpu, port)]
+        if not any(port.active for port in near):
+            yield from (port for port in near if not port.roce and admitted(node, port))
+
+
+@check("port-down", needs=("ports",))
+def ports_down(context: Context) -> Iterator[Diagnostic]:
+    """A port with no cable is normal, unless an address or its GPU shows that it was meant to be used."""
+    nodes = context.prediction.known
+    addressed = [port for node in nodes for port in node.endpoints if port.addresses and not port.active]
+    misplaced_plugs = plugs_to_move(context) if addressed else set()
+    if ports := [port for port in addressed if port.plug not in misplaced_plugs]:
+        yield port_down(context, ports, f"Ports that have an address are down on {hosts_of(ports)}.", stops_nccl=False)
+    elif ports := [port for node in nodes for port in down_beside_gpus(node) if port.plug not in misplaced_plugs]:
+        message = f"A GPU's own NIC is down on {hosts_of(ports)}, so GPUs share a farther one."
+        yield port_down(context, ports, message, stops_nccl=False)
+
+
+@check("port-unaddressed", needs=("ports",))
+def ports_without_address(context: Context) -> Iterator[Diagnostic]:
+    fabric = context.fabric
+    wanted = set(selected_ports(context))
+    # On a host with many GPUs, a port that the device list leaves out is usually meant for something else.
+    if context.prediction.one_gpu_each:
+        wanted |= {port for port in fabric.active if fabric.segment(port).shared}
+    wanted -= context.model.auxiliary
+    wanted -= {defect.end for defect in context.defects if defect.kind == "mode"}
+    misplaced_plugs = plugs_to_move(context)
+    if ports := without_address(port for port in fabric.active if port in wanted and port.plug not in misplaced_plugs):
+        effect = "so NCCL can at best use RoCE v1 on them, and cannot tell where they lead"
+        yield port_unaddressed(context, ports, effect, stops_nccl=False)
+
+
+@check("subnet-overlap", needs=("ports",))
+def interfaces_in_one_subnet(context: Context) -> Iterator[Diagnostic]:
+    overlaps = shared_subnets(context)
+    if not overlaps:
+        return
+    if context.prediction.one_gpu_each:
+        fix = "Give each cable, and each PCI half of a cable, a subnet that nothing else on the host uses."
+    else:
+        fix = (
+            "Give each rail a subnet of its own. Or give each port a routing table with a rule on its address, "
+            "and set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2."
+        )
+    yield Diagnostic(
+        code="subnet-overlap",
+        severity="warning",
+        places=on_ports(port for overlap in overlaps for port in overlap.ports),
+        message="Several interfaces of one host are in one subnet, so neither NCCL nor ARP can tell them apart.",
+        evidence=facts(f"{overlap.host}: {listed(overlap.interfaces)} share {overlap.subnet}" for overlap in overlaps),
+        fix=(fix,),
+    )

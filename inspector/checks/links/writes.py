@@ -1,0 +1,150 @@
+"""The RDMA writes of `inspect links`, as observations."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from inspector.checks.common.measured import Link, ports_at_fault, tested_links
+from inspector.checks.common.ports import NETPLAN, roce_mtu
+from inspector.checks.common.symptoms import REGISTRATION
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import (
+    Diagnostic,
+    Difference,
+    Evidence,
+    Observation,
+    Symptom,
+    about_ports,
+    capped_evidence,
+    error_if,
+)
+from inspector.checks.fixes import Fix, unset_env
+from inspector.checks.registry import check
+from inspector.fabric.paths import Verdict
+from inspector.snapshot.wires import Write
+from inspector.wording import capped, grouped
+
+
+class Reading(NamedTuple):
+    """What a failed write means. The code, message and fix are for where no other check has found the cause."""
+
+    code: str
+    fix: Fix
+    symptoms: tuple[Symptom, ...] = ()
+    message: str = ""
+
+
+UNPIN_GID = unset_env(["NCCL_IB_GID_INDEX"], "Remove NCCL_IB_GID_INDEX, so that NCCL finds each port's own.")
+CHOOSE_PKEY = ("Set NCCL_IB_PKEY to the index of a partition in which both ports are full members.",)
+BY_PREDICTION = {
+    Verdict.EMPTY_GID: Reading("gid-index", UNPIN_GID, ("wrong-gid",)),
+    Verdict.ROCE_VERSION: Reading("gid-index", UNPIN_GID, ("wrong-gid",)),
+    Verdict.ADDRESS_FAMILY: Reading("port-unaddressed", (NETPLAN,), ("mixed-address-families",)),
+    Verdict.WRONG_PORT: Reading("cable-mismatch", (NETPLAN,)),
+    Verdict.NO_CABLE: Reading("cable-mismatch", (NETPLAN,)),
+    Verdict.DUPLICATE_ADDRESS: Reading("duplicate-address", (NETPLAN,)),
+    Verdict.NO_ROUTE: Reading("address-plan", (NETPLAN,), ("no-route",)),
+    Verdict.BROADCAST_ADDRESS: Reading("address-plan", (NETPLAN,)),
+    Verdict.NOT_FORWARDED: Reading("address-plan", (NETPLAN,)),
+    Verdict.ARP_REFUSED: Reading("subnet-overlap", (NETPLAN,), ("arp-refused",)),
+    Verdict.ARP_FLUX: Reading("subnet-overlap", (NETPLAN,)),
+    Verdict.LINK_LAYER: Reading("link-mode", ("Set both ports to one mode with mlxconfig.",)),
+    Verdict.SAME_LID: Reading("cable-mismatch", ("Take both hosts from one InfiniBand subnet.",)),
+    Verdict.NO_PARTITION: Reading("ib-partition", CHOOSE_PKEY),
+    Verdict.OTHER_PARTITION: Reading("ib-partition", CHOOSE_PKEY),
+    Verdict.LIMITED_MEMBERS: Reading("ib-partition", CHOOSE_PKEY),
+}
+BY_STAGE = {
+    "open": Reading(REGISTRATION.code, REGISTRATION.fix, message=REGISTRATION.message),
+    "connect": Reading(
+        "queue-pair-timeout",
+        ("Check that the cable joins these two ports, and that a switch has both in one VLAN.",),
+        message="A queue pair could not reach its peer, and the hosts' facts do not show why.",
+    ),
+    "write": Reading(
+        "completion-error",
+        ("Check that the cable joins these two ports, and that a switch passes UDP port 4791 at this MTU.",),
+        message="A queue pair came up, but data did not arrive.",
+    ),
+    "compare": Reading(
+        "wrong-result",
+        ("Do not use these hosts yet. Look for PCIe, IOMMU and memory errors in the kernel log.",),
+        message="An RDMA write completed, and other bytes arrived than were sent.",
+    ),
+}
+SWAPPED_CABLES = Reading(
+    "cable-mismatch",
+    (f"Swap the cables of those two ports, or keep them: {NETPLAN}",),
+    message="The cables do not run where the addresses say.",
+)
+STOPPED_AT = {"open": "could not be opened", "connect": "did not connect", "write": "connected, but the write failed"}
+
+
+def misdelivered(link: Link) -> list[Evidence]:
+    """Return the MTU probes that arrived on another port. Where beacons are filtered, these show swapped cables."""
+    return [
+        about_ports(f"packets from {source} for {target} arrive on {other}", source, target, other, kind="observation")
+        for source, target, probe in link.probes
+        for other in link.context.fabric.endpoints[target.host]
+        if other.interface(probe.arrived_on) and other.plug != target.plug
+    ]
+
+
+def reading_of(link: Link, write: Write) -> Reading:
+    if write.stage in ("connect", "write"):
+        if link.predicted in BY_PREDICTION:
+            return BY_PREDICTION[link.predicted]._replace(message=f"A link carries no RDMA: {link.predicted.meaning}.")
+        if misdelivered(link):
+            return SWAPPED_CABLES
+    reading = BY_STAGE[write.stage or "write"]
+    mtus_differ = len({roce_mtu(port.interfaces[0].mtu) for port in link.pair if port.interfaces}) > 1
+    if write.stage == "write" and (mtus_differ or link.drops_roce_packets):
+        return reading._replace(symptoms=("large-packets-lost",))
+    return reading
+
+
+def described(link: Link, write: Write) -> Evidence:
+    text = f"{' to '.join(map(str, link.lanes))} {STOPPED_AT.get(write.stage or '', 'wrote')}: {write.detail}"
+    return about_ports(text, *link.pair, kind="observation")
+
+
+@check(*sorted({reading.code for reading in (*BY_PREDICTION.values(), *BY_STAGE.values())}), needs=("rdma",))
+def failed_writes(context: Context) -> Iterator[Observation]:
+    links = tested_links(context)
+    failed = {link: write for link in links if (write := link.failed_write)}
+    for reading, alike in grouped((reading_of(link, write), link) for link, write in failed.items()).items():
+        evidence = capped_evidence((described(link, failed[link]) for link in alike), 4)
+        evidence += capped_evidence((line for link in alike for line in misdelivered(link)), 4)
+        fallback = Diagnostic(
+            code=reading.code,
+            severity=error_if(any(link.used for link in alike)),
+            basis="observed",
+            places=ports_at_fault(alike, [link for link in links if link.outcome != "not-done"]),
+            message=reading.message,
+            evidence=evidence,
+            fix=reading.fix,
+        )
+        yield Observation(
+            source="rdma-write", outcome="failed", symptoms=reading.symptoms, fallback=fallback, is_specific=True
+        )
+
+
+@check(only_in=("links",))
+def writes_against_the_prediction(context: Context) -> Iterator[Observation | Difference]:
+    """An error is ruled out once every link that it was to break has carried data."""
+    expected_to_fail = [link for link in tested_links(context) if link.predicted.status == "fails"]
+    outcomes = {
+        (BY_PREDICTION[link.predicted], link.outcome == "ok" and not link.failed_write)
+        for link in expected_to_fail
+        if link.predicted in BY_PREDICTION
+    }
+    for reading, passed in outcomes:
+        yield Observation(
+            source="rdma-write",
+            outcome="passed" if passed else "untested",
+            symptoms=reading.symptoms,
+            code=reading.code,
+        )
+    surprises = (
+        f"{link.pair} was predicted to carry no RDMA, and did." for link in expected_to_fail if link.outcome == "ok"
+    )
+    yield from map(Difference, capped(surprises))

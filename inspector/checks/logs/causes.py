@@ -1,0 +1,30 @@
+"""What stopped a logged job, or that it got through. `order` puts the causes in the order of time."""
+
+from collections.abc import Iterator
+
+from inspector.checks.diagnostic import Diagnostic, Observation, Unknown
+from inspector.checks.logs.logged_job import LoggedJob
+from inspector.checks.registry import ANY_CODE, check
+
+
+@check(ANY_CODE)
+def what_stopped_it(logged: LoggedJob) -> Iterator[Observation | Diagnostic]:
+    yield from logged.causes
+
+
+@check()
+def hosts_without_facts(logged: LoggedJob) -> Iterator[Unknown]:
+    if not logged.snapshot:
+        return
+    known = {host.name for host in logged.snapshot.hosts}
+    if strangers := [host for host in logged.job.hosts if host not in known]:
+        yield Unknown(strangers, "no host of --cluster has this name or one of its addresses; list it there")
+    elif not logged.context:
+        yield Unknown([], "the logs name no host, so the facts of --cluster were not used")
+
+
+@check()
+def how_far_it_got(logged: LoggedJob) -> Iterator[Observation | Unknown]:
+    yield from logged.not_shown
+    if logged.got_through:
+        yield Observation(source="logged-job", outcome="passed")

@@ -1,0 +1,87 @@
+"""Which of the failures in a job's logs came first. The later ones are its consequences."""
+
+from collections.abc import Callable, Iterable
+
+from inspector.checks.common import signatures
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import Diagnostic, Observation
+from inspector.checks.logs import completions, failures, programs, start_up
+from inspector.checks.logs.progress import not_survived
+from inspector.checks.logs.queue_pairs import queue_pairs
+from inspector.checks.logs.quoting import first_quoted
+from inspector.checks.playbooks import relations
+from inspector.logs.job import Job, Line
+
+Shown = Observation | Diagnostic
+
+
+def diagnostic_of(shown: Shown) -> Diagnostic:
+    if isinstance(shown, Diagnostic):
+        return shown
+    assert shown.fallback
+    return shown.fallback
+
+
+def any_stopped_the_job(found: Iterable[Shown]) -> bool:
+    diagnostics = map(diagnostic_of, found)
+    return any(diagnostic.severity == "error" and relations(diagnostic.code).stops_nccl for diagnostic in diagnostics)
+
+
+def precedes(lines: list[Line], others: list[Line]) -> bool:
+    """Return whether the first of `lines` came before all the `others`. Only within one file does the order show it."""
+    if not (lines and others):
+        return False
+    _, first = lines[0]
+    return all(first.file == other.file and first.first < other.first for _, other in others)
+
+
+def causes(job: Job, context: Context | None) -> list[Shown]:
+    """Return what the logs show, the first cause first."""
+    found: list[Shown] = [
+        *programs.first_of(job, signatures.refusals()),
+        *start_up.versions(job),
+        *programs.gloo(job),
+        *start_up.networks(job),
+    ]
+    local = job.noted("registration", "queue-pair", *(signature.id for signature in signatures.errors_of_nccl()))
+    if not any_stopped_the_job(found) and not local:
+        found += programs.crash(job)
+
+    # These follow when a peer dies, so they are a cause only if they came before its fault, or there is none.
+    effects: dict[Callable[[Job], Iterable[Shown]], list[Line]] = {
+        start_up.sockets: job.warned("socket"),
+        completions.failed_transfers: job.warned("completion"),
+    }
+    came_first = [effect for effect, lines in effects.items() if precedes(lines, local)]
+    for effect in came_first:
+        found += effect(job)
+    found += failures.local_faults(job)
+    found += queue_pairs(job, context)
+    for effect in effects:
+        if effect not in came_first and not any_stopped_the_job(found):
+            found += effect(job)
+
+    if not any_stopped_the_job(found):
+        found += programs.first_of(job, signatures.waits())
+    if not any_stopped_the_job(found):
+        found += failures.unknown_cause(job)
+    found += [*failures.wrong_values(job), *failures.lone_ranks(job)]
+    return sorted(found, key=lambda shown: not relations(diagnostic_of(shown).code).stops_nccl)
+
+
+def consequences(job: Job, cited: set[str]) -> list[str]:
+    """Return one line for each kind of error that followed, unless one of that kind is among the `cited`."""
+    lasting = ("truncated", "unaccepted", *signatures.consequence_ids(), "unknown")
+    kinds = [
+        job.warned("completion"),
+        job.warned("socket"),
+        *(not_survived(job, signature) for signature in lasting),
+        job.timeouts,
+        job.noted("exception", "peer-gone", "no-root", "not-joined"),
+    ]
+    found = []
+    for lines in kinds:
+        if lines and not any(process.cite(line) in cited for process, line in lines):
+            more = f" (and {len(lines) - 1} more like it)" if len(lines) > 1 else ""
+            found.append(first_quoted(lines) + more)
+    return found

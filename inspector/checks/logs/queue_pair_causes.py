@@ -1,0 +1,108 @@
+"""The causes of a failed queue pair that a log can tell apart."""
+
+from enum import Enum
+
+from inspector.checks.common.symptoms import Meaning
+from inspector.checks.fixes import Command, set_env
+from inspector.checks.logs.gids import CHOOSE_GID
+from inspector.nccl.settings import PREFIX_LENGTH, ROUTING
+
+SWITCHLESS = {ROUTING: "1", "NCCL_NET_PLUGIN": "none"}
+WRONG_PORT = "NCCL used a port that does not lead to the peer, although another does"
+NO_CABLE = "between hosts that share no cable, and NCCL never relays"
+FACTS_TELL = "`inspect logs --cluster hosts.yaml` tells which."
+ON_EVERY_HOST = "Set on every host:"
+
+
+class Cause(Enum):
+    """In the order in which they are best mended."""
+
+    WRONG_GID = Meaning(
+        "gid-index", "NCCL took a GID that is empty, link-local or of another family than its peer's.", CHOOSE_GID
+    )
+    NO_ADDRESS = Meaning(
+        "port-unaddressed",
+        "NCCL used a port that has no IP address, and so only a link-local GID.",
+        ("Give that port an address in netplan, or leave it out of NCCL_IB_HCA.",),
+    )
+    PLUGIN = Meaning(
+        "net-plugin",
+        f"{WRONG_PORT}: a plugin replaces the transport that has subnet-aware routing.",
+        set_env(SWITCHLESS, sentence="With NCCL 2.30.7 or later, set on every host:"),
+    )
+    OLD_LIBRARY = Meaning(
+        "subnet-routing-unsupported",
+        f"{WRONG_PORT}, and this version has no subnet-aware routing.",
+        set_env(SWITCHLESS, sentence="Load NCCL 2.30.7 or later in every process, and set:"),
+    )
+    ROUTING_OFF = Meaning(
+        "subnet-routing-off",
+        f"{WRONG_PORT}, and subnet-aware routing is off.",
+        set_env(SWITCHLESS, sentence="Set on every host, and see that the launcher passes them on:"),
+    )
+    FUSION_OFF = Meaning(
+        "nic-fusion",
+        f"{WRONG_PORT}: with NIC fusion off, a receiver names only one port.",
+        ("Remove NCCL_IB_MERGE_NICS=0, or cable port 0 to the next host's port 1 all round.",),
+    )
+    FUSION_ON = Meaning(
+        "nic-fusion",
+        "NCCL fuses each host's two ports into one device, and so pairs ports that are not cabled together.",
+        set_env({"NCCL_IB_MERGE_NICS": "0"}, sentence="Set on both hosts:"),
+    )
+    CROSSED_RAILS = Meaning(
+        "cross-rail",
+        "NCCL joined ports of different rails, and the rails do not reach each other.",
+        (
+            *set_env({"NCCL_CROSS_NIC": "0"}, sentence="Route between the rails, or set on every host:"),
+            "Where a host's GPUs have no NVSwitch, also:",
+            Command("NCCL_NET_DISABLE_INTRA=1"),
+        ),
+    )
+    RANK_ORDER = Meaning(
+        "rank-order",
+        "Consecutive ranks share no cable, and NCCL's ring joins consecutive ranks.",
+        ("Number the ranks along the cables, and use the whole ring or one cabled pair.",),
+    )
+    CONNECTED_AT_INIT = Meaning(
+        "eager-connect",
+        f"Init connects Tree and PAT at once, whatever NCCL_ALGO says. They run {NO_CABLE}.",
+        set_env(
+            {"NCCL_ALGO": "Ring", "NCCL_CUMEM_ENABLE": "1", "NCCL_RUNTIME_CONNECT": "1"},
+            sentence="With NCCL 2.22 or later, set everywhere:",
+        ),
+    )
+    TREE = Meaning(
+        "no-cable",
+        f"NCCL chose Tree or PAT, which run {NO_CABLE}.",
+        set_env({"NCCL_ALGO": "Ring"}, sentence=ON_EVERY_HOST),
+    )
+    DISTANT_SEND = Meaning(
+        "no-cable",
+        f"The job sends {NO_CABLE}.",
+        ("No setting helps. Use an engine mode that is built on all-gather, or a switch.",),
+    )
+    WITHIN_SUBNET = Meaning(
+        "queue-pair-timeout",
+        "A queue pair could not reach an address that seems to be in its own subnet. The log does not show why.",
+        (
+            f"{FACTS_TELL} By hand, run `ping -I NETDEV ADDRESS` from that port, and read `ip -brief address`:",
+            f"If the links are narrower than /24: set {PREFIX_LENGTH} to their length.",
+            "If two ports of a host share the subnet: give each link its own.",
+            "If neither, and the ping fails: the cable goes to another host, or the switch drops the traffic.",
+        ),
+    )
+    # Its fix depends on the job's library and settings.
+    UNKNOWN = Meaning(
+        "queue-pair-timeout",
+        "A queue pair could not reach its peer. The log does not show which of three causes it is.",
+        (),
+    )
+
+    @property
+    def is_open(self) -> bool:
+        return self in (Cause.WITHIN_SUBNET, Cause.UNKNOWN)
+
+    @property
+    def is_of_gid(self) -> bool:
+        return self in (Cause.WRONG_GID, Cause.NO_ADDRESS)

@@ -1,0 +1,67 @@
+"""Findings whose evidence is lines of a log."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from inspector.checks.common.signatures import meaning_of
+from inspector.checks.common.symptoms import MOST_QUOTED, LogSource, Meaning
+from inspector.checks.diagnostic import Diagnostic, Evidence, Observation, Place, failure, observed, on_hosts, on_ranks
+from inspector.checks.finding import Severity
+from inspector.logs.job import Job, Line, Process
+from inspector.logs.signatures import Signature
+from inspector.wording import grouped
+
+RERUN = "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,BOOTSTRAP,ENV,NET"
+
+
+def quoted(lines: Iterable[Line], most: int = MOST_QUOTED) -> tuple[Evidence, ...]:
+    """Return the first line of each process."""
+    return observed((process.cite(its_lines[0]) for process, its_lines in grouped(lines).items()), most)
+
+
+def all_quoted(lines: Iterable[Line]) -> tuple[Evidence, ...]:
+    return observed(process.cite(line) for process, line in lines)
+
+
+def first_quoted(lines: Sequence[Line]) -> str:
+    process, line = lines[0]
+    return process.cite(line)
+
+
+def log_sources(job: Job, processes: Iterable[Process]) -> list[LogSource]:
+    return [LogSource(job.host_of(process), process.log, process.cite) for process in processes]
+
+
+def on_processes(job: Job, processes: Sequence[Process]) -> tuple[Place, ...]:
+    return on_hosts(map(job.host_of, processes)) + on_ranks(rank for process in processes for rank in process.ranks)
+
+
+def on_writers(job: Job, lines: Sequence[Line]) -> tuple[Place, ...]:
+    return on_processes(job, [process for process, _ in lines])
+
+
+def shown_by(
+    job: Job,
+    lines: Sequence[Line],
+    meaning: Meaning,
+    *,
+    severity: Severity = "error",
+    places: tuple[Place, ...] | None = None,
+    evidence: tuple[Evidence, ...] | None = None,
+) -> Diagnostic:
+    """Return the finding that these lines show. By default it quotes them, and their writers are at fault."""
+    places = on_writers(job, lines) if places is None else places
+    found = meaning.error(places, quoted(lines) if evidence is None else evidence)
+    if severity == "error":
+        return found
+    return replace(found, severity=severity, yields_to="same-code")
+
+
+def shown_by_signature(job: Job, lines: Sequence[Line], signature: Signature) -> Diagnostic:
+    places = () if signature.blames_peer else None
+    return shown_by(job, lines, meaning_of(signature), severity=signature.severity, places=places)
+
+
+def in_log(fallback: Diagnostic, meaning: Meaning | None = None) -> Observation:
+    """Return a failure of the logged job. A fault of the hosts that has its code or explains it is reported instead."""
+    return failure("logged-job", replace(fallback, yields_to=None), *(meaning.symptoms if meaning else ()))

@@ -1,0 +1,1 @@
+"""Checks of the connections that NCCL would make between the hosts."""

@@ -1,0 +1,112 @@
+"""The interface on which the ranks find each other."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from inspector.checks.common.settings import instructions, that_are_set, values_of
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import Diagnostic, Evidence, EvidenceKind, Place, capped_evidence, facts, on_hosts
+from inspector.checks.fixes import Alternative, Fix, SetEnv, command
+from inspector.checks.registry import check
+from inspector.nccl import bootstrap
+from inspector.nccl.bootstrap import Listener
+from inspector.wording import listed, unique
+
+
+def use_shared_network(context: Context) -> Fix:
+    shared = bootstrap.shared_interfaces(context.fabric, [host for host in context.hosts if host.network])
+    if not shared:
+        return ("Put every host on one network, such as a management LAN, and name it in NCCL_SOCKET_IFNAME.",)
+    edits: dict[str, dict[str, str | None]] = {}
+    for host, listener in shared.items():
+        edits[host] = {"NCCL_SOCKET_IFNAME": bootstrap.exact_name(context.fabric.hosts[host], listener.interface)}
+        edits[host] |= dict.fromkeys(that_are_set(context, [host], "NCCL_COMM_ID", "NCCL_SOCKET_FAMILY"))
+    return instructions(context, edits)
+
+
+def between(text: str, kind: EvidenceKind, *listeners: Listener) -> Evidence:
+    return Evidence(text, kind, tuple(Place(listener.host, listener.interface) for listener in listeners))
+
+
+@check("bootstrap-interface", needs=("prediction", "network"))
+def no_matching_interface(context: Context) -> Iterator[Diagnostic]:
+    hosts = [host for host, listener in context.prediction.listeners.items() if not listener]
+    if not hosts:
+        return
+    if all(that_are_set(context, [host], "NCCL_COMM_ID") for host in hosts):
+        chosen_by, wanted = "NCCL_COMM_ID", "is in the subnet of NCCL_COMM_ID"
+    else:
+        chosen_by, wanted = "NCCL_SOCKET_IFNAME", "matches the settings"
+    available = (
+        f"{host} has {listed(listener.interface for listener in bootstrap.listeners(context.fabric.hosts[host]))}"
+        for host in hosts
+    )
+    settings = values_of(context, hosts, chosen_by, *that_are_set(context, hosts, "NCCL_SOCKET_FAMILY"))
+    yield Diagnostic(
+        code="bootstrap-interface",
+        severity="error",
+        places=on_hosts(hosts),
+        message=f"No running interface with an address on {listed(hosts)} {wanted}, so init fails.",
+        evidence=settings + facts(available),
+        fix=use_shared_network(context),
+    )
+
+
+def firewall(context: Context, failed: list[tuple[Listener, Listener]], evidence: tuple[Evidence, ...]) -> Diagnostic:
+    """Return the finding for TCP that failed between hosts of one subnet."""
+    in_every_pair = set.intersection(*({source.host, target.host} for source, target in failed))
+    hosts = list(in_every_pair) if len(in_every_pair) == 1 else unique(target.host for _, target in failed)
+    rules = unique(
+        command("sudo", "ufw", "allow", "in", "on", listener.interface, "from", listener.address.network)
+        for pair in failed
+        for listener in pair
+        if listener.host in hosts
+    )
+    fix: Fix = (f"Let the peers through the firewall of {listed(hosts)}; with ufw:", *rules[:4])
+    other_network = use_shared_network(context)
+    if any(isinstance(step, SetEnv) and step.value is not None for step in other_network):
+        fix += (Alternative("Or use another network.", other_network),)
+    return Diagnostic(
+        code="bootstrap-interface",
+        severity="error",
+        basis="observed",
+        places=on_hosts(hosts),
+        message="The ranks share a network, but TCP to a high port does not get through, so init hangs.",
+        evidence=evidence,
+        fix=fix,
+    )
+
+
+@check("bootstrap-interface", needs=("prediction", "network"))
+def ranks_cannot_reach_each_other(context: Context) -> Iterator[Diagnostic]:
+    fabric, listeners, gaps = context.fabric, context.prediction.listeners, context.prediction.bootstrap_gaps
+    if not gaps or not all(listeners.values()):
+        return
+    measured = {pair: why for pair in gaps if (why := bootstrap.dialled(fabric, *pair))}
+    if measured:
+        lines = (
+            between(f"{source.host} cannot reach {target} over TCP: {why}", "observation", source, target)
+            for (source, target), why in measured.items()
+        )
+    else:
+        lines = (between(f"{source} cannot reach {target}", "fact", source, target) for source, target in gaps)
+    evidence = capped_evidence(lines, 4) + values_of(context, list(listeners), "NCCL_SOCKET_IFNAME")
+
+    # Between the ports of a cable, a wrong address is likelier than a firewall.
+    on_one_lan = all(
+        target.address.ip in source.address.network and not bootstrap.rdma_port(fabric, target.host, target.interface)
+        for source, target in measured
+    )
+    if measured and on_one_lan:
+        yield firewall(context, list(measured), evidence)
+        return
+    failures = Counter(listener.host for pair in gaps for listener in pair)
+    yield Diagnostic(
+        code="bootstrap-interface",
+        severity="error",
+        basis="observed" if measured else "predicted",
+        places=on_hosts(host for host in listeners if failures[host] == max(failures.values())),
+        message="The ranks would look for each other on interfaces that not all of them can reach, so init hangs.",
+        evidence=evidence,
+        fix=use_shared_network(context),
+    )

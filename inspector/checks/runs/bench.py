@@ -1,0 +1,228 @@
+"""Findings from a benchmark. A limit that every cluster has, such as its link rate, is no finding."""
+
+from collections.abc import Iterator
+
+from inspector.bench.arrivals import FEWEST_ROUNDS, Barrier
+from inspector.bench.constraint import LOW_OF_RATE, NOISY, share_of_rate, shows_bandwidth
+from inspector.bench.hops import HopRate, SlowPlace, reference, slow_places
+from inspector.bench.spread import amount, duration, rate
+from inspector.checks.common.benchmark import Benchmark
+from inspector.checks.diagnostic import Diagnostic, Place, Unknown, error_if, observed, on_hosts
+from inspector.checks.fixes import Command, Fix, command
+from inspector.checks.registry import check
+from inspector.wording import listed, unique
+
+BROKEN_OF_RATE = 0.25  # a sound DGX Spark pair reaches 90%, and a stuck one 12%
+# TCP is held against no more than one stream can be expected to carry, and then only loosely.
+TCP_STREAM, BROKEN_OF_TCP = 1.25e9, 0.05
+FAR_AHEAD = 1.3  # of a typical rank: more than sound GPUs of one model differ by
+MEASURE_THE_LINK: Fix = (
+    "Measure the link alone with `inspect links`. Reboot DGX Sparks with the cables in; elsewhere check the PCIe link, "
+    "the cable and the switch port.",
+)
+LOOK_AT_WHAT_IS_SHARED: Fix = (
+    "Look at what the hops share: a switch's uplinks, a host's PCIe and its GPUs' own links, and the ports that "
+    "NCCL_IB_HCA admits. The scaling table shows at which size of group the speed is lost.",
+)
+
+
+def look_at_link(benchmark: Benchmark, hosts: list[str]) -> Fix:
+    if not benchmark.over_tcp:
+        return MEASURE_THE_LINK
+    netdevs = [port for port in benchmark.raw.traffic if port.host in hosts and not port.rdma and port.device != "lo"]
+    name = max(netdevs, key=lambda port: port.sent).device if netdevs else "INTERFACE"
+    return (
+        f"Look for a low link speed, errors or a rate limit on {listed(hosts)}:",
+        command("ethtool", name),
+        command("ip", "-s", "link", "show", name),
+        command("tc", "-s", "qdisc", "show", "dev", name),
+    )
+
+
+def described(hop: HopRate) -> str:
+    return f"{hop.sender} to {hop.receiver} (rank {hop.ranks[0]} to {hop.ranks[1]}): {rate(hop.rate.median)}"
+
+
+def straggler(benchmark: Benchmark, barrier: Barrier, also_slow: list[HopRate]) -> Diagnostic:
+    late = barrier.stragglers
+    hosts = unique(rank.host for rank in late)
+    lines = (
+        f"rank {rank.rank} on {rank.host}: {duration(rank.delay)} late in {rank.late_rounds} of {barrier.rounds} "
+        f"rounds, and last in {rank.last_rounds}"
+        for rank in late
+    )
+    others = max((rank.late_rounds for rank in barrier.ranks if not rank.straggler), default=0)
+    typical = f"a typical rank takes {duration(barrier.work)}; no other was late over {others} times"
+    tool = "top" if benchmark.backend == "gloo" else "nvidia-smi -q -d PERFORMANCE,CLOCK,TEMPERATURE,POWER; top"
+    return Diagnostic(
+        code="straggler",
+        severity="error",
+        basis="observed",
+        places=tuple(Place(rank.host, rank=rank.rank) for rank in late),
+        message=f"{listed(hosts)} {'is' if len(hosts) == 1 else 'are'} late after equal work, and every other "
+        "rank waits.",
+        evidence=observed(lines, 5) + observed([typical, *(f"also slow: {described(hop)}" for hop in also_slow)]),
+        fix=(f"Look for throttling and for other work on {listed(hosts)}:", Command(tool)),
+    )
+
+
+def slow_hops(benchmark: Benchmark, place: SlowPlace) -> Diagnostic:
+    sound_rate, host = reference(benchmark.analysis.hops).median, place.hosts[0]
+    sends = {hop.sender == host for hop in place.hops}
+    if len(place.hosts) > 1:
+        where = f"between {listed(place.hosts)}"
+    elif len(sends) == 2:
+        where = f"to and from {host}"
+    else:
+        where = f"from {host}" if sends == {True} else f"to {host}"
+    share = min(hop.rate.median for hop in place.hops) / sound_rate
+    percent = f"{share:.1%}" if share < 0.1 else f"{share:.0%}"
+    ends = (end for hop in place.hops for end in zip((hop.sender, hop.receiver), hop.ranks, strict=True))
+    return Diagnostic(
+        code="slow-link",
+        severity="error",
+        basis="observed",
+        places=on_hosts(place.hosts) + tuple(Place(name, rank=rank) for name, rank in ends if name in place.hosts),
+        message=f"Traffic {where} runs at {percent} of the speed of the other hops.",
+        evidence=observed(map(described, place.hops), 5) + observed([f"a sound hop: {rate(sound_rate)}"]),
+        fix=look_at_link(benchmark, place.hosts),
+    )
+
+
+def is_slow_as_its_straggler(benchmark: Benchmark, place: SlowPlace) -> bool:
+    """A sick host is slow to send as well, but only about as much as it is slow to work."""
+    barrier = benchmark.analysis.barrier
+    delay = max((rank.delay for rank in barrier.stragglers if rank.host in place.hosts), default=0) if barrier else 0
+    if not (barrier and delay):
+        return False
+    sound_rate, slowed_by = reference(benchmark.analysis.hops).median, 1 + delay / barrier.work
+    times = [(hop.size / hop.rate.median, hop.size / sound_rate) for hop in place.hops]
+    return all(taken <= max(4 * slowed_by * due, due + 2 * delay) for taken, due in times)
+
+
+def slow_ranks_and_hops(benchmark: Benchmark) -> Iterator[Diagnostic]:
+    barrier, places = benchmark.analysis.barrier, list(slow_places(benchmark.analysis.hops))
+    explained = [place for place in places if is_slow_as_its_straggler(benchmark, place)]
+    if barrier and barrier.stragglers:
+        yield straggler(benchmark, barrier, [hop for place in explained for hop in place.hops[:2]])
+    yield from (slow_hops(benchmark, place) for place in places if place not in explained)
+
+
+def all_slow_over_rdma(benchmark: Benchmark) -> Iterator[Diagnostic]:
+    """Links that are slow alike have no sound sibling, as on a pair."""
+    analysis, link_rate = benchmark.analysis, benchmark.link_rate
+    share = share_of_rate(analysis, benchmark.conditions)
+    if not (link_rate and share and share < LOW_OF_RATE):
+        return
+    largest = analysis.curves[0].largest
+    reached = (
+        f"Bus bandwidth is {rate(largest.bus_bandwidth)}, {largest.bus_bandwidth / link_rate:.0%} of the link rate"
+    )
+    message, fix = f"{reached}, and no hop stands out.", MEASURE_THE_LINK
+    alone = min((hop.rate.median for hop in analysis.hops), default=0)
+    if alone * analysis.curves[0].ranks_per_host >= LOW_OF_RATE * link_rate and alone > largest.bus_bandwidth:
+        message, fix = f"{reached}, though each hop alone reaches {rate(alone)}.", LOOK_AT_WHAT_IS_SHARED
+    yield Diagnostic(
+        code="slow-link",
+        severity=error_if(share < BROKEN_OF_RATE),
+        basis="observed",
+        places=on_hosts(benchmark.raw.places),
+        message=message,
+        evidence=observed(
+            [f"{amount(largest.size)} took {duration(largest.seconds.median)}; the link rate is {rate(link_rate)}"]
+        ),
+        fix=fix,
+    )
+
+
+def all_slow_over_tcp(benchmark: Benchmark) -> Iterator[Diagnostic]:
+    hops, curve, link_rate = benchmark.analysis.hops, benchmark.analysis.curves[0], benchmark.link_rate
+    if not (benchmark.over_tcp and link_rate and hops and curve.levelled(curve.largest)):
+        return
+    quickest = max(hops, key=lambda hop: hop.rate.high)
+    at_hop_size = curve.at(quickest.size)  # a small message would show only the latency
+    if at_hop_size and curve.levelled(at_hop_size) and quickest.rate.high < BROKEN_OF_TCP * min(link_rate, TCP_STREAM):
+        yield Diagnostic(
+            code="slow-link",
+            severity="error",
+            basis="observed",
+            places=on_hosts(benchmark.raw.places),
+            message=f"Every hop is slow: none reaches {BROKEN_OF_TCP:.0%} of the link rate of {rate(link_rate)}.",
+            evidence=observed(map(described, hops), 5),
+            fix=look_at_link(benchmark, benchmark.raw.places),
+        )
+
+
+def slower_than_saved(benchmark: Benchmark) -> Iterator[Diagnostic]:
+    if slower := [change for change in benchmark.changes or [] if change.verdict == "slower"]:
+        worst = max(change.after / change.before for change in slower)
+        yield Diagnostic(
+            code="slower-than-saved",
+            severity=error_if(worst >= 2),
+            basis="observed",
+            places=on_hosts([host for change in slower for host in change.hosts] or benchmark.raw.places),
+            message=f"The cluster is slower than in the saved run, by up to {worst:.1f} times.",
+            evidence=observed(f"{change.subject}: {' then, '.join(change.figures)} now" for change in slower),
+            fix=("Undo what has changed since: the NCCL version, its settings, the cables or the rank order.",),
+        )
+
+
+@check("slow-link", "slower-than-saved", "straggler")
+def lost_speed(benchmark: Benchmark) -> Iterator[Diagnostic]:
+    """Yield the most particular cause: a rank or a hop, or else all the links, or else the change since a saved run."""
+    found = list(slow_ranks_and_hops(benchmark))
+    if not found and benchmark.analysis.curves:
+        found = [*all_slow_over_rdma(benchmark), *all_slow_over_tcp(benchmark)]
+    yield from found
+    if not any(diagnostic.severity == "error" for diagnostic in found):
+        yield from slower_than_saved(benchmark)
+
+
+@check()
+def unfinished_measurements(benchmark: Benchmark) -> Iterator[Unknown]:
+    barrier = benchmark.analysis.barrier
+    yield from (Unknown([], reason) for reason in benchmark.raw.unfinished)
+    if barrier and barrier.rounds < FEWEST_ROUNDS and not benchmark.raw.unfinished:
+        rounds = f"{barrier.rounds} of the {FEWEST_ROUNDS} rounds that it takes to name a straggler"
+        yield Unknown([], f"only {rounds} fitted in the time; raise --seconds")
+    for hop in benchmark.analysis.hops:
+        if hop.state == "cannot-tell":
+            yield Unknown([], f"cannot tell whether this hop is slow or only noisy: {described(hop)}")
+
+
+@check()
+def most_ranks_behind(benchmark: Benchmark) -> Iterator[Unknown]:
+    """Stragglers are held against the typical rank, which hides them once they are the majority."""
+    barrier = benchmark.analysis.barrier
+    if not barrier or barrier.rounds < FEWEST_ROUNDS or benchmark.backend == "gloo":  # CPUs differ too much for this
+        return
+    quickest = min(barrier.ranks, key=lambda rank: rank.work.median)
+    behind = [rank for rank in barrier.ranks if rank.work.low > FAR_AHEAD * quickest.work.high]
+    if 2 * len(behind) > len(barrier.ranks):
+        yield Unknown(
+            unique(rank.host for rank in behind),
+            f"most ranks take {duration(barrier.work)} for work that rank {quickest.rank} on {quickest.host} does in "
+            f"{duration(quickest.work.median)}; unless its GPU is a faster model, they are throttled or shared",
+        )
+
+
+@check()
+def bandwidth_not_shown(benchmark: Benchmark) -> Iterator[Unknown]:
+    if not benchmark.analysis.curves:
+        return
+    curve, hops = benchmark.analysis.curves[0], benchmark.analysis.hops
+    largest, at_hop_size = curve.largest, curve.at(hops[0].size) if hops else None
+    if not shows_bandwidth(curve, benchmark.conditions):
+        yield Unknown([], f"{amount(largest.size)} is too small to show the bandwidth; raise --seconds or --memory")
+    elif at_hop_size and at_hop_size.seconds.median < 2 * curve.latency.median:
+        size = amount(at_hop_size.size)
+        yield Unknown([], f"the hops were timed with {size}, too little to show a slow one; raise --seconds")
+    if not benchmark.over_tcp and largest.seconds.noise > NOISY:  # TCP follows the CPUs' load, and is often this uneven
+        size, noise = amount(largest.size), largest.seconds.noise
+        yield Unknown([], f"the repeats at {size} differ by {noise:.0%}; run again on idle hosts")
+
+
+@check()
+def nothing_to_compare(benchmark: Benchmark) -> Iterator[Unknown]:
+    if benchmark.changes == []:
+        yield Unknown([], "the saved run has no group of this many ranks and hosts to compare with")

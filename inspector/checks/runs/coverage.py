@@ -1,0 +1,45 @@
+"""What neither the model nor the live run settled."""
+
+from collections.abc import Iterator
+
+from inspector.checks.common.paths import FailingPath, failing_paths, hosts_at_fault
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import Unknown
+from inspector.checks.registry import check
+from inspector.fabric.paths import Verdict
+from inspector.wording import grouped, listed
+
+
+@check(only_in=("cluster",))
+def only_a_benchmark_ran(context: Context) -> Iterator[Unknown]:
+    if context.run.bench:
+        reason = "this run was saved by `inspect bench`, which tries only some of the operations"
+        yield Unknown([], f"{reason}; run `inspect cluster` on the hosts")
+
+
+def doubts_about(context: Context, path: FailingPath) -> Iterator[tuple[str, tuple[str, str]]]:
+    """Yield why the model cannot say whether a path works, with the hosts that the reason is about."""
+    if path.why is Verdict.UNMODELLED:
+        for host in path.hosts:
+            yield from ((reason, (host, host)) for reason in context.prediction.nodes[host].unmodelled)
+    elif path.why.status == "fails":
+        yield f"NCCL might make a connection on which {path.why.meaning}", path.hosts
+    elif path.why is not Verdict.UNREADABLE:  # the fact that could not be read is listed by itself
+        yield path.why.meaning, path.hosts
+
+
+@check(only_in=("cluster",))
+def operations_left_open(context: Context) -> Iterator[Unknown]:
+    prediction = context.prediction
+    operations = tuple(
+        name for name in context.required if prediction.operations[name] == "depends" and not context.passed(name)
+    )
+    if not operations:
+        return
+    paths = failing_paths(prediction.all_uses(operations), "depends")
+    doubts = grouped(doubt for path in paths for doubt in doubts_about(context, path))
+    if not doubts:
+        yield Unknown([], f"{listed(operations)} could not be predicted; a live run settles it", yields_to="any-other")
+    elif not context.ranks:
+        for reason, hops in doubts.items():
+            yield Unknown(hosts_at_fault(prediction, hops), f"{reason}; a live run settles it")

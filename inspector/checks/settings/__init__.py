@@ -1,0 +1,1 @@
+"""Checks of the variables that NCCL and the engines read."""

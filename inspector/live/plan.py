@@ -1,13 +1,12 @@
 """What a live run will do, and whether it may start."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from inspector.agent.steps import is_too_old
 from inspector.fabric.links import Fabric
 from inspector.fabric.topology import topology
-from inspector.nccl import bootstrap
+from inspector.nccl import bootstrap, comm_id
 from inspector.nccl.model import Prediction
-from inspector.nccl.settings import Settings
 from inspector.snapshot.facts import Host, Memory, Snapshot, Torch, Unreadable
 from inspector.snapshot.run import Backend, Obstacle, Operation, Runner
 from inspector.versions import DIAGNOSTICS_SINCE, numbers
@@ -25,20 +24,6 @@ SIZES: dict[Operation, list[int]] = {
     "broadcast": [BUFFER_BYTES, 4],
     "send_recv_neighbours": [BUFFER_BYTES, 4],
     "all_to_all": [BUFFER_BYTES, 4],
-}
-# The controller keeps the deadlines, so torch must neither end a rank nor write a dump (ProcessGroupNCCL.cpp).
-TORCH_SETTINGS: dict[str, str | None] = {
-    "TORCH_NCCL_ASYNC_ERROR_HANDLING": "0",
-    "TORCH_NCCL_ENABLE_MONITORING": "0",
-    "TORCH_NCCL_DUMP_ON_TIMEOUT": "0",
-    "TORCH_NCCL_DESYNC_DEBUG": "0",
-    "TORCH_NCCL_TRACE_BUFFER_SIZE": "0",
-    "TORCH_FR_BUFFER_SIZE": "0",
-    "TORCH_NCCL_DEBUG_INFO_PIPE_FILE": None,
-    "TORCH_NCCL_BLOCKING_WAIT": "0",  # it sleeps between polls, which would be measured as latency
-    "TORCH_NCCL_USE_COMM_NONBLOCKING": "0",  # or some releases return from init before NCCL has finished it
-    "TORCH_DISTRIBUTED_DEBUG": None,  # DETAIL puts a Gloo group in front of every NCCL call
-    "TORCH_GLOO_LAZY_INIT": None,  # every pair is to be tried
 }
 # They travel over RAS, which gets a free port in place of the one that jobs use.
 DIAGNOSTICS = {
@@ -113,25 +98,10 @@ def obstacles(host: Host, force: bool, backend: Backend = "nccl") -> Iterator[Ob
         yield from (Obstacle(host.name, "busy", reason) for reason in busy(host))
 
 
-def in_conf_file(host: Host, name: str) -> bool:
-    return bool(host.known and any(name in file.values for file in host.known.conf_files))
-
-
-def rank_environment(host: Host, env: Mapping[str, str | None], doomed: bool) -> dict[str, str | None]:
-    """The job's own settings, but for logging, retry counts and whatever could touch a real job. None removes one."""
-    dumps = [name for name in Settings.of(host).variables if name.endswith("_DUMP_FILE")]
-    return {
-        **env,
-        **TORCH_SETTINGS,
-        **{name: "/dev/null" if in_conf_file(host, name) else None for name in dumps},
-        "NCCL_COMM_ID": None,
-        "NCCL_RAS_ENABLE": "0",
-        "NCCL_DEBUG": "INFO",
-        "NCCL_DEBUG_LEVELS": None,
-        "NCCL_DEBUG_SUBSYS": "INIT,BOOTSTRAP,ENV,NET",
-        "NCCL_DEBUG_FILE": "/dev/stderr",  # NCCL truncates this file, and buffers standard output
-        # A cold ARP cache can time out once on a sound link, so a run that should pass gets more tries.
-        "NCCL_IB_MQP_RETRY_CNT": "1" if doomed else "3",
-        "NCCL_IB_RETRY_CNT": "1" if doomed else "3",
-        "NCCL_SOCKET_RETRY_CNT": "5",
-    }
+def interface_of_comm_id(prediction: Prediction, host: str) -> dict[str, str]:
+    """Return the setting that keeps a run, which lacks NCCL_COMM_ID, on the interface that this gives the job."""
+    settings, listener = prediction.nodes[host].settings, prediction.listeners.get(host)
+    root = comm_id.read(settings)
+    if root and root.address and listener and not settings.text("NCCL_SOCKET_IFNAME"):
+        return {"NCCL_SOCKET_IFNAME": f"={listener.interface}"}
+    return {}

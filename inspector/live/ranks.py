@@ -9,6 +9,7 @@ from inspector.agent.wire import Message
 from inspector.live import plan
 from inspector.live.probe import unreached
 from inspector.logs.nccl import fault_of
+from inspector.nccl import live_settings
 from inspector.remote.fleet import Fleet
 from inspector.snapshot.facts import Snapshot
 from inspector.snapshot.run import GLOO_STEP, STEPS, Backend, LiveRun, Obstacle, Operation, RankRun, Runner, StepResult
@@ -59,7 +60,7 @@ class Driver:
     def start(self) -> None:
         request = self.request
         for host in self.hosts:
-            env = plan.rank_environment(host, request.environments[host.name], request.expect_failure)
+            env = {**request.environments[host.name], **live_settings.replacements(host, request.expect_failure)}
             if self.diagnosing:
                 env |= plan.DIAGNOSTICS
             job = {
@@ -70,7 +71,7 @@ class Driver:
                 "timeout": request.timeout,
                 "library": host.library.path if host.library else None,
                 "buffer_bytes": request.buffer_bytes,
-                "forget_comm_id": plan.in_conf_file(host, "NCCL_COMM_ID"),
+                "forget_comm_id": live_settings.in_conf_file(host, "NCCL_COMM_ID"),
             }
             for rank in self.ranks:
                 if rank.host == host.name:

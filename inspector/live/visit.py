@@ -119,6 +119,7 @@ class Visit:
                 **{name: variable.value for name, variable in self._hosts[host.name].env.items()},
                 **dict.fromkeys(unset),
                 **{name: variable.value for name, variable in host.env.items()},
+                **plan.interface_of_comm_id(prediction, host.name),
             }
         predicted_to_fail = any(prediction.operations[name] == "fails" for name in operations)
         return ranks.Request(

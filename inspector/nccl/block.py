@@ -6,7 +6,7 @@ from typing import Literal
 
 from inspector.fabric.topology import Topology
 from inspector.inventory.model import Variable
-from inspector.nccl import agreement, bootstrap, gids, gloo, lint
+from inspector.nccl import agreement, bootstrap, gids, gloo, lint, torch_settings
 from inspector.nccl.changes import DEFAULTS, HAND_MADE, Change, applied, differs
 from inspector.nccl.model import HOST_ID, Model, Prediction, Setup
 from inspector.nccl.search import Solution, search, tried_on
@@ -64,6 +64,8 @@ def faulty_settings(now: Prediction) -> Iterator[tuple[str, str]]:
                 yield unknown.name, "this NCCL does not know the name"
         for misread in lint.misread_settings(node):
             yield misread.name, f"NCCL reads the value as {misread.read_as}"
+        for name, _ in torch_settings.refused(node.settings):
+            yield name, "torch refuses the value"
     if now.namesakes:
         yield HOST_ID, "NCCL takes hosts that have the same one for a single host"
     for name, why in now.refused.values():

@@ -1,13 +1,13 @@
 """The interface that carries NCCL's set-up traffic (misc/socket.cc, os/linux.cc and bootstrap.cc, v2.30.7-1)."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from inspector.fabric.links import FEW_HOSTS, Fabric
 from inspector.fabric.ports import Address, Endpoint
 from inspector.fabric.routes import look_up
+from inspector.nccl import comm_id
 from inspector.nccl.node import Node
 from inspector.nccl.settings import NameFilter
 from inspector.snapshot.addresses import ip_address, ip_interface
@@ -48,13 +48,21 @@ def listeners(host: Host) -> list[Listener]:
 
 def choose(node: Node) -> Listener | None:
     available, setting = listeners(node.host), node.settings.text("NCCL_SOCKET_IFNAME")
-    with suppress(ValueError):  # a host name cannot be resolved from here
-        root = ip_address(node.settings.text("NCCL_COMM_ID").rpartition(":")[0].strip("[]"))
-        return next((one for one in available if root in one.address.network), None)
+    root = comm_id.read(node.settings)
+    if root and root.address:  # a name cannot be resolved from here
+        return next((listener for listener in available if root.address in listener.address.network), None)
     family = {"AF_INET": 4, "AF_INET6": 6}.get(node.settings.text("NCCL_SOCKET_FAMILY"))
     available = [one for one in available if family in (None, one.address.version)]
     filters = map(NameFilter.parse, [setting] if len(setting) > 1 else DEFAULT_FILTERS)
     return next((one for wanted in filters for one in available if wanted.admits(one.interface)), None)
+
+
+def can_listen_at_comm_id(node: Node) -> bool:
+    """Return False if NCCL_COMM_ID is an address that this host lacks, so that it cannot hold rank 0."""
+    root = comm_id.read(node.settings)
+    if not (root and root.address and node.host.network) or root.address.is_loopback:
+        return True
+    return any(listener.address.ip == root.address for listener in listeners(node.host))
 
 
 def rdma_port(fabric: Fabric, host: str, interface: str | None) -> Endpoint | None:

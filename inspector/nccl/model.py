@@ -12,7 +12,7 @@ from inspector.fabric.affinity import auxiliary
 from inspector.fabric.links import FEW_HOSTS, Fabric
 from inspector.fabric.paths import Status, Verdict, path, worst
 from inspector.fabric.ports import Endpoint
-from inspector.nccl import algorithms, bootstrap, partitions
+from inspector.nccl import algorithms, bootstrap, comm_id, partitions
 from inspector.nccl.agreement import disagreements
 from inspector.nccl.classes import MOST_PAIRED, address_signatures, host_classes, representative_pairs
 from inspector.nccl.node import Node
@@ -63,6 +63,8 @@ def combined(statuses: set[Status]) -> Status:
 
 def refusal(node: Node) -> tuple[str, str] | None:
     """Return the first setting whose value makes NCCL give up on this host, with the reason, or None."""
+    if reason := comm_id.refusal(node.settings):
+        return comm_id.NAME, reason
     if node.transport == "IB":
         if node.routes and not 1 <= node.prefix_length <= 32:
             return PREFIX_LENGTH, f"{node.prefix_length} is not between 1 and 32"
@@ -368,7 +370,8 @@ class Prediction:
     @cached_property
     def bootstraps(self) -> bool:
         """Return whether the ranks would find each other."""
-        return all(self.listeners.values()) and not self.bootstrap_gaps
+        rank_0_listens = bootstrap.can_listen_at_comm_id(self.nodes[self.setup.order[0]])
+        return rank_0_listens and all(self.listeners.values()) and not self.bootstrap_gaps
 
     @cached_property
     def versions(self) -> dict[str, str]:

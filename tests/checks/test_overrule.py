@@ -1,13 +1,18 @@
 """When the live run and the prediction differ. The logs here are constructed."""
 
+import pytest
+
 from inspector.checks.context import Context
+from inspector.nccl import live_settings
 from inspector.report.build import build
+from inspector.snapshot.facts import Snapshot, Torch
 from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
 from tests import facts
 
 
 def after_a_passing_run(source, overlay=None, lines=("Using network IB",), **steps):
-    snapshot, log = facts.snapshot(source, overlay or {}), [f"a:1:1 [0] NCCL INFO {line}" for line in lines]
+    snapshot = source if isinstance(source, Snapshot) else facts.snapshot(source, overlay or {})
+    log = [f"a:1:1 [0] NCCL INFO {line}" for line in lines]
     results = dict.fromkeys(STEPS, "ok") | steps
     ranks = [RankRun(rank, host.name, 0, results, {}, log) for rank, host in enumerate(snapshot.hosts)]
     return build(Context(Run(snapshot, LiveRun(ranks))))
@@ -36,3 +41,63 @@ def test_an_unexpected_fallback_on_tcp_is_not_ready():
 
 def test_a_step_that_was_skipped_is_not_ready():
     assert after_a_passing_run("pair", broadcast="skipped").verdict == "unknown"
+
+
+def with_settings(**env):
+    return after_a_passing_run("pair", {"env": env})
+
+
+@pytest.mark.parametrize(
+    ("value", "code", "hosts"),
+    [
+        ("10.99.99.9:1234", "bootstrap-interface", ["host-0", "host-1"]),
+        ("192.0.2.2:1234", "bootstrap-interface", ["host-0"]),
+        ("192.0.2.77:1234", "bootstrap-interface", ["host-0"]),
+        ("127.0.0.1:1234", "bootstrap-interface", ["host-0", "host-1"]),
+        ("[fd00::1]:1234", "bootstrap-interface", ["host-0", "host-1"]),
+        ("garbage", "setting-invalid", ["host-0", "host-1"]),
+        ("", "setting-invalid", ["host-0", "host-1"]),
+        ("[fd00::1:1234", "setting-invalid", ["host-0", "host-1"]),
+        ("tcp://192.0.2.1:1234", "setting-invalid", ["host-0", "host-1"]),
+        ("192.0.2.1:port", "setting-invalid", ["host-0", "host-1"]),
+    ],
+)
+def test_a_run_that_went_without_the_comm_id_does_not_excuse_it(value, code, hosts):
+    report = with_settings(NCCL_COMM_ID=value)
+    assert (report.verdict, facts.codes(report), report.differences) == ("not-ready", [code], [])
+    assert report.findings[0].hosts == hosts
+    assert report.environment["unset"] == ["NCCL_COMM_ID"]
+
+
+@pytest.mark.parametrize(("value", "verdict"), [("192.0.2.1:1234", "ready"), ("head.example.org:1234", "unknown")])
+def test_a_comm_id_is_ready_only_as_an_address_of_the_first_host(value, verdict):
+    assert with_settings(NCCL_COMM_ID=value).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "refused", "accepted"),
+    [
+        ("TORCH_NCCL_ASYNC_ERROR_HANDLING", "true", "1"),
+        ("TORCH_NCCL_BLOCKING_WAIT", "on", "True"),
+        ("TORCH_NCCL_DUMP_ON_TIMEOUT", "", "0"),
+        ("TORCH_DISTRIBUTED_DEBUG", "1", "detail"),
+    ],
+)
+def test_a_run_that_replaced_a_setting_of_torch_does_not_excuse_it(name, refused, accepted):
+    def judged(value):
+        snapshot = facts.snapshot("pair", {"env": {name: value}})
+        snapshot.hosts[0].known.torch = Torch("2.9.0", "13.0")
+        return after_a_passing_run(snapshot)
+
+    assert (facts.codes(judged(refused)), judged(accepted).verdict) == (["setting-invalid"], "ready")
+
+
+def test_torchs_detailed_debugging_needs_gloo():
+    overlays = [{"env": {"GLOO_SOCKET_IFNAME": "lo", "TORCH_DISTRIBUTED_DEBUG": level}} for level in ("DETAIL", "INFO")]
+    assert [facts.codes(after_a_passing_run("pair", overlay)) for overlay in overlays] == [["gloo-loopback"], []]
+
+
+@pytest.mark.parametrize(("given", "in_the_run"), [("0", "0"), ("2", "2"), ("7", "3"), ("", "3")])
+def test_the_run_gets_no_more_retries_than_the_job(given, in_the_run):
+    host = facts.snapshot("pair", {"env": {"NCCL_IB_RETRY_CNT": given}}).hosts[0]
+    assert live_settings.replacements(host)["NCCL_IB_RETRY_CNT"] == in_the_run

@@ -7,6 +7,7 @@ import pytest
 from inspector.snapshot.run import OPERATIONS
 from tests.command import eventually, found, in_lab, leftovers, only
 from tests.lab import Lab, library, load
+from tests.lab.job import Job
 
 pytestmark = pytest.mark.lab
 HOSTS = [f"host-{number}" for number in range(4)]
@@ -185,6 +186,22 @@ def test_the_run_touches_nothing_of_a_real_job():
         assert sorted(lab.home("host-0").rglob("*")) == before
         assert (lab.home("host-0") / "job.log").read_text() == "precious"
         assert "RAS client listening" not in (lab.directory / "run.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("value", "works"),
+    [("10.99.99.9:1234", False), ("192.0.2.2:1234", False), ("garbage", False), ("10.0.0.1:1234", True)],
+)
+def test_the_verdict_on_a_comm_id_is_that_of_the_real_nccl(value, works):
+    with Lab(
+        load("pair", {"env": {"NCCL_COMM_ID": value, "NCCL_SOCKET_RETRY_CNT": "1", "NCCL_SOCKET_IFNAME": None}})
+    ) as lab:
+        status, report = in_lab(lab, "cluster")
+        with Job(lab) as job:
+            assert (job.run("init") == "ok") == works
+    assert (status, report["live_run"]) == (0 if works else 1, "done")
+    if works:
+        assert {rank["bootstrap"] for rank in report["ranks"]} == {"enp1s0f1np1"}
 
 
 def test_a_non_blocking_communicator_is_waited_for():

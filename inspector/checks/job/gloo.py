@@ -17,7 +17,7 @@ from inspector.checks.diagnostic import Diagnostic, Difference, Evidence, Observ
 from inspector.checks.finding import Severity
 from inspector.checks.fixes import Fix, set_env
 from inspector.checks.registry import check
-from inspector.nccl import bootstrap, gloo
+from inspector.nccl import bootstrap, gloo, torch_settings
 from inspector.snapshot.facts import Torch
 from inspector.snapshot.run import GLOO_STEP, RankRun
 from inspector.wording import grouped, listed, unique
@@ -51,6 +51,8 @@ def predicted_fault(context: Context) -> Diagnostic | None:
     severity: Severity
     if engines:
         severity, effect = "error", f"{listed(engines)} cannot start"
+    elif any(torch_settings.checks_calls_over_gloo(node.settings) for node in context.prediction.known):
+        severity, effect = "error", "torch, which uses it under TORCH_DISTRIBUTED_DEBUG=DETAIL, cannot start"
     else:
         has_torch = any(isinstance(known.torch, Torch) for _, known in context.known)
         severity, effect = "warning" if has_torch else "info", "a job that uses it, as vLLM and SGLang do, cannot start"

@@ -5,10 +5,20 @@ from collections.abc import Iterator
 
 from inspector.checks.common.settings import instructions, that_are_set, values_of
 from inspector.checks.context import Context
-from inspector.checks.diagnostic import Diagnostic, Evidence, EvidenceKind, Place, capped_evidence, facts, on_hosts
-from inspector.checks.fixes import Alternative, Fix, SetEnv, command
+from inspector.checks.diagnostic import (
+    Diagnostic,
+    Evidence,
+    EvidenceKind,
+    Place,
+    Unknown,
+    capped_evidence,
+    facts,
+    on_hosts,
+    unknowns,
+)
+from inspector.checks.fixes import Alternative, Fix, SetEnv, command, unset_env
 from inspector.checks.registry import check
-from inspector.nccl import bootstrap
+from inspector.nccl import bootstrap, comm_id
 from inspector.nccl.bootstrap import Listener
 from inspector.wording import listed, unique
 
@@ -52,6 +62,38 @@ def no_matching_interface(context: Context) -> Iterator[Diagnostic]:
     )
 
 
+@check("bootstrap-interface", needs=("prediction", "network"))
+def comm_id_of_another_host(context: Context) -> Iterator[Diagnostic]:
+    prediction = context.prediction
+    first = prediction.nodes[context.job_order[0]]
+    if bootstrap.can_listen_at_comm_id(first) or not all(prediction.listeners.values()):
+        return
+    listener = prediction.listeners[first.name]
+    hosts = [node.name for node in prediction.known if comm_id.NAME in node.settings.variables]
+    yield Diagnostic(
+        code="bootstrap-interface",
+        severity="error",
+        places=on_hosts([first.name]),
+        message=f"NCCL_COMM_ID is no address of {first.name}, which has rank 0 and must listen there, so init fails.",
+        evidence=(*values_of(context, [first.name], comm_id.NAME), Evidence(f"rank 0 is at {listener}")),
+        fix=unset_env([comm_id.NAME], f"Remove NCCL_COMM_ID, or give it the address of {first.name}.", hosts),
+    )
+
+
+@check(needs=("prediction",), only_in=("cluster", "plan"))
+def comm_id_is_a_name(context: Context) -> Iterator[Unknown]:
+    reasons = []
+    for node in context.prediction.known:
+        root = comm_id.read(node.settings)
+        if root and not root.address and not comm_id.refusal(node.settings):
+            reason = (
+                f"NCCL_COMM_ID names {root.host}, which was not looked up, and a live run leaves that variable out; "
+                f"give it an address of {context.job_order[0]}, or remove it"
+            )
+            reasons.append((reason, node.name))
+    yield from unknowns(reasons)
+
+
 def firewall(context: Context, failed: list[tuple[Listener, Listener]], evidence: tuple[Evidence, ...]) -> Diagnostic:
     """Return the finding for TCP that failed between hosts of one subnet."""
     in_every_pair = set.intersection(*({source.host, target.host} for source, target in failed))
@@ -90,7 +132,8 @@ def ranks_cannot_reach_each_other(context: Context) -> Iterator[Diagnostic]:
         )
     else:
         lines = (between(f"{source} cannot reach {target}", "fact", source, target) for source, target in gaps)
-    evidence = capped_evidence(lines, 4) + values_of(context, list(listeners), "NCCL_SOCKET_IFNAME")
+    chosen_by = that_are_set(context, list(listeners), comm_id.NAME) or ["NCCL_SOCKET_IFNAME"]
+    evidence = capped_evidence(lines, 4) + values_of(context, list(listeners), *chosen_by)
 
     # Between the ports of a cable, a wrong address is likelier than a firewall.
     on_one_lan = all(

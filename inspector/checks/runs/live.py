@@ -29,6 +29,7 @@ from inspector.checks.registry import ANY_CODE, check
 from inspector.logs.events import Warned
 from inspector.logs.nccl import RankLog, Seen
 from inspector.logs.warnings import REFUSED, Fault
+from inspector.nccl import bootstrap, live_settings
 from inspector.snapshot.run import Operation
 from inspector.wording import grouped, listed
 
@@ -127,10 +128,25 @@ def why_it_stopped(context: Context) -> Iterator[Observation]:
         yield other_stop(context, context.first_stop)
 
 
+def untested_settings(context: Context) -> frozenset[str]:
+    return frozenset(name for host in context.hosts for name in live_settings.untested(host))
+
+
+def fails_for_untested_setting(context: Context) -> bool:
+    """Return whether init is predicted to fail, and a setting that the run went without may be why."""
+    prediction = context.prediction
+    suspects = {name for name, _ in prediction.refused.values()}
+    if not prediction.bootstraps:
+        suspects.update(bootstrap.SETTINGS)
+    return not suspects.isdisjoint(untested_settings(context))
+
+
 def passed_against_prediction(context: Context, operation: Operation) -> bool:
     """Return whether an operation that was not to connect over RDMA did, with the algorithms that were to fail."""
     prediction = context.prediction
     if prediction.operations[operation] not in ("fails", "tcp") or not context.passed(operation):
+        return False
+    if fails_for_untested_setting(context):
         return False
     if prediction.operations[operation] == "tcp" and any(log.network in (None, "Socket") for log in context.logs):
         return False
@@ -142,11 +158,13 @@ def passed_against_prediction(context: Context, operation: Operation) -> bool:
 
 @check()
 def what_passed(context: Context) -> Iterator[Observation]:
-    if context.passed("init"):
-        yield Observation(source="live-run", outcome="passed", symptoms=("tcp-unreachable",))
+    if not context.passed("init"):
+        return
+    passed = Observation(source="live-run", outcome="passed", untested_settings=untested_settings(context))
+    yield replace(passed, symptoms=("tcp-unreachable",))
     doubted = [name for name in context.required if context.prediction.operations[name] in ("fails", "tcp")]
     if context.passed(*context.required) and all(passed_against_prediction(context, name) for name in doubted):
-        yield Observation(source="live-run", outcome="passed")
+        yield passed
 
 
 @check(only_in=("cluster", "bench"))

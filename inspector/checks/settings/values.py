@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from inspector.checks.common.settings import FREEZING, FREEZING_FIX, FREEZING_MESSAGE, that_are_set, values_of
 from inspector.checks.context import Context, turns_rdma_off
-from inspector.checks.diagnostic import Diagnostic, on_hosts
+from inspector.checks.diagnostic import Diagnostic, error_if, on_hosts
 from inspector.checks.fixes import Fix, set_env, unset_env
 from inspector.checks.registry import check
-from inspector.nccl import lint
+from inspector.nccl import lint, torch_settings
 from inspector.nccl.agreement import disagreements
 from inspector.nccl.model import HOST_ID
 from inspector.nccl.node import Node
@@ -26,6 +26,24 @@ def refused_values(context: Context) -> Iterator[Diagnostic]:
             message=f"NCCL refuses the value of {name}: {why}.",
             evidence=values_of(context, hosts, name),
             fix=unset_env([name], f"Correct {name}, or remove it.", hosts),
+        )
+
+
+@check("setting-invalid")
+def values_that_torch_refuses(context: Context) -> Iterator[Diagnostic]:
+    faults = grouped(
+        (fault, node.name) for node in context.prediction.known for fault in torch_settings.refused(node.settings)
+    )
+    has_torch = any(known.torch for _, known in context.known)
+    for (name, form), hosts in faults.items():
+        yield Diagnostic(
+            code="setting-invalid",
+            severity=error_if(has_torch),
+            places=on_hosts(hosts),
+            message=f"torch refuses the value of {name}, so a job that uses torch cannot start.",
+            evidence=values_of(context, hosts, name),
+            fix=unset_env([name], f"Remove {name}, or make it {form}.", hosts),
+            of_job=True,
         )
 
 

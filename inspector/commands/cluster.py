@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inspector.commands import jobs
+from inspector.commands import jobs, what_if
 from inspector.commands.access import Access
 from inspector.commands.pipes import rereadable
 from inspector.commands.saving import Saver
@@ -39,9 +39,7 @@ def cluster(
     access.validate()
 
     if isinstance(opened, Run):
-        run = opened
-        if not live:
-            run.live = None
+        run = opened if live else what_if.without_live_run(opened, opened.snapshot)
     else:
         with access.visit(opened) as session:
             run = jobs.attach(session.probe(send_traffic=live), opened, session)

@@ -4,8 +4,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, get_args
 
+from msgspec.structs import replace
+
 from inspector.checks.context import Context
-from inspector.commands import jobs
+from inspector.commands import jobs, what_if
 from inspector.commands.access import Access
 from inspector.commands.saving import Saver
 from inspector.commands.source import Source, check_host, parse_operations
@@ -58,6 +60,9 @@ def env(
         context = Context(run)
         block = context.block_for(engine)
         after = environment.with_block(context, block)
+        if run.live or run.earlier_failures:
+            saved = what_if.with_settings(run, after.run.snapshot)
+            after = Context(replace(after.run, live=saved.live, earlier_failures=saved.earlier_failures), like=after)
         if session and verify and after.may_work:
             unset = [line.name for line in block.unset]
             after.run.live = session.run_nccl(after.run.snapshot, required, unset, gloo_group=True)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from inspector import inventory
 from inspector.agent.settings import is_relevant
+from inspector.commands import what_if
 from inspector.errors import InputError
 from inspector.inventory.job import Job
 from inspector.inventory.model import Variable
@@ -120,4 +121,6 @@ def with_other_launch(run: Run, launch: Launch) -> Run:
         hosts.append(replace(host, env=env))
     if names := [name for name in PROBE_VARIABLES if name in launch.env]:
         launch = with_doubt(launch, f"{', '.join(names)} in the command, which a saved run cannot answer for")
-    return Run(facts.Snapshot(with_variables(hosts, launch)), label=run.label, launch=replace(launch, order=[]))
+    snapshot = facts.Snapshot(with_variables(hosts, launch))
+    failures = what_if.failures_beyond_the_facts(run)
+    return Run(snapshot, label=run.label, launch=replace(launch, order=[]), earlier_failures=failures)

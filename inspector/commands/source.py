@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from inspector import inventory
 from inspector.agent.secrecy import may_be_kept
-from inspector.commands import jobs
+from inspector.commands import jobs, what_if
 from inspector.commands.pipes import rereadable
 from inspector.errors import InputError
 from inspector.inventory.names import expand
@@ -49,7 +47,7 @@ class Source:
             raise InputError("name a hosts.yaml, or the hosts themselves with --hosts a,b,c")
         path = rereadable(self.file)
         if store.is_saved_run(path):
-            return what_if(store.load(path), env)
+            return with_overrides(store.load(path), env)
         hosts = inventory.load(path, env)
         return jobs.with_variables(hosts, jobs.launch_of(hosts)) if with_job else hosts
 
@@ -59,8 +57,8 @@ def names_of(opened: Opened) -> list[str]:
     return [host.name for host in hosts]
 
 
-def what_if(run: Run, env: Sequence[str]) -> Run:
-    """Return the saved hosts under other settings. The saved live run says nothing about those, and is left out."""
+def with_overrides(run: Run, env: Sequence[str]) -> Run:
+    """Return the saved hosts under the settings of --env."""
     overrides = {
         name: variable for name, variable in inventory.parse_overrides(env).items() if may_be_kept(name, variable.value)
     }
@@ -72,7 +70,7 @@ def what_if(run: Run, env: Sequence[str]) -> Run:
                 f"--env {name} changes what is found on the hosts, so it needs hosts.yaml and not a saved run"
             )
     hosts = [host.changed(host.env | overrides) for host in run.snapshot.hosts]
-    return replace(run, snapshot=Snapshot(hosts), live=None)
+    return what_if.with_settings(run, Snapshot(hosts))
 
 
 def without(opened: Opened, exclude: str) -> Opened:
@@ -88,7 +86,7 @@ def without(opened: Opened, exclude: str) -> Opened:
         raise InputError("--exclude leaves no host")
     if isinstance(opened, Run):
         snapshot = Snapshot([host for host in opened.snapshot.hosts if host.name not in excluded])
-        return replace(opened, snapshot=snapshot, live=None, bench=None)
+        return what_if.without_live_run(opened, snapshot)
     return [host for host in opened if host.name not in excluded]
 
 

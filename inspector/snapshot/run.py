@@ -43,6 +43,18 @@ class LiveRun(Struct):
     backend: Backend = "nccl"
     diagnostics: bool = False  # NCCL's own diagnostics were asked for
 
+    @property
+    def has_failure(self) -> bool:
+        return any(result not in ("ok", "skipped") for rank in self.ranks for result in rank.steps.values())
+
+
+class EarlierFailure(Struct):
+    """An error that the facts do not explain, from a live run that a what-if has left out."""
+
+    code: str
+    hosts: list[str]
+    message: str
+
 
 class Run(Struct):
     snapshot: Snapshot
@@ -53,6 +65,7 @@ class Run(Struct):
     bench: Bench | None = None
     launch: Launch | None = None  # from `job:` in hosts.yaml
     redacted: bool = False
+    earlier_failures: list[EarlierFailure] = []
 
     def __post_init__(self) -> None:
         live = self.live or LiveRun()

@@ -17,6 +17,16 @@ def only_a_benchmark_ran(context: Context) -> Iterator[Unknown]:
         yield Unknown([], f"{reason}; run `inspect cluster` on the hosts")
 
 
+@check(only_in=("cluster", "plan"))
+def failure_that_was_left_out(context: Context) -> Iterator[Unknown]:
+    for failure in context.run.earlier_failures:
+        reason = (
+            f"the saved live run failed with {failure.code} ({failure.message.rstrip('.')}), "
+            "and only another run can show that this is over; run `inspect cluster` on the hosts"
+        )
+        yield Unknown(failure.hosts or list(context.fabric.hosts), reason, need="connections")
+
+
 def doubts_about(context: Context, path: FailingPath) -> Iterator[tuple[str, tuple[str, str]]]:
     """Yield why the model cannot say whether a path works, with the hosts that the reason is about."""
     if path.why is Verdict.UNMODELLED:

@@ -56,7 +56,7 @@ LOOK_ALIKES: dict[Kind, tuple[str, str]] = {
         "Compare the port's rate in `ibstat` with LnkSta in `lspci -vv`; only the lower is worth raising.",
     ),
     "below-link-rate": (
-        "Links that are all slow alike, as a DGX Spark's are after a hot-plug.",
+        "Links that are all slow alike.",
         "`inspect links` measures the links alone. If they reach their rate, the hosts or the settings are the limit.",
     ),
     "bandwidth": (

@@ -43,6 +43,11 @@ class Block:
     def lines(self, host: str) -> list[Line]:
         return [*self.common, *self.hosts[host]]
 
+    def edits(self, host: str) -> dict[str, str | None]:
+        """Return the values that the block gives a host's variables, with None for those that it removes."""
+        removed = dict.fromkeys(line.name for line in self.unset)
+        return removed | {line.name: line.value for line in self.lines(host)}
+
     def apply(self, snapshot: Snapshot) -> Snapshot:
         by_name = {host.name: host for host in snapshot.hosts}
         return Snapshot([self._apply(by_name[name]) for name in self.order])
@@ -78,16 +83,20 @@ def faulty_settings(now: Prediction) -> Iterator[tuple[str, str]]:
         yield name, "it must be the same on every rank, and is not"
 
 
-def bootstrap_lines(solved: Prediction, engine: Engine | None) -> dict[str, list[Line]]:
-    """NCCL's own choice of interface is left alone where it works, unless a launcher needs one named."""
+def bootstrap_lines(now: Prediction, solved: Prediction, engine: Engine | None) -> dict[str, list[Line]]:
+    """Return each host's lines that name its interface.
+
+    NCCL's own choice is left alone, unless it fails, the present settings fail, or a launcher needs one named.
+    """
     lines: dict[str, list[Line]] = {node.name: [] for node in solved.known}
     gloo_fails = bool(gloo.faults(solved.fabric))
-    if solved.bootstraps and not (engine or gloo_fails):
+    names_interface = engine or not solved.bootstraps or not now.bootstraps
+    if not names_interface and not gloo_fails:
         return lines
     listeners = bootstrap.shared_interfaces(solved.fabric, [node.host for node in solved.known if node.host.network])
     for host, listener in (listeners or {}).items():
         own, interface, address = lines[host], listener.interface, str(listener.address.ip)
-        if engine or not solved.bootstraps:
+        if names_interface:
             name = bootstrap.exact_name(solved.fabric.hosts[host], interface)
             own.append(Line("NCCL_SOCKET_IFNAME", name, "every host reaches the others on this interface"))
         if engine == "mpi":
@@ -151,7 +160,7 @@ def generate(model: Model, shape: Topology, engine: Engine | None = None) -> Blo
     for change in solution.changes:
         for host, edits in change.edits.items():
             lines[host] |= {name: Line(name, text, change.reason) for name, text in edits.items() if text is not None}
-    for host, extra in bootstrap_lines(solution.prediction, engine).items():
+    for host, extra in bootstrap_lines(now, solution.prediction, engine).items():
         lines[host] |= {line.name: line for line in extra}
     if engine == "sglang":
         eager = Change("lazy", "", {host: {"NCCL_CUMEM_ENABLE": "0"} for host in now.nodes})

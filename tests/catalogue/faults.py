@@ -87,12 +87,12 @@ def hang(*last_calls):
     return findings
 
 
-def timed_run(**model):
-    return Run(facts.snapshot("switch4"), ran(4), bench=timings.measured(4, rounds=60, **model))
+def timed_run(*changes, **model):
+    return Run(s.built(facts.snapshot("switch4"), changes), ran(4), bench=timings.measured(4, rounds=60, **model))
 
 
-def timed(compared=False, **model):
-    return lambda: bench.build(timed_run(**model), saved=timed_run() if compared else None).findings
+def timed(*changes, compared=False, **model):
+    return lambda: bench.build(timed_run(*changes, **model), saved=timed_run() if compared else None).findings
 
 
 # In the form of the catalogue of failures.

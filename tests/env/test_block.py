@@ -42,8 +42,8 @@ def block(source, *overlays, engine=None):
         (
             "pair",
             {"env": {"NCCL_IB_DISABLE": "1", "NCCL_SOCKET_IFNAME": "eth0"}},
-            {},
-            ["NCCL_IB_DISABLE", "NCCL_SOCKET_IFNAME"],
+            {"NCCL_SOCKET_IFNAME": "enP7s7"},
+            ["NCCL_IB_DISABLE"],
         ),
         ("ring3", {"env": {"NCCL_IB_SUBNET_AWARE_ROUTING": "true", "NCCL_ALGOS": "Ring"}}, ROUTING, ["NCCL_ALGOS"]),
     ],

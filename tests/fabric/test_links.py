@@ -180,7 +180,7 @@ def test_a_step_that_was_not_done_never_passes():
     no_dial.hosts[0].wires.dials = {}
     busy.hosts[0].wires.busy, busy.hosts[0].wires.tests = ["its GPU is in use (pid 7)"], []
     lost.hosts[1].facts, lost.hosts[1].wires = Unreached("refused", "fix"), None
-    other_gids = source.what_if(Run(sound("pair")), ["NCCL_IB_GID_INDEX=1"]).snapshot
+    other_gids = source.with_overrides(Run(sound("pair")), ["NCCL_IB_GID_INDEX=1"]).snapshot
     for snapshot in (no_tool, no_speed, no_dial, busy, lost, other_gids, facts.snapshot("pair")):
         assert report(snapshot).verdict == "unknown"
     assert "python3-pyverbs" in shown(report(no_tool)) and raised(report(busy)) == {"gpu-busy?": "0"}

@@ -2,6 +2,7 @@
 
 from inspector.bench import compare, constraint, rates
 from inspector.bench.analysis import analyse
+from inspector.checks.common.ports import has_spark
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Unknown
 from inspector.checks.question import Entry, Question
@@ -19,6 +20,7 @@ class Benchmark:
     def __init__(self, context: Context, raw: Bench, message: int | None, saved: Run | None) -> None:
         """`message` is the size that matters to the job, and `saved` an earlier benchmark to compare with."""
         self.raw = raw
+        self.on_sparks = has_spark(context, context.fabric.hosts)
         self.backend = backend_of(context.run)
         self.over_tcp = self.backend == "gloo" or any(log.network == "Socket" for log in context.logs)
         self.analysis = analyse(raw, self.backend)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Place, error_if, facts, on_ports
 from inspector.checks.fixes import Command, Fix, command
-from inspector.fabric.affinity import bridges
 from inspector.fabric.links import subnet_groups
 from inspector.fabric.ports import Endpoint, Plug
 from inspector.fabric.routes import MAIN_TABLE, look_up
@@ -79,15 +78,17 @@ def has_dead_link(context: Context) -> bool:
     return False
 
 
-def bring_up(ports: list[Endpoint]) -> Fix:
+def bring_up(context: Context, ports: list[Endpoint]) -> Fix:
     if switched_off := list(filter(is_switched_off, ports)):
         commands = (command("sudo", "ip", "link", "set", netdev(port), "up", on=[port.host]) for port in switched_off)
         return ("Bring the ports up:", *commands)
     if any(port.port.state == "INIT" and not port.roce for port in ports):
         return ("An InfiniBand port in INIT has a link and no subnet manager: start opensm, or the switch's own.",)
-    if all(len(bridges(port.device.pci_path)) >= 2 for port in ports):  # a Spark has no PCIe switch
-        return ("Reseat the cable at both ends, and look at the switch port.",)
-    return ("Reseat the cable at both ends. A DGX Spark whose cable was moved may need a reboot to reach full speed.",)
+    if has_spark(context, (port.host for port in ports)):
+        return (
+            "Reseat the cable at both ends. A DGX Spark whose cable was moved may need a reboot to reach full speed.",
+        )
+    return ("Reseat the cable at both ends, and look at the switch port.",)
 
 
 def port_down(context: Context, ports: list[Endpoint], message: str, stops_nccl: bool) -> Diagnostic:
@@ -98,7 +99,7 @@ def port_down(context: Context, ports: list[Endpoint], message: str, stops_nccl:
         places=on_ports(ports),
         message=message,
         evidence=facts(map(state_of, sorted(ports, key=lambda port: not port.addresses))),
-        fix=bring_up(ports),
+        fix=bring_up(context, ports),
     )
 
 
@@ -212,3 +213,7 @@ def pcie_link(port: Endpoint) -> str | None:
 
 def is_spark(host: Host) -> bool:
     return any("GB10" in gpu.name for gpu in host.gpus)
+
+
+def has_spark(context: Context, hosts: Iterable[str]) -> bool:
+    return any(is_spark(context.fabric.hosts[host]) for host in hosts)

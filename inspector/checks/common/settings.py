@@ -47,3 +47,15 @@ def instructions(context: Context, edits: Mapping[str, Edits]) -> Fix:
             fix += unset_env([name], f"Remove {name} on {where} (from {origins}).", hosts)
         fix += set_env({name: value for name, value in changes if value is not None}, hosts, f"Set this on {where}:")
     return fix
+
+
+def instructions_in_line_with_block(context: Context, edits: Mapping[str, Edits]) -> Fix:
+    """Return the instructions for these edits, or those of the environment block if it says otherwise of a variable.
+
+    A report gives the smallest change as a finding's fix and the best settings as its block. They must not clash.
+    """
+    of_block = {node.name: context.block.edits(node.name) for node in context.prediction.known}
+    for host, values in edits.items():
+        if any(of_block.get(host, {}).get(name, value) != value for name, value in values.items()):
+            return instructions(context, of_block)
+    return instructions(context, edits)

@@ -62,7 +62,10 @@ NO_TCP = Meaning("bootstrap-interface", "The ranks could not reach each other ov
 REGISTRATION = Meaning(
     "memory-registration",
     "RDMA memory could not be registered.",
-    ("Lift the locked-memory limit. If it is unlimited on a DGX Spark with kernel 7.0, boot with kho=off.",),
+    ("Lift the locked-memory limit.",),
+)
+REGISTRATION_ON_SPARK = REGISTRATION._replace(
+    fix=("Lift the locked-memory limit. If it is unlimited on a DGX Spark with kernel 7.0, boot with kho=off.",)
 )
 NO_DATA = Meaning(
     "completion-error",

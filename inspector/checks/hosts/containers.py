@@ -7,7 +7,7 @@ from inspector.agent.settings import is_relevant
 from inspector.checks.common.containers import add_flags
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, Unknown, capped_evidence, facts, on_hosts, unknowns
-from inspector.checks.fixes import Command, Fix, command, shell_word
+from inspector.checks.fixes import Fix, command
 from inspector.checks.registry import check
 from inspector.snapshot.container import Container, JobProcess
 from inspector.snapshot.facts import Host, HostFacts, Unreadable
@@ -86,8 +86,8 @@ def different_images(context: Context) -> Iterator[Diagnostic]:
         if len({container.content for container in images.values()}) < 2:
             continue
         odd = minority({host: container.content for host, container in images.items()})
-        usual = images[next((host for host in images if host not in odd), odd[0])]
-        runtime = shell_word(usual.runtime)
+        source = next((host for host in images if host not in odd), odd[0])
+        usual, others = images[source], [host for host in odd if host != source]
         yield Diagnostic(
             code="image-mismatch",
             severity="warning",
@@ -96,8 +96,9 @@ def different_images(context: Context) -> Iterator[Diagnostic]:
             message=f"The image on {listed(odd)} is not the same as on the other hosts.",
             evidence=facts(by_host({host: f"{image.image}, id {image.image_id}" for host, image in images.items()})),
             fix=(
-                "Copy the right one from a host that has it, and start the containers again:",
-                Command(f"{runtime} save {shell_word(usual.image)} | ssh HOST {runtime} load"),
+                "Save the right image, copy the file, load it, and start the containers again:",
+                command(usual.runtime, "save", "-o", "image.tar", usual.image, on=[source]),
+                command(usual.runtime, "load", "-i", "image.tar", on=others),
             ),
         )
 

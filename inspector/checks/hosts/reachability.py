@@ -10,12 +10,12 @@ from inspector.checks.registry import check
 from inspector.snapshot.facts import Unreached
 from inspector.wording import by_host, grouped, listed, ranges
 
+HOST_MARKER = re.compile(r"\bHOST\b")
 
-def naming(text: str, hosts: list[str]) -> str:
-    """Return a transport's text with the host's name in place of its marker HOST."""
-    if len(hosts) > 1:
-        return text
-    return re.sub(r"\bHOST\b", lambda _: shell_word(hosts[0]), text)
+
+def naming(text: str, host: str) -> str:
+    """Return a transport's text with the host's name in place of its marker."""
+    return HOST_MARKER.sub(lambda _: shell_word(host), text)
 
 
 @check("host-unreachable")
@@ -24,7 +24,10 @@ def unreachable_hosts(context: Context) -> Iterator[Diagnostic]:
     if context.run.live:
         lost |= context.run.live.lost
     for (cause, advice), hosts in grouped(((why.cause, why.fix), host) for host, why in lost.items()).items():
-        fix = from_markup(naming(advice, hosts))
+        first, *others = hosts
+        fix = from_markup(naming(advice, first))
+        if others and HOST_MARKER.search(advice):
+            fix += (f"Do the same for {listed(others)}.",)
         if context.fabric.large and 2 * len(lost) < len(context.hosts):
             fix += ("Or go on with the hosts that answer:", command("--exclude", ",".join(ranges(lost))))
         yield Diagnostic(
@@ -32,7 +35,7 @@ def unreachable_hosts(context: Context) -> Iterator[Diagnostic]:
             severity="warning",
             basis="observed",
             places=on_hosts(hosts),
-            message=naming(f"{listed(hosts)} could not be inspected: {cause.rstrip('.')}.", hosts),
+            message=naming(f"{listed(hosts)} could not be inspected: {cause.rstrip('.')}.", first),
             evidence=facts(by_host({host: lost[host].detail for host in hosts if lost[host].detail})),
             fix=fix,
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from inspector.checks.common.addresses import subnet_mismatches
 from inspector.checks.common.ports import is_spark, without_address
-from inspector.checks.common.settings import instructions
+from inspector.checks.common.settings import instructions_in_line_with_block
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, facts, on_hosts, on_ports
 from inspector.checks.fixes import Fix, set_env
@@ -38,7 +38,7 @@ def idle_ports(context: Context) -> Iterator[Diagnostic]:
     usable = {lane.endpoint for lane in lanes_in_use(widest.prediction)}
     if len(usable) > len(used):
         idle = [port for port in active if port in usable and port not in used]
-        fix = instructions(context, applied(widest.base, widest.changes).edits)
+        fix = instructions_in_line_with_block(context, applied(widest.base, widest.changes).edits)
     elif without_address(active) or subnet_mismatches(context):
         return  # they have findings of their own
     else:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from inspector.checks.common.measured import Link, figure, ports_at_fault, rated_links, tested_links
-from inspector.checks.common.ports import hosts_of, is_spark
+from inspector.checks.common.ports import has_spark, hosts_of
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, error_if, facts, observed, on_ports
 from inspector.checks.registry import check
@@ -79,7 +79,7 @@ def slow_links(context: Context) -> Iterator[Diagnostic]:
 
     if slow_slots:
         fix = f"Power-cycle {hosts_of(slow_slots)}. If PCIe trains low again, reseat the card."
-    elif any(is_spark(context.fabric.hosts[host]) for host in hosts):
+    elif has_spark(context, hosts):
         fix = (
             f"Reboot {listed(hosts)} with the cables in: a DGX Spark can stick near 13 Gb/s after a cable was plugged "
             "in while it ran. If that does not help, exchange the cable."

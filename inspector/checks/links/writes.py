@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from inspector.checks.common.measured import Link, ports_at_fault, tested_links
-from inspector.checks.common.ports import NETPLAN, roce_mtu
-from inspector.checks.common.symptoms import REGISTRATION
+from inspector.checks.common.ports import NETPLAN, has_spark, roce_mtu
+from inspector.checks.common.symptoms import REGISTRATION, REGISTRATION_ON_SPARK
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import (
     Diagnostic,
@@ -96,6 +96,8 @@ def reading_of(link: Link, write: Write) -> Reading:
         if misdelivered(link):
             return SWAPPED_CABLES
     reading = BY_STAGE[write.stage or "write"]
+    if write.stage == "open" and has_spark(link.context, (port.host for port in link.pair)):
+        return reading._replace(fix=REGISTRATION_ON_SPARK.fix)
     mtus_differ = len({roce_mtu(port.interfaces[0].mtu) for port in link.pair if port.interfaces}) > 1
     if write.stage == "write" and (mtus_differ or link.drops_roce_packets):
         return reading._replace(symptoms=("large-packets-lost",))

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from inspector.checks.common.signatures import consequence_ids, errors_of_nccl
-from inspector.checks.common.symptoms import REGISTRATION, WRONG_RESULT_FIX, Meaning
+from inspector.checks.common.symptoms import REGISTRATION, REGISTRATION_ON_SPARK, WRONG_RESULT_FIX, Meaning
 from inspector.checks.diagnostic import Diagnostic, Observation, failure, on_hosts
 from inspector.checks.fixes import Command, Fix
+from inspector.checks.logs.ports import runs_on_spark
 from inspector.checks.logs.progress import any_unfinished, never_started, not_survived, stalled_early
 from inspector.checks.logs.quoting import RERUN, in_log, quoted, shown_by, shown_by_signature
 from inspector.checks.logs.start_up import first_warnings
@@ -27,7 +28,10 @@ def follows_from_start_up(job: Job, signature_id: str) -> bool:
 def local_faults(job: Job) -> Iterator[Observation]:
     """Yield the faults of the process that logs them, in the order of the logs."""
     if lines := first_warnings(job, "registration"):
-        yield in_log(REGISTRATION.error(on_hosts(job.host_of(process) for process, _ in lines), quoted(lines)))
+        # A paste may lack the lines that name the devices, and then a Spark is not ruled out.
+        may_be_spark = any(runs_on_spark(job, process) or not process.log.devices for process, _ in lines)
+        meaning = REGISTRATION_ON_SPARK if may_be_spark else REGISTRATION
+        yield in_log(meaning.error(on_hosts(job.host_of(process) for process, _ in lines), quoted(lines)))
     signatures = {signature.id: signature for signature in errors_of_nccl()}
     raised = bool(job.noted("exception"))
     lines_of = {name: job.noted(name) if raised else not_survived(job, name) for name in signatures}

@@ -8,7 +8,7 @@ from inspector.checks.common.addresses import fault_of_addressing
 from inspector.checks.common.libraries import loaded_on
 from inspector.checks.common.paths import examples, failing_paths, hosts_at_fault
 from inspector.checks.common.ports import port_unaddressed, without_address
-from inspector.checks.common.settings import instructions, values_of
+from inspector.checks.common.settings import instructions, instructions_in_line_with_block, values_of
 from inspector.checks.common.upgrades import upgrades, version_to_install
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, about_ports, capped_evidence, error_if, facts, on_hosts
@@ -66,7 +66,7 @@ class Cause:
 
     @property
     def fix(self) -> Fix:
-        return instructions(self.context, {host: self.change.edits[host] for host in self.hosts})
+        return instructions_in_line_with_block(self.context, {host: self.change.edits[host] for host in self.hosts})
 
     def diagnostic(
         self,

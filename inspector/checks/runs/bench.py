@@ -16,19 +16,21 @@ BROKEN_OF_RATE = 0.25  # a sound DGX Spark pair reaches 90%, and a stuck one 12%
 # TCP is held against no more than one stream can be expected to carry, and then only loosely.
 TCP_STREAM, BROKEN_OF_TCP = 1.25e9, 0.05
 FAR_AHEAD = 1.3  # of a typical rank: more than sound GPUs of one model differ by
-MEASURE_THE_LINK: Fix = (
-    "Measure the link alone with `inspect links`. Reboot DGX Sparks with the cables in; elsewhere check the PCIe link, "
-    "the cable and the switch port.",
-)
 LOOK_AT_WHAT_IS_SHARED: Fix = (
     "Look at what the hops share: a switch's uplinks, a host's PCIe and its GPUs' own links, and the ports that "
     "NCCL_IB_HCA admits. The scaling table shows at which size of group the speed is lost.",
 )
 
 
+def measure_the_link(benchmark: Benchmark) -> Fix:
+    if benchmark.on_sparks:
+        return ("Measure the link alone with `inspect links`. Reboot DGX Sparks with the cables in.",)
+    return ("Measure the link alone with `inspect links`. Check the PCIe link, the cable and the switch port.",)
+
+
 def look_at_link(benchmark: Benchmark, hosts: list[str]) -> Fix:
     if not benchmark.over_tcp:
-        return MEASURE_THE_LINK
+        return measure_the_link(benchmark)
     netdevs = [port for port in benchmark.raw.traffic if port.host in hosts and not port.rdma and port.device != "lo"]
     name = max(netdevs, key=lambda port: port.sent).device if netdevs else "INTERFACE"
     return (
@@ -118,7 +120,7 @@ def all_slow_over_rdma(benchmark: Benchmark) -> Iterator[Diagnostic]:
     reached = (
         f"Bus bandwidth is {rate(largest.bus_bandwidth)}, {largest.bus_bandwidth / link_rate:.0%} of the link rate"
     )
-    message, fix = f"{reached}, and no hop stands out.", MEASURE_THE_LINK
+    message, fix = f"{reached}, and no hop stands out.", measure_the_link(benchmark)
     alone = min((hop.rate.median for hop in analysis.hops), default=0)
     if alone * analysis.curves[0].ranks_per_host >= LOW_OF_RATE * link_rate and alone > largest.bus_bandwidth:
         message, fix = f"{reached}, though each hop alone reaches {rate(alone)}.", LOOK_AT_WHAT_IS_SHARED

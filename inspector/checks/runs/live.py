@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from inspector.checks.common.ports import has_spark
 from inspector.checks.common.signatures import is_error_of_nccl, meaning_of
 from inspector.checks.common.symptoms import (
     GPU_MEMORY_REFUSED,
@@ -12,6 +13,7 @@ from inspector.checks.common.symptoms import (
     NO_TCP,
     OTHER_VERSION,
     REGISTRATION,
+    REGISTRATION_ON_SPARK,
     WHERE_THE_LOGS_ARE,
     LogSource,
     Meaning,
@@ -73,6 +75,8 @@ def known_fault(context: Context, kind: Fault) -> Iterator[Observation]:
     meaning = FAULTS[kind]
     if kind == "completion" and any(first_completion_status(source.log) == REFUSED for source, _ in first_lines):
         meaning = GPU_MEMORY_REFUSED
+    if kind == "registration" and has_spark(context, (source.host for source, _ in first_lines)):
+        meaning = REGISTRATION_ON_SPARK
     evidence = observed((source.cite(line) for source, line in first_lines), MOST_QUOTED)
     yield in_live_run(meaning, [source.host for source, _ in first_lines], evidence)
 

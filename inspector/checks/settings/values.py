@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from inspector.checks.common.rdma import lack_of
 from inspector.checks.common.settings import FREEZING, FREEZING_FIX, FREEZING_MESSAGE, that_are_set, values_of
 from inspector.checks.context import Context, turns_rdma_off
 from inspector.checks.diagnostic import Diagnostic, error_if, on_hosts
@@ -114,13 +115,20 @@ def rdma_switched_off(context: Context) -> Iterator[Diagnostic]:
             "RDMA is switched off, so NCCL has at best TCP, at about a tenth of the speed.",
         )
     names = that_are_set(context, hosts, "NCCL_IB_DISABLE", "NCCL_NET")
+    fix = unset_env(names, f"Unless TCP is what you want on every host, remove {listed(names)}.", hosts)
+    lacks = (
+        (lack_of(host, known), host.name) for host, known in context.known if context.chose_tcp and not host.foreign
+    )
+    for lack, lacking in grouped(lacks).items():
+        if lack:
+            fix += (f"RDMA also needs this on {listed(lacking)}, where {lack.cause}.", *lack.fix)
     yield Diagnostic(
         code=code,
         severity="warning" if context.chose_tcp else "error",
         places=on_hosts(hosts),
         message=message,
         evidence=values_of(context, hosts, *names),
-        fix=unset_env(names, f"Unless TCP is what you want on every host, remove {listed(names)}.", hosts),
+        fix=fix,
     )
 
 

@@ -14,6 +14,7 @@ Source = Literal["live-run", "rdma-write", "logged-job"]
 Symptom = Literal[
     "wrong-port",  # a queue pair got no answer from a host to which there is a cable
     "missing-cable",  # a queue pair aimed at a host to which there is none
+    "unlinked-ports",  # the facts show no link between a queue pair's ends, so a mere doubt about it has come true
     "wrong-gid",  # a queue pair was refused its GID
     "mixed-address-families",
     "no-route",
@@ -51,9 +52,8 @@ class Diagnostic:
     fix: Fix
     subject: str = ""  # tells apart the causes that share a code, such as two variables
     of_job: bool = False  # it concerns the job's own groups, which a test of one NCCL communicator does not form
-    names_who_noticed: bool = (
-        False  # either end of a connection may be at fault, and its places are the ends that said so
-    )
+    # Either end of a connection may be at fault, and its places are the ends that said so.
+    names_who_noticed: bool = False
     # It is left out where its code is already reported as gravely, or where an earlier check has found an error.
     yields_to: Literal["same-code", "earlier-error"] | None = None
 
@@ -69,6 +69,10 @@ class Diagnostic:
     def involved(self) -> set[Place]:
         """Return the places at fault, and those that its evidence names."""
         return {*self.places, *(place for evidence in self.evidence for place in evidence.places)}
+
+    @property
+    def predicts_failing_connections(self) -> bool:
+        return any(evidence.kind == "prediction" for evidence in self.evidence)
 
     @property
     def settings(self) -> set[str]:

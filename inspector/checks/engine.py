@@ -140,6 +140,8 @@ def explanation(observation: Observation, code: str, entries: list[Entry]) -> En
     for entry in in_severity_order(likeliest_first):
         if entry.diagnostic.severity == "error" or entry.diagnostic.code == code or observation.is_specific:
             return entry
+        if "unlinked-ports" in observation.symptoms and entry.diagnostic.predicts_failing_connections:
+            return entry
     return None
 
 
@@ -250,6 +252,8 @@ def judge(question: Question) -> Judgement:
     has_error = any(entry.diagnostic.severity == "error" for entry in reported)
     is_blocked = any(entry.relations.blocks_ready for entry in reported)
     unknowns = standing(question.narrow_unknowns(results.unknowns, reported), has_error, is_blocked)
+    if question.missing_evidence and not (has_error or is_blocked or unknowns or question.is_answered()):
+        unknowns = [Unknown([], question.missing_evidence)]
     verdict: Verdict
     if has_error:
         verdict = "not-ready"

@@ -30,6 +30,9 @@ class Question(ABC):
     command: CommandName
     # Checks whose codes the command does not report still run, since they can explain or suppress those that it does.
     weighs_every_check = True
+    # What to list as unknown if the question is not answered and no check has said why. A command whose headline
+    # says that by itself leaves it empty.
+    missing_evidence = ""
 
     def __init__(self, context: Context | None, *other_inputs: object) -> None:
         self.context = context

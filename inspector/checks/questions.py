@@ -14,6 +14,7 @@ class ClusterQuestion(Question):
     """Will NCCL connect on these hosts?"""
 
     command = "cluster"
+    missing_evidence = "the live run did not complete every required operation on every rank; run it again"
     context: Context
 
     def is_answered(self) -> bool:
@@ -31,6 +32,7 @@ class LibraryQuestion(Question):
     """Does every rank load the libnccl that was meant, whatever the state of the fabric?"""
 
     command = "verify"
+    missing_evidence = "NCCL's init did not complete on every rank; `inspect cluster` looks for the cause"
     context: Context
 
     def __init__(self, context: Context) -> None:
@@ -49,6 +51,7 @@ class LinksQuestion(Question):
     """Does each link carry RDMA? That needs no GPU and no NCCL."""
 
     command = "links"
+    missing_evidence = "no link between two hosts was tested"
     context: Context
 
     def is_answered(self) -> bool:

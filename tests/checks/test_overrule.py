@@ -8,6 +8,9 @@ from inspector.report.build import build
 from inspector.snapshot.facts import Snapshot, Torch
 from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
 from tests import facts
+from tests.rails.test_infiniband import keyed
+
+NO_ANSWER = "a:1:1 [0] misc/ibvwrap.cc:302 NCCL WARN Call to ibv_modify_qp failed with 110 Connection timed out"
 
 
 def after_a_passing_run(source, overlay=None, lines=("Using network IB",), **steps):
@@ -40,7 +43,49 @@ def test_an_unexpected_fallback_on_tcp_is_not_ready():
 
 
 def test_a_step_that_was_skipped_is_not_ready():
-    assert after_a_passing_run("pair", broadcast="skipped").verdict == "unknown"
+    report = after_a_passing_run("pair", broadcast="skipped")
+    assert report.verdict == "unknown"
+    assert ["every required operation" in gap.reason for gap in report.unknown] == [True]
+
+
+def after_a_failed_queue_pair(snapshot, device, local, remote):
+    line = (
+        f"{NO_ANSWER}, on dev {device}:1, curr state INIT, next state RTR, "
+        f"local GID index 3, local GID ::ffff:{local}, remote GID ::ffff:{remote}"
+    )
+    ranks = [RankRun(0, "host-0", 0, {"init": "ok", "all_reduce": "failed"}, {}, [line])]
+    ranks.append(RankRun(1, "host-1", 0, {"init": "ok", "all_reduce": "timeout"}, {}, []))
+    return build(Context(Run(snapshot, LiveRun(ranks))))
+
+
+def unequal_gpu_counts():
+    snapshot = facts.snapshot("hgx-rails", {"env": {"NCCL_CROSS_NIC": "2"}})
+    del snapshot.hosts[1].gpus[1:]
+    return snapshot
+
+
+def test_a_doubt_that_came_true_is_the_cause():
+    assert facts.codes(facts.report(unequal_gpu_counts()), "warning") == ["subnet-routing-off"]
+    report = after_a_failed_queue_pair(unequal_gpu_counts(), "mlx5_2", "10.1.0.1", "10.0.0.2")
+    assert (facts.codes(report), facts.codes(report, "warning")) == (["subnet-routing-off"], [])
+
+
+def test_a_doubt_does_not_explain_a_failure_between_ports_that_have_a_link():
+    report = after_a_failed_queue_pair(unequal_gpu_counts(), "mlx5_0", "10.0.0.1", "10.0.0.2")
+    assert (facts.codes(report), facts.codes(report, "warning")) == (["queue-pair-timeout"], ["subnet-routing-off"])
+
+
+def test_ports_without_a_link_are_named_though_no_failure_was_predicted():
+    report = after_a_failed_queue_pair(facts.snapshot("hgx-rails"), "mlx5_2", "10.1.0.1", "10.0.0.2")
+    assert "no link between them" in facts.finding(report, "queue-pair-timeout").message
+
+
+def test_a_partition_that_the_run_confirms_keeps_its_keys():
+    snapshot = keyed([0x8001], [0x8002])
+    ranks = [RankRun(0, "node0000", 0, {"init": "ok", "all_reduce": "failed"}, {}, [NO_ANSWER])]
+    finding = facts.finding(build(Context(Run(snapshot, LiveRun(ranks)))), "ib-partition")
+    evidence = " ".join(finding.evidence)
+    assert finding.basis == "observed" and "0x8001" in evidence and "0x8002" in evidence
 
 
 def with_settings(**env):

@@ -63,6 +63,12 @@ def test_ports_beyond_the_end_of_a_findings_evidence_are_marked_too():
     assert list(faults(facts.report("ring3", measurements.unaddressed(3))).values()) == ["no address"] * 6
 
 
+def test_ports_that_share_a_subnet_are_marked():
+    marked = faults(facts.report("switch4-one-subnet"))
+    assert {host for host, _ in marked} == {f"host-{number}" for number in range(4)}
+    assert set(marked.values()) == {"overlap"}
+
+
 def test_a_link_whose_mtus_differ_is_not_green_though_its_write_passed():
     snapshot = measurements.sound("pair")
     for interface in snapshot.hosts[1].network.interfaces[2:]:

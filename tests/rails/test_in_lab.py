@@ -86,6 +86,14 @@ def test_nccl_reads_the_partition_and_the_hostid_as_predicted(version, settings,
     assert set(predicted.values()) == {real[name] for name in predicted} == {outcome}
 
 
+def test_unequal_gpu_counts_are_given_the_cause_that_was_predicted_and_its_fix_works():
+    one_gpu = {"env": {"NCCL_CROSS_NIC": "2"}, "hosts": {"host-1": {"env": {"CUDA_VISIBLE_DEVICES": "0"}}}}
+    with Lab(load("hgx-rails", one_gpu)) as lab:
+        status, report = in_lab(lab, "cluster")
+        mended, _ = in_lab(lab, "cluster", "-e", "NCCL_IB_SUBNET_AWARE_ROUTING=1")
+    assert (status, found(report), mended) == (1, {"subnet-routing-off": ["host-0", "host-1"]}, 0)
+
+
 def test_a_tenants_partition_is_read_from_the_hosts_and_named_in_the_block():
     with Lab("hgx-infiniband") as lab:
         for host in ("host-0", "host-1"):

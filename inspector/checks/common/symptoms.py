@@ -99,6 +99,18 @@ def in_live_run(meaning: Meaning, hosts: Sequence[str], evidence: tuple[Evidence
     return failure("live-run", meaning.error(on_hosts(hosts), evidence), *meaning.symptoms)
 
 
+NO_ANSWER = Meaning(
+    "queue-pair-timeout",
+    "A queue pair could not reach its peer, and the hosts' facts do not show why.",
+    ("Ping the peer from that port (`ping -I NETDEV ADDRESS`), then check the cable and the switch.",),
+)
+UNLINKED_PORTS = Meaning(
+    "queue-pair-timeout",
+    "NCCL tried to connect two ports that have no link between them.",
+    ("Cable those ports to each other, or list in NCCL_IB_HCA only ports that reach each other.",),
+)
+
+
 def hosts_on_odd_network(networks: Mapping[str, str]) -> tuple[Meaning, list[str]] | None:
     """Return what is wrong with the networks that the hosts chose, supposing that RDMA was wanted, and where."""
     if len(set(networks.values())) > 1:
@@ -140,8 +152,10 @@ def attempt(context: Context, host: str, failed: QueuePairFailure) -> tuple[tupl
     elif peer is None:
         symptoms, text = ("wrong-port", "missing-cable"), f"{source} could not reach {failed.remote or 'its peer'}"
     elif fabric.adjacent(host, peer.host) is False:
-        symptoms, text = ("missing-cable", "wrong-port"), f"{source} tried {peer.host}, to which it has no cable"
-    elif port and fabric.linked(port, peer) is False:
+        symptoms = ("missing-cable", "wrong-port", "unlinked-ports")
+        text = f"{source} tried {peer.host}, to which it has no cable"
+    elif port and fabric.linked(port, peer) is False and not fabric.behind_routers.issuperset((port, peer)):
+        symptoms = ("wrong-port", "unlinked-ports")
         far_hosts = [other for other in fabric.segment(port).hosts if other != host]
         far_end = listed(far_hosts) or "none of these hosts"
         if peer.host in far_hosts:
@@ -164,11 +178,9 @@ def failed_queue_pairs(
     for symptoms, alike in grouped(failures).items():
         by_source = grouped(alike)
         quoted = [(source, *attempts[0]) for source, attempts in by_source.items()][:MOST_QUOTED]
-        meaning = Meaning(
-            "gid-index" if symptoms[0] == "wrong-gid" else "queue-pair-timeout",
-            "A queue pair could not reach its peer, and the hosts' facts do not show why.",
-            ("Ping the peer from that port (`ping -I NETDEV ADDRESS`), then check the cable and the switch.",),
-        )
+        meaning = UNLINKED_PORTS if "unlinked-ports" in symptoms else NO_ANSWER
+        if symptoms[0] == "wrong-gid":
+            meaning = replace(meaning, code="gid-index")
         accounts = tuple(account for _, account, _ in quoted)
         lines = observed(source.cite(line) for source, _, line in quoted)
         found = meaning.error(on_hosts(source.host for source in by_source), accounts + lines)

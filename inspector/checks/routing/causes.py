@@ -118,7 +118,13 @@ def routing_off(cause: Cause) -> Diagnostic | None:
     hosts = [host for host in cause.hosts if cause.context.prediction.nodes[host].can_route]
     if not hosts:
         return None
-    message = f"This cabling needs subnet-aware routing, and it is off on {listed(hosts)}."
+    if cause.context.block.needs_routing:
+        message = f"This cabling needs subnet-aware routing, and it is off on {listed(hosts)}."
+    else:
+        message = (
+            "NCCL pairs ports that have no link between them. "
+            f"Subnet-aware routing corrects that, and it is off on {listed(hosts)}."
+        )
     return cause.diagnostic("subnet-routing-off", message, hosts)
 
 
@@ -236,7 +242,10 @@ def algorithm_lacks_cables(cause: Cause) -> Diagnostic | None:
 
 
 def connects_at_init(cause: Cause) -> Diagnostic:
-    message = "Lazy connection is off, so init connects Tree and PAT whatever NCCL_ALGO says, and they lack cables."
+    message = (
+        "NCCL connects every algorithm at start-up here, whatever NCCL_ALGO says, "
+        "also between hosts that have no cable."
+    )
     return cause.diagnostic("eager-connect", message)
 
 

@@ -80,6 +80,13 @@ def test_ports_without_a_link_are_named_though_no_failure_was_predicted():
     assert "no link between them" in facts.finding(report, "queue-pair-timeout").message
 
 
+def test_a_refused_gid_that_nothing_predicted_is_named():
+    line = f"{NO_ANSWER.replace('110 Connection timed out', '22 Invalid argument')}, on dev rocep1s0f1:1, "
+    line += "curr state INIT, next state RTR, local GID index 3, local GID ::, remote GID ::ffff:10.0.0.2"
+    ranks = [RankRun(0, "host-0", 0, {"init": "ok", "all_reduce": "failed"}, {}, [line])]
+    assert facts.codes(build(Context(Run(facts.snapshot("pair"), LiveRun(ranks))))) == ["gid-index"]
+
+
 def test_a_partition_that_the_run_confirms_keeps_its_keys():
     snapshot = keyed([0x8001], [0x8002])
     ranks = [RankRun(0, "node0000", 0, {"init": "ok", "all_reduce": "failed"}, {}, [NO_ANSWER])]

@@ -180,7 +180,7 @@ def failed_queue_pairs(
         quoted = [(source, *attempts[0]) for source, attempts in by_source.items()][:MOST_QUOTED]
         meaning = UNLINKED_PORTS if "unlinked-ports" in symptoms else NO_ANSWER
         if symptoms[0] == "wrong-gid":
-            meaning = replace(meaning, code="gid-index")
+            meaning = meaning._replace(code="gid-index")
         accounts = tuple(account for _, account, _ in quoted)
         lines = observed(source.cite(line) for source, _, line in quoted)
         found = meaning.error(on_hosts(source.host for source in by_source), accounts + lines)

@@ -18,8 +18,8 @@ FABRICS = ("isolated", "faulty", "infiniband", "routed", "leaves")
 
 
 def write(fabric: str, size: int, path: Path) -> None:
-    from inspector.snapshot import store
-    from inspector.snapshot.run import Run
+    from inspector.facts import store
+    from inspector.facts.run import Run
     from tests import datacentre
     from tests.fabric import measurements
 

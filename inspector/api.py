@@ -15,7 +15,7 @@ from inspector.commands import verify as verify_command
 from inspector.commands.access import Access
 from inspector.commands.saving import Saver
 from inspector.errors import InputError
-from inspector.nccl.block import Engine
+from inspector.model.nccl.block import Engine
 from inspector.report import forms
 from inspector.report.logs import LogReport
 from inspector.report.model import BlockReport, Report

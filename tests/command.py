@@ -9,8 +9,8 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 from inspector.cli import app
-from inspector.snapshot import store
-from inspector.snapshot.run import Run
+from inspector.facts import store
+from inspector.facts.run import Run
 from tests import facts
 
 INSPECT = Path(sys.executable).with_name("inspect")

@@ -2,8 +2,25 @@
 
 from ipaddress import ip_interface
 
-from inspector.inventory.model import Variable
-from inspector.snapshot import facts
+from inspector.facts.snapshot import (
+    Cuda,
+    Device,
+    Gid,
+    Gpu,
+    Host,
+    HostFacts,
+    Interface,
+    Library,
+    Memory,
+    Network,
+    Pkey,
+    Port,
+    Route,
+    Rule,
+    Snapshot,
+    Verbs,
+)
+from inspector.inputs.inventory import Variable
 from tests.facts import GIB, parameters, pci_path
 
 # For each rail: the device, its bus, its GPU's bus, and the bus of their switch.
@@ -43,41 +60,39 @@ def nic(number, index, name, netdev, path, address, rate="400 Gb/sec (4X NDR)"):
     local, guid = f"fe80::{index + 1:x}:{number + 1:x}", f"0200:0003:{number + 1:04x}:{index + 1:04x}"
     if address:
         ips = [ip for ip in (local, address.partition("/")[0]) for _ in (1, 2)]
-        gids = [facts.Gid(slot, ip, 1 + slot % 2, netdev) for slot, ip in enumerate(ips)]
-        port = facts.Port(1, "ACTIVE", "Ethernet", gids, "LinkUp", rate, netdev, "p0")
+        gids = [Gid(slot, ip, 1 + slot % 2, netdev) for slot, ip in enumerate(ips)]
+        port = Port(1, "ACTIVE", "Ethernet", gids, "LinkUp", rate, netdev, "p0")
     else:
         lid = 2 + 8 * number + index
-        port = facts.Port(1, "ACTIVE", "InfiniBand", [facts.Gid(0, local, None)], "LinkUp", rate, netdev, None, lid, 1)
-        port.pkeys = [facts.Pkey(0, 0xFFFF)]
+        port = Port(1, "ACTIVE", "InfiniBand", [Gid(0, local, None)], "LinkUp", rate, netdev, None, lid, 1)
+        port.pkeys = [Pkey(0, 0xFFFF)]
     link = {"pci_speed": "32.0 GT/s PCIe", "pci_width": 16, "trained_speed": "32.0 GT/s PCIe", "trained_width": 16}
-    device = facts.Device(name, [port], path, numa_node=index // 4 % 2, system_guid=guid, firmware="28.41.1000", **link)
-    return device, facts.Interface(netdev, 4200, [address, f"{local}/64"] if address else [], arp_ignore=1, rp_filter=2)
+    device = Device(name, [port], path, numa_node=index // 4 % 2, system_guid=guid, firmware="28.41.1000", **link)
+    return device, Interface(netdev, 4200, [address, f"{local}/64"] if address else [], arp_ignore=1, rp_filter=2)
 
 
 def host(number, plan, storage, nvlinks, version):
     high, low = divmod(number + 1, 256)
     interfaces = [
-        facts.Interface("lo", 65536, ["127.0.0.1/8"]),
-        facts.Interface("eno1", 1500, [f"172.16.{high}.{low}/16"]),
+        Interface("lo", 65536, ["127.0.0.1/8"]),
+        Interface("eno1", 1500, [f"172.16.{high}.{low}/16"]),
     ]
-    routes, devices, gpus = [facts.Route("0.0.0.0/0", "eno1", "172.16.255.254")], [], []
-    rules = [facts.Rule(32766, anywhere, anywhere, 254) for anywhere in ("0.0.0.0/0", "::/0")]
+    routes, devices, gpus = [Route("0.0.0.0/0", "eno1", "172.16.255.254")], [], []
+    rules = [Rule(32766, anywhere, anywhere, 254) for anywhere in ("0.0.0.0/0", "::/0")]
     for rail, (name, bus, gpu_bus, switch) in enumerate(RAILS):
         address, gateway = addressed(plan, number, rail)
         device, interface = nic(number, rail, name, f"rail{rail}", pci_path(f"0000:{bus}:00.0", switch), address)
         devices.append(device)
         interfaces.append(interface)
         if gateway or plan == "flat":
-            routes.append(
-                facts.Route("10.0.0.0/8" if gateway else "10.0.0.0/16", interface.name, gateway, table=101 + rail)
-            )
-            rules.append(facts.Rule(100 + rail, f"{address.partition('/')[0]}/32", "0.0.0.0/0", 101 + rail))
+            routes.append(Route("10.0.0.0/8" if gateway else "10.0.0.0/16", interface.name, gateway, table=101 + rail))
+            rules.append(Rule(100 + rail, f"{address.partition('/')[0]}/32", "0.0.0.0/0", 101 + rail))
         if plan == "leaves":
-            routes.append(facts.Route(str(ip_interface(address).network), interface.name, table=101 + rail))
+            routes.append(Route(str(ip_interface(address).network), interface.name, table=101 + rail))
         at, uuid = f"0000:{gpu_bus}:00.0", f"GPU-{number:08x}-{rail}"
         place = pci_path(at, switch), rail // 4
         links = {"nvlinks": nvlinks, "nvswitch": nvlinks > 0, "dma_buf": False}
-        gpus.append(facts.Gpu("NVIDIA H100 80GB HBM3", at, uuid, 90, False, True, 79 * GIB, [], *place, **links))
+        gpus.append(Gpu("NVIDIA H100 80GB HBM3", at, uuid, 90, False, True, 79 * GIB, [], *place, **links))
     if storage:
         address = f"10.200.{high}.{low}/16"
         device, interface = nic(
@@ -85,17 +100,15 @@ def host(number, plan, storage, nvlinks, version):
         )
         devices.insert(1, device)
         interfaces.append(interface)
-    routes += [
-        facts.Route(str(ip_interface(text).network), one.name) for one in interfaces[1:] for text in one.addresses
-    ]
-    return facts.HostFacts(
+    routes += [Route(str(ip_interface(text).network), one.name) for one in interfaces[1:] for text in one.addresses]
+    return HostFacts(
         hostname=name_of(number),
         devices=devices,
-        network=facts.Network(interfaces, routes, rules),
-        verbs=facts.Verbs([device.name for device in devices]),
-        cuda=facts.Cuda(13000, "580.95.05", gpus),
-        library=facts.Library("/opt/nccl/lib/libnccl.so.2", version, parameters(version)),
-        memory=facts.Memory(2000 * GIB),
+        network=Network(interfaces, routes, rules),
+        verbs=Verbs([device.name for device in devices]),
+        cuda=Cuda(13000, "580.95.05", gpus),
+        library=Library("/opt/nccl/lib/libnccl.so.2", version, parameters(version)),
+        memory=Memory(2000 * GIB),
         device_nodes=[f"uverbs{index}" for index in range(len(devices))],
         kernel="6.8.0-60-generic",
         peer_memory=True,
@@ -105,9 +118,7 @@ def host(number, plan, storage, nvlinks, version):
 def cluster(size, plan="isolated", *, storage=False, nvlinks=18, version="2.30.7", **settings):
     """`settings` are NCCL's, without the prefix."""
     env = {f"NCCL_{name}": Variable(str(value), "hosts.yaml") for name, value in settings.items()}
-    return facts.Snapshot(
-        [facts.Host(name_of(n), host(n, plan, storage, nvlinks, version), dict(env)) for n in range(size)]
-    )
+    return Snapshot([Host(name_of(n), host(n, plan, storage, nvlinks, version), dict(env)) for n in range(size)])
 
 
 def two_rails(*given, **settings):
@@ -140,6 +151,6 @@ def readdress(host, rail, address):
     ]
     port.gids[2:], netdev.addresses[:1] = [], []
     if address:
-        port.gids += [facts.Gid(1 + version, address.partition("/")[0], version, netdev.name) for version in (1, 2)]
+        port.gids += [Gid(1 + version, address.partition("/")[0], version, netdev.name) for version in (1, 2)]
         netdev.addresses.insert(0, address)
-        host.network.routes.append(facts.Route(str(ip_interface(address).network), netdev.name))
+        host.network.routes.append(Route(str(ip_interface(address).network), netdev.name))

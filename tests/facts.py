@@ -9,17 +9,35 @@ from ipaddress import ip_interface
 from pathlib import Path
 
 from inspector.checks.context import Context
-from inspector.inventory.model import Variable
+from inspector.facts.run import Run
+from inspector.facts.snapshot import (
+    Cuda,
+    Device,
+    Gid,
+    Gpu,
+    Heard,
+    Host,
+    HostFacts,
+    Interface,
+    Library,
+    Memory,
+    Network,
+    Pkey,
+    Port,
+    Route,
+    Snapshot,
+    Unreadable,
+    Verbs,
+)
+from inspector.inputs.inventory import Variable
 from inspector.report.build import build
-from inspector.snapshot import facts
-from inspector.snapshot.run import Run
 from tests import lab
 from tests.lab.lab import inventory
 from tests.lab.scenario import gids
 from tests.lab.sysfs import card, pci_chain
 
 GIB = 1 << 30
-UNSUPPORTED = facts.Unreadable("Not Supported")
+UNSUPPORTED = Unreadable("Not Supported")
 
 
 @cache
@@ -37,13 +55,11 @@ def device_facts(host, index, device):
     up, nic, guid = device.link is not None, host.profile["nic"], f"0200:0003:00{host.number + 1:02x}:00"
     roce = not device.infiniband
     table = [
-        facts.Gid(
-            slot, str(entry[0].ipv4_mapped or entry[0]), *([int(entry[1][-1]), device.netdev] if roce else [None])
-        )
+        Gid(slot, str(entry[0].ipv4_mapped or entry[0]), *([int(entry[1][-1]), device.netdev] if roce else [None]))
         for slot, entry in enumerate(lab.gid_table(device, 16))
         if entry
     ]
-    port = facts.Port(
+    port = Port(
         1,
         "ACTIVE" if up else "DOWN",
         "Ethernet" if roce else "InfiniBand",
@@ -52,9 +68,9 @@ def device_facts(host, index, device):
         device.rate if up else "40 Gb/sec (4X QDR)",
         device.netdev,
         f"p{device.pci[-1]}",
-        *([] if roce else [device.lid, device.sm_lid, [facts.Pkey(0, 0xFFFF)]]),
+        *([] if roce else [device.lid, device.sm_lid, [Pkey(0, 0xFFFF)]]),
     )
-    return facts.Device(
+    return Device(
         device.name,
         [port],
         pci_path(device.pci, device.switch),
@@ -70,7 +86,7 @@ def device_facts(host, index, device):
 
 
 def gpu_facts(gpu):
-    return facts.Gpu(
+    return Gpu(
         gpu["name"],
         gpu["pci"],
         UNSUPPORTED,
@@ -90,8 +106,8 @@ def gpu_facts(gpu):
 def network_facts(host):
     sysctl = {key: host.sysctl.get(f"net.ipv4.conf.all.{key}", 0) for key in ("arp_ignore", "rp_filter")}
     interfaces = [
-        facts.Interface("lo", 65536, ["127.0.0.1/8", "::1/128"], **sysctl),
-        facts.Interface(host.profile["management"], 1500, [host.management_address], **sysctl),
+        Interface("lo", 65536, ["127.0.0.1/8", "::1/128"], **sysctl),
+        Interface(host.profile["management"], 1500, [host.management_address], **sysctl),
     ]
     for device in host.devices:
         up = device.link is not None
@@ -99,29 +115,29 @@ def network_facts(host):
             *(str(ip_interface(text)) for text in device.addresses),
             *([f"{gids(device)[0]}/64"] if up else []),
         ]
-        interfaces.append(facts.Interface(device.netdev, device.mtu, addresses, running=up, mac=device.mac, **sysctl))
+        interfaces.append(Interface(device.netdev, device.mtu, addresses, running=up, mac=device.mac, **sysctl))
     routes = [
-        facts.Route(str(address.network), one.name, metric=0 if address.version == 4 else 256)
+        Route(str(address.network), one.name, metric=0 if address.version == 4 else 256)
         for one in interfaces[1:]
         for address in map(ip_interface, one.addresses)
     ]
     for command in host.commands:
         _, _, _, _, _, gateway, _, metric = command.split()  # ip route add default via GATEWAY metric N
         through = next(route for route in routes if ip_interface(gateway).ip in ip_interface(route.destination).network)
-        routes.append(facts.Route("0.0.0.0/0", through.interface, gateway, int(metric)))
-    return facts.Network(interfaces, routes)
+        routes.append(Route("0.0.0.0/0", through.interface, gateway, int(metric)))
+    return Network(interfaces, routes)
 
 
 def host_facts(host):
     devices = [device_facts(host, index, device) for index, device in enumerate(host.devices)]
-    return facts.HostFacts(
+    return HostFacts(
         hostname=host.name,
         devices=devices,
         network=network_facts(host),
-        verbs=facts.Verbs([device.name for device in devices]),
-        cuda=facts.Cuda(13000, UNSUPPORTED, list(map(gpu_facts, host.gpus))),
-        library=facts.Library("/opt/nccl/lib/libnccl.so.2", host.nccl, list(parameters(host.nccl))),
-        memory=facts.Memory(110 * GIB),
+        verbs=Verbs([device.name for device in devices]),
+        cuda=Cuda(13000, UNSUPPORTED, list(map(gpu_facts, host.gpus))),
+        library=Library("/opt/nccl/lib/libnccl.so.2", host.nccl, list(parameters(host.nccl))),
+        memory=Memory(110 * GIB),
         device_nodes=["rdma_cm", *(f"uverbs{index}" for index in range(len(devices)))],
         peer_memory=True if host.profile.get("modules") else None,
     )
@@ -129,7 +145,7 @@ def host_facts(host):
 
 def beacons(scenario, host):
     return [
-        facts.Heard(device.netdev, other.name, far.netdev)
+        Heard(device.netdev, other.name, far.netdev)
         for device in host.devices
         for other in scenario.ranks
         for far in other.devices
@@ -144,14 +160,12 @@ def snapshot(source, *overlays, traced=False):
     for host, entry in zip(scenario.ranks, written["hosts"], strict=True):
         env = written.get("env", {}) | (entry["env"] if isinstance(entry, dict) else {})
         variables = {name: Variable(value, "hosts.yaml") for name, value in env.items()}
-        hosts.append(
-            facts.Host(host.name, host_facts(host), variables, heard=beacons(scenario, host) if traced else [])
-        )
-    return facts.Snapshot(hosts)
+        hosts.append(Host(host.name, host_facts(host), variables, heard=beacons(scenario, host) if traced else []))
+    return Snapshot(hosts)
 
 
 def report(source, *overlays, traced=False, operations=()):
-    taken = source if isinstance(source, facts.Snapshot) else snapshot(source, *overlays, traced=traced)
+    taken = source if isinstance(source, Snapshot) else snapshot(source, *overlays, traced=traced)
     return build(Context(Run(taken, operations=list(operations))))
 
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import inspector
-from inspector.snapshot import store
+from inspector.facts import store
 from tests.lab import Lab, cache, library
 from tests.released import names
 

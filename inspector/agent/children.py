@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from . import boot, spares, wire
+from . import boot, prefork, wire
 from .pipes import Feed, Tail
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def spawn(command: list[str], environment: dict[str, str] | None = None) -> Pope
     return Popen(command, env=environment, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True)
 
 
-def end_of(process: Popen[bytes] | spares.Spare, timeout: float) -> int | None:
+def end_of(process: Popen[bytes] | prefork.Spare, timeout: float) -> int | None:
     """Return the process's exit status, or None if it still runs after `timeout`."""
     deadline = time.monotonic() + timeout
     while (status := process.poll()) is None and time.monotonic() < deadline:
@@ -49,7 +49,7 @@ class Child:
         python = python or interpreter
         spare = None
         if python == sys.executable and not site:
-            spare = spares.take(environment)
+            spare = prefork.take(environment)
         self._process = spare or spawn(boot.command(python, module, site), environment)
         _running.add(self)
         assert self._process.stdin and self._process.stdout and self._process.stderr
@@ -89,7 +89,7 @@ class Child:
 
 
 def kill_all() -> None:
-    spares.dismiss()
+    prefork.dismiss()
     children = list(_running)
     for child in children:
         child.kill()

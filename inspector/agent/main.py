@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from . import children, spares, wire
+from . import children, prefork, wire
 from .ranks import Ranks
 from .relay import Relay
 from .secrecy import hide
@@ -43,10 +43,10 @@ class Agent:
         """
         with self._loading:
             if name not in self.services:
-                from . import cables, models, ras, traffic
+                from . import link_tests, models, ras, traffic
 
                 more = {"ras": ras.query, "model_config": models.read_config, "traffic": traffic.read}
-                self.services = {**more, **cables.services(), **self.services}  # type: ignore[dict-item]
+                self.services = {**more, **link_tests.services(), **self.services}  # type: ignore[dict-item]
             return self.services[name]
 
     def serve(self, name: str, arguments: wire.Message) -> None:
@@ -76,7 +76,7 @@ class Agent:
 
 
 def main() -> None:
-    spares.make(PROBE_CHILDREN)
+    prefork.make(PROBE_CHILDREN)
     agent = Agent()
     for number in SIGNALS:
         signal.signal(number, lambda *_: sys.exit())

@@ -1,4 +1,4 @@
-"""Collects one host's facts, in the shape of `inspector.snapshot.HostFacts`."""
+"""Collects one host's facts, in the shape of `inspector.facts.snapshot.HostFacts`."""
 
 from __future__ import annotations
 
@@ -121,11 +121,11 @@ def read_job(adopt: Message | None, running: str | None) -> tuple[object, object
     """Return the process whose settings were taken on, and the running job's processes, each only if asked for."""
     if not adopt and running is None:
         return None, None
-    from . import adoption, processes  # a plain probe need not compile these
+    from . import job_environment, processes
 
     job_process = running_processes = None
     if adopt:
-        job_process = attempt(lambda: adoption.adopt(**adopt))
+        job_process = attempt(lambda: job_environment.adopt(**adopt))
     if running is not None:
         running_processes = attempt(lambda: processes.running(running))
     return job_process, running_processes

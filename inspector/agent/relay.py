@@ -11,12 +11,12 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from . import boot, children, probe, spares, wire
+from . import boot, children, prefork, probe, wire
 from .pipes import Feed, Tail
 from .refusal import Refusal, last_lines
 
 if TYPE_CHECKING:
-    from .engine import Engine
+    from .container_runtime import Engine
 
 CLOSE_SECONDS = 6
 
@@ -126,7 +126,7 @@ class Relay:
         return None
 
     def _probe_container(self, container: wire.Message, arguments: wire.Message) -> wire.Message:
-        from .engine import Engine
+        from .container_runtime import Engine
 
         engine = Engine(container, arguments["timeout"])
         engine.prepare()
@@ -157,7 +157,7 @@ class Relay:
         except Refusal as refusal:
             return dict(refusal.facts)
         finally:
-            spares.dismiss()
+            prefork.dismiss()
 
     def close(self) -> None:
         self._done.set()

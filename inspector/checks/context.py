@@ -7,23 +7,23 @@ from ipaddress import ip_network
 
 from msgspec.structs import replace
 
+from inspector.analysis.logs import rank_log
 from inspector.checks.playbooks import CommandName
-from inspector.fabric.links import Fabric
-from inspector.fabric.ports import Endpoint
-from inspector.fabric.rails import Defect, defects
-from inspector.fabric.topology import topology
-from inspector.logs import nccl
-from inspector.nccl.block import Block, generate
-from inspector.nccl.block import Engine as Launcher
-from inspector.nccl.model import Model
-from inspector.nccl.node import Node
-from inspector.nccl.search import Solutions, search
-from inspector.plan.cables import Cables, Remedy
-from inspector.plan.fit import Fit
-from inspector.snapshot.facts import Host, HostFacts, Snapshot
-from inspector.snapshot.run import OPERATIONS, STEPS, Operation, RankRun, Run
+from inspector.facts.addresses import DEFAULT_BRIDGES
+from inspector.facts.run import OPERATIONS, STEPS, Operation, RankRun, Run
+from inspector.facts.snapshot import Host, HostFacts, Snapshot
+from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.rails import Defect, defects
+from inspector.model.fabric.segments import Fabric
+from inspector.model.fabric.topology import topology
+from inspector.model.nccl.block import Block, generate
+from inspector.model.nccl.block import Engine as Launcher
+from inspector.model.nccl.node import Node
+from inspector.model.nccl.prediction import Model
+from inspector.model.nccl.search import Solutions, search
+from inspector.model.parallelism.cables import Cables, Remedy
+from inspector.model.parallelism.fit import Fit
 
-DEFAULT_BRIDGES = ("127.0.0.0/8", "172.17.0.0/16", "10.88.0.0/16", "10.0.2.0/24")  # Docker, podman, rootless
 STOPPED = ("failed", "timeout")
 
 
@@ -230,8 +230,8 @@ class Context:
     # The live run
 
     @cached_property
-    def logs(self) -> list[nccl.RankLog]:
-        return [nccl.read(rank.log) for rank in self.ranks]
+    def logs(self) -> list[rank_log.RankLog]:
+        return [rank_log.read(rank.log) for rank in self.ranks]
 
     @cached_property
     def first_stop(self) -> str | None:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from inspector.checks.finding import Basis, Severity
 from inspector.checks.fixes import Fix, SetEnv
-from inspector.fabric.ports import Endpoint
+from inspector.model.fabric.ports import Endpoint
 from inspector.wording import MOST_EVIDENCE, grouped, unique
 
 EvidenceKind = Literal["fact", "prediction", "observation"]

@@ -9,8 +9,8 @@ from typing import Literal
 
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Unknown
-from inspector.nccl.settings import Settings
-from inspector.snapshot.facts import Host, HostFacts, Unreadable
+from inspector.facts.snapshot import Host, HostFacts, Unreadable
+from inspector.model.nccl.settings import Settings
 from inspector.wording import grouped, unique
 
 Need = Literal["gpus", "libnccl", "network", "rdma", "plugins", "prediction", "fabric", "ports", "connections"]

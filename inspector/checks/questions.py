@@ -6,8 +6,8 @@ from inspector.checks.common.groups import groups_do_not_connect, unpredictable_
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Unknown
 from inspector.checks.question import Entry, Question
-from inspector.plan.cables import seats
-from inspector.plan.fit import Fit
+from inspector.model.parallelism.cables import seats
+from inspector.model.parallelism.fit import Fit
 
 
 class ClusterQuestion(Question):

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 
-from inspector import inventory
+from inspector import inputs
+from inspector.collect.session import Options, Visit, visit
 from inspector.errors import InputError
-from inspector.live.visit import Options, Visit, visit
-from inspector.snapshot.run import Backend, Runner
+from inspector.facts.run import Backend, Runner
 
 LONGEST_TIMEOUT = 86400
 
@@ -33,7 +33,7 @@ class Access:
             raise InputError("--backend gloo is part of torch, so it does not go with --runner ctypes")
 
     @contextmanager
-    def visit(self, hosts: Sequence[inventory.Host]) -> Iterator[Visit]:
+    def visit(self, hosts: Sequence[inputs.Host]) -> Iterator[Visit]:
         """Connect to the hosts for the length of the block."""
         self.validate()
         options = Options(

@@ -4,14 +4,14 @@ import re
 from pathlib import Path
 
 from inspector.checks.common.benchmark import backend_of
+from inspector.collect.benchmark import Budget
 from inspector.commands.access import Access
 from inspector.commands.saving import Saver
 from inspector.commands.source import Source
 from inspector.errors import InputError
-from inspector.live.bench import Budget
+from inspector.facts import store
+from inspector.facts.run import Run
 from inspector.report.bench import BenchReport, build
-from inspector.snapshot import store
-from inspector.snapshot.run import Run
 
 LEAST_MEMORY = 128 << 10
 MOST_SECONDS = 3600

@@ -9,8 +9,8 @@ from inspector.commands.pipes import rereadable
 from inspector.commands.saving import Saver
 from inspector.commands.source import Opened, Source, names_of, parse_operations
 from inspector.errors import InputError
-from inspector.snapshot import store
-from inspector.snapshot.run import Run
+from inspector.facts import store
+from inspector.facts.run import Run
 from inspector.wording import listed
 
 if TYPE_CHECKING:

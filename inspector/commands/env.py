@@ -12,10 +12,10 @@ from inspector.commands.access import Access
 from inspector.commands.saving import Saver
 from inspector.commands.source import Source, check_host, parse_operations
 from inspector.errors import InputError
-from inspector.nccl.block import Engine
+from inspector.facts.run import Run
+from inspector.model.nccl.block import Engine
 from inspector.report import build, environment, formats
 from inspector.report.model import BlockReport
-from inspector.snapshot.run import Run
 
 
 class EnvResult(NamedTuple):

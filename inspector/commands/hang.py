@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from inspector.analysis.hang import files
+from inspector.collect import ras
+from inspector.collect.bisection import climb
 from inspector.commands.access import Access
 from inspector.commands.pipes import rereadable
 from inspector.commands.saving import Saver
 from inspector.commands.source import Source
 from inspector.errors import InputError
-from inspector.hang import files
-from inspector.live import ras
-from inspector.live.bisect import climb
+from inspector.facts.run import Run
 from inspector.report.hang import HangReport, of_job, of_ladder, of_traces
-from inspector.snapshot.run import Run
 
 
 def hang(

@@ -5,31 +5,31 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from inspector import inventory
+from inspector import inputs
 from inspector.agent.settings import is_relevant
+from inspector.collect.session import Visit
 from inspector.commands import what_if
 from inspector.errors import InputError
-from inspector.inventory.job import Job
-from inspector.inventory.model import Variable
-from inspector.live.visit import Visit
-from inspector.plan import reading
-from inspector.plan.engines import ENGINES
-from inspector.plan.gpus import MASK
-from inspector.snapshot import facts
-from inspector.snapshot.launch import ORIGIN, Launch
-from inspector.snapshot.run import Run
+from inspector.facts.launch import ORIGIN, Launch
+from inspector.facts.run import Run
+from inspector.facts.snapshot import Host, Snapshot
+from inspector.inputs.inventory import Variable
+from inspector.inputs.job import Job
+from inspector.model.parallelism import reading
+from inspector.model.parallelism.engines import ENGINES
+from inspector.model.parallelism.gpus import MASK
 
 MODEL_SECONDS = 10
 # These decide what the probe finds, so they count only where it runs as the job does.
 PROBE_VARIABLES = ("LD_PRELOAD", "LD_LIBRARY_PATH", "NCCL_CONF_FILE", "VLLM_NCCL_SO_PATH", "SGLANG_NCCL_SO_PATH")
-AnyHost = TypeVar("AnyHost", inventory.Host, facts.Host)
+AnyHost = TypeVar("AnyHost", inputs.Host, Host)
 
 
 def values(env: Mapping[str, Variable]) -> dict[str, str]:
     return {name: variable.value for name, variable in env.items()}
 
 
-def job_of(hosts: Sequence[inventory.Host]) -> Job | None:
+def job_of(hosts: Sequence[inputs.Host]) -> Job | None:
     """Return the hosts' job. Each may have its own line of the launch, with its own node rank and address."""
     distinct = list(dict.fromkeys(host.job for host in hosts if host.job))
     if not distinct:
@@ -46,7 +46,7 @@ def without_host_values(launch: Launch) -> Launch:
     return replace(launch.changed(node_rank=None), env=env)
 
 
-def launch_of(hosts: Sequence[inventory.Host]) -> Launch | None:
+def launch_of(hosts: Sequence[inputs.Host]) -> Launch | None:
     job = job_of(hosts)
     return reading.read(job, values(hosts[0].env)) if job else None
 
@@ -69,7 +69,7 @@ def with_variables(hosts: Sequence[AnyHost], launch: Launch | None) -> list[AnyH
     uses_ray = not ENGINES[launch.engine](launch).ordered
     changed = []
     for index, host in enumerate(hosts):
-        probed_like_job = isinstance(host, inventory.Host) and (host.container is not None or not launch.contained)
+        probed_like_job = isinstance(host, inputs.Host) and (host.container is not None or not launch.contained)
         if uses_ray and index > 0:
             winning = host.env
         else:
@@ -95,7 +95,7 @@ def with_doubt(launch: Launch, doubt: str) -> Launch:
     return replace(launch, doubts=[*launch.doubts, doubt])
 
 
-def attach(run: Run, hosts: Sequence[inventory.Host], session: Visit) -> Run:
+def attach(run: Run, hosts: Sequence[inputs.Host], session: Visit) -> Run:
     """Return the run with the job of hosts.yaml, and with its hosts in the order in which NCCL is to be tested."""
     job = job_of(hosts)
     if not job:
@@ -121,6 +121,6 @@ def with_other_launch(run: Run, launch: Launch) -> Run:
         hosts.append(replace(host, env=env))
     if names := [name for name in PROBE_VARIABLES if name in launch.env]:
         launch = with_doubt(launch, f"{', '.join(names)} in the command, which a saved run cannot answer for")
-    snapshot = facts.Snapshot(with_variables(hosts, launch))
+    snapshot = Snapshot(with_variables(hosts, launch))
     failures = what_if.failures_beyond_the_facts(run)
     return Run(snapshot, label=run.label, launch=replace(launch, order=[]), earlier_failures=failures)

@@ -4,8 +4,8 @@ from inspector.commands.access import Access
 from inspector.commands.saving import Saver
 from inspector.commands.source import Source, check_host, names_of
 from inspector.errors import InputError
+from inspector.facts.run import Run
 from inspector.report.links import LinksReport, build, build_netplan
-from inspector.snapshot.run import Run
 
 MTUS = range(1280, 9979)  # from IPv6's least to a ConnectX's most
 

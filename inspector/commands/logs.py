@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from inspector.analysis.logs.scan import scan
 from inspector.commands.access import Access
 from inspector.commands.saving import Saver
 from inspector.commands.source import Source
-from inspector.logs.scan import scan
+from inspector.facts.run import Run
 from inspector.report.logs import LogReport, build
-from inspector.snapshot.run import Run
 
 
 def logs(paths: Sequence[Path], cluster: Source | None, access: Access, saver: Saver) -> LogReport:

@@ -8,7 +8,7 @@ from tempfile import NamedTemporaryFile
 from typing import IO
 
 from inspector.errors import InputError
-from inspector.snapshot.store import SIZE_LIMIT
+from inspector.facts.store import SIZE_LIMIT
 
 CHUNK = 1 << 20
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from inspector import inventory
+from inspector import inputs
 from inspector.agent.settings import printable
 from inspector.checks.context import Context
 from inspector.commands import jobs
@@ -17,15 +17,15 @@ from inspector.commands.pipes import CopiedPipe, rereadable
 from inspector.commands.saving import Saver
 from inspector.commands.source import Opened, Source, names_of
 from inspector.errors import InputError
-from inspector.inventory.job import ENGINES, LARGEST, SIZES, Job
-from inspector.plan import engines, gpus, reading
-from inspector.plan.fit import Fit
-from inspector.plan.recipe import is_recipe
+from inspector.facts import store
+from inspector.facts.launch import Launch
+from inspector.facts.run import Run
+from inspector.facts.snapshot import Snapshot
+from inspector.inputs.job import ENGINES, LARGEST, SIZES, Job
+from inspector.model.parallelism import engines, gpus, reading
+from inspector.model.parallelism.fit import Fit
+from inspector.model.parallelism.recipe import is_recipe
 from inspector.report.plan import PlanReport, build
-from inspector.snapshot import store
-from inspector.snapshot.facts import Snapshot
-from inspector.snapshot.launch import Launch
-from inspector.snapshot.run import Run
 
 MOST_GPUS = 128
 NO_JOB = "name the launch: put its command after --, or give --engine and --tp, a recipe, or `job:` in hosts.yaml"
@@ -173,7 +173,7 @@ def require_model(launch: Launch, host: str | None = None) -> None:
 
 def with_visible_devices(launch: Launch, env: Sequence[str], inherit: bool) -> Launch:
     """Return the launch with the CUDA_VISIBLE_DEVICES of --env, or else its own, or else if `inherit` this shell's."""
-    overrides = jobs.values(inventory.parse_overrides(env))
+    overrides = jobs.values(inputs.parse_overrides(env))
     mask = overrides.get(gpus.MASK, launch.env.get(gpus.MASK))
     if mask is None and inherit and not launch.contained:
         mask = os.environ.get(gpus.MASK)

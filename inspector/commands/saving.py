@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 from inspector import files
 from inspector.errors import InputError
-from inspector.snapshot import store
-from inspector.snapshot.run import Run
+from inspector.facts import store
+from inspector.facts.run import Run
 
 if TYPE_CHECKING:
-    from inspector.redact import Redactor
+    from inspector.facts.redact import Redactor
     from inspector.report.model import Report
 
 AnyReport = TypeVar("AnyReport", bound="Report")
@@ -59,7 +59,7 @@ class Saver:
 
     def _redactor_for(self, *runs: Run) -> "Redactor":
         """Return the command's one redactor, which is made from the runs of the first call."""
-        from inspector.redact import Redactor
+        from inspector.facts.redact import Redactor
 
         if self._redactor is None:
             self._redactor = Redactor(runs)

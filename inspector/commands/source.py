@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from inspector import inventory
+from inspector import inputs
 from inspector.agent.secrecy import may_be_kept
 from inspector.commands import jobs, what_if
 from inspector.commands.pipes import rereadable
 from inspector.errors import InputError
-from inspector.inventory.names import expand
-from inspector.snapshot import store
-from inspector.snapshot.facts import Snapshot
-from inspector.snapshot.run import OPERATIONS, Operation, Run
+from inspector.facts import store
+from inspector.facts.run import OPERATIONS, Operation, Run
+from inspector.facts.snapshot import Snapshot
+from inspector.inputs.names import expand
 
 # These act when the hosts are probed, so a saved run cannot say what they would change.
 NEED_A_HOST = ("LD_PRELOAD", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "NCCL_CONF_FILE")
 
-Opened = Run | list[inventory.Host]
+Opened = Run | list[inputs.Host]
 
 
 @dataclass(frozen=True)
@@ -40,15 +40,15 @@ class Source:
         if self.file is not None and self.hosts is not None:
             raise InputError("give either a file or --hosts, not both")
         if self.hosts is not None:
-            return inventory.from_names(self.hosts, env)
+            return inputs.from_names(self.hosts, env)
         if self.file is None:
-            if allocated := inventory.from_slurm(env):
+            if allocated := inputs.from_slurm(env):
                 return allocated
             raise InputError("name a hosts.yaml, or the hosts themselves with --hosts a,b,c")
         path = rereadable(self.file)
         if store.is_saved_run(path):
             return with_overrides(store.load(path), env)
-        hosts = inventory.load(path, env)
+        hosts = inputs.load(path, env)
         return jobs.with_variables(hosts, jobs.launch_of(hosts)) if with_job else hosts
 
 
@@ -60,7 +60,7 @@ def names_of(opened: Opened) -> list[str]:
 def with_overrides(run: Run, env: Sequence[str]) -> Run:
     """Return the saved hosts under the settings of --env."""
     overrides = {
-        name: variable for name, variable in inventory.parse_overrides(env).items() if may_be_kept(name, variable.value)
+        name: variable for name, variable in inputs.parse_overrides(env).items() if may_be_kept(name, variable.value)
     }
     if not overrides:
         return run

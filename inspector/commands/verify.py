@@ -7,8 +7,8 @@ from inspector.commands.access import Access
 from inspector.commands.saving import Saver
 from inspector.commands.source import Source
 from inspector.errors import InputError
+from inspector.facts.run import Run
 from inspector.report.verify import Verification, build
-from inspector.snapshot.run import Run
 from inspector.versions import Requirement
 
 

@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from inspector.snapshot.facts import Snapshot
-from inspector.snapshot.run import EarlierFailure, Run
+from inspector.facts.run import EarlierFailure, Run
+from inspector.facts.snapshot import Snapshot
 
 
 def settings_in_rank_order(snapshot: Snapshot) -> list[tuple[str, dict[str, str]]]:
-    from inspector.nccl.settings import Settings
+    from inspector.model.nccl.settings import Settings
 
     return [
         (host.name, {name: variable.value for name, variable in Settings.of(host).variables.items()})

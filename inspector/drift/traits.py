@@ -9,11 +9,7 @@ from typing import NamedTuple
 from inspector.checks.common.ports import pcie_link
 from inspector.checks.context import Context
 from inspector.checks.playbooks import ChangeSubject
-from inspector.fabric.links import Segment
-from inspector.fabric.ports import Endpoint, addresses_of
-from inspector.fabric.routes import MAIN_TABLE
-from inspector.nccl.gids import is_addressed
-from inspector.snapshot.facts import (
+from inspector.facts.snapshot import (
     Cuda,
     Host,
     HostFacts,
@@ -25,6 +21,10 @@ from inspector.snapshot.facts import (
     Unreached,
     Unreadable,
 )
+from inspector.model.fabric.ports import Endpoint, addresses_of
+from inspector.model.fabric.routes import MAIN_TABLE
+from inspector.model.fabric.segments import Segment
+from inspector.model.nccl.gids import is_addressed
 from inspector.wording import listed, ranges
 
 NONE = "none"

@@ -8,22 +8,22 @@ from typing import ClassVar
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from inspector.bench.arrivals import Barrier, RankArrival
-from inspector.bench.compare import Change
-from inspector.bench.constraint import Constraint
-from inspector.bench.curves import Curve, Growth, Latency
-from inspector.bench.hops import HopRate
-from inspector.bench.spread import Spread, amount, duration, rate
+from inspector.analysis.bench.arrivals import Barrier, RankArrival
+from inspector.analysis.bench.compare import Change
+from inspector.analysis.bench.constraint import Constraint
+from inspector.analysis.bench.curves import Curve, Growth, Latency
+from inspector.analysis.bench.hops import HopRate
+from inspector.analysis.bench.spread import Spread, amount, duration, rate
 from inspector.checks.common.benchmark import Benchmark, BenchQuestion
 from inspector.checks.context import Context
 from inspector.checks.engine import judge
+from inspector.facts.bench import Traffic
+from inspector.facts.run import Run
 from inspector.report import build as cluster_build
 from inspector.report import common
 from inspector.report.document import Cell, Paragraph, Row, Section, Table
 from inspector.report.model import Report
 from inspector.report.summary import summary as cluster_summary
-from inspector.snapshot.bench import Traffic
-from inspector.snapshot.run import Run
 from inspector.wording import counted, grouped, listed
 
 MOST_ROWS = 12

@@ -8,9 +8,10 @@ from inspector.checks.context import Context
 from inspector.checks.engine import Judgement, judge
 from inspector.checks.questions import ClusterQuestion
 from inspector.drift.changes import compare
-from inspector.nccl.block import Block
-from inspector.nccl.model import Use
-from inspector.nccl.node import Lane
+from inspector.facts.run import STEPS, LiveRun, Run
+from inspector.model.nccl.block import Block
+from inspector.model.nccl.node import Lane
+from inspector.model.nccl.prediction import Use
 from inspector.report import environment, evidence, job
 from inspector.report.model import (
     BlockReport,
@@ -26,7 +27,6 @@ from inspector.report.model import (
     Routing,
     Topology,
 )
-from inspector.snapshot.run import STEPS, LiveRun, Run
 from inspector.versions import numbers
 from inspector.wording import grouped, unique
 

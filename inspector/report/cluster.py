@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from inspector.facts.run import GLOO_STEP
 from inspector.report import common
 from inspector.report.document import BlankLine, Cell, Paragraph, Row, Section, Span, Table
 from inspector.report.drawing import draw
@@ -9,7 +10,6 @@ from inspector.report.drift import drift_section
 from inspector.report.model import Report, Routing
 from inspector.report.summary import rank_outcome, step_result, summary
 from inspector.report.tables import rank_table
-from inspector.snapshot.run import GLOO_STEP
 from inspector.wording import capped
 
 MOST_DIAGNOSTICS = 40

@@ -7,10 +7,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from inspector.checks.context import Context
-from inspector.nccl.block import Block
-from inspector.nccl.model import Setup
-from inspector.nccl.search import reach
-from inspector.snapshot.run import Run
+from inspector.facts.run import Run
+from inspector.model.nccl.block import Block
+from inspector.model.nccl.prediction import Setup
+from inspector.model.nccl.search import reach
 from inspector.wording import grouped, listed, ranges
 
 

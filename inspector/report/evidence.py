@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from inspector.agent.secrecy import may_be_kept
-from inspector.logs import events
-from inspector.logs.nccl import RankLog, Seen
-from inspector.nccl.settings import PREFIX_LENGTH, ROUTING, Settings
+from inspector.analysis.logs import events
+from inspector.analysis.logs.rank_log import RankLog, Seen
+from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING, Settings
 from inspector.report.model import HostSettings
 from inspector.wording import capped, grouped, unique
 

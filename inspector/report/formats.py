@@ -12,8 +12,8 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from inspector.checks.context import Context
 from inspector.errors import InputError
-from inspector.inventory.text import read_text
-from inspector.nccl.block import Block, Line
+from inspector.inputs.text import read_text
+from inspector.model.nccl.block import Block, Line
 from inspector.report.environment import as_data
 from inspector.report.text import one_line, unbroken
 from inspector.wording import grouped, ranges, unique

@@ -7,15 +7,17 @@ from typing import ClassVar
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
+from inspector.analysis.hang import answers, ras
+from inspector.analysis.hang.blame import Cause, Diagnosis, Kind
+from inspector.analysis.hang.record import Group, Source, Trace
 from inspector.checks.common.bisection import BisectionQuestion, FailedPhase
 from inspector.checks.common.hangs import Hang, HangQuestion, call_of, most_telling
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Unknown, unknowns
 from inspector.checks.engine import judge
 from inspector.checks.finding import Finding
-from inspector.hang import answers, ras
-from inspector.hang.blame import Cause, Diagnosis, Kind
-from inspector.hang.record import Group, Source, Trace
+from inspector.facts.hang import TITLES, Ladder, Sample, Trial, identity
+from inspector.facts.run import Run
 from inspector.report import common
 from inspector.report.build import build
 from inspector.report.document import BlankLine, Paragraph, Section
@@ -23,8 +25,6 @@ from inspector.report.model import Communicator, Rank, Report
 from inspector.report.summary import NOT_RUN, rank_outcome, summary
 from inspector.report.tables import MOST_ROWS
 from inspector.report.text import plural
-from inspector.snapshot.hang import TITLES, Ladder, Sample, Trial, identity
-from inspector.snapshot.run import Run
 from inspector.wording import grouped, listed, unique
 
 SOURCES: dict[Source, str] = {

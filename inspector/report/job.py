@@ -1,8 +1,8 @@
 """What was and was not checked of a job's launch."""
 
 from inspector.checks.finding import Finding
-from inspector.plan.fit import Fit
-from inspector.plan.gpus import in_container
+from inspector.model.parallelism.fit import Fit
+from inspector.model.parallelism.gpus import in_container
 
 
 def not_checked(fit: Fit) -> list[str]:

@@ -9,15 +9,15 @@ from inspector.checks.common.measured import Link, figure, measured_links, rated
 from inspector.checks.context import Context
 from inspector.checks.engine import Judgement, judge
 from inspector.checks.questions import LinksQuestion, NetplanQuestion
-from inspector.fabric.speed import Rating, limit, reading
+from inspector.facts.link_tests import Speed
+from inspector.facts.run import Run
+from inspector.model.fabric.speed import Rating, limit, reading
 from inspector.report import build as cluster_build
 from inspector.report import common, netplan
 from inspector.report.document import BlankLine, Cell, Paragraph, Row, Section, Table
 from inspector.report.model import End, Report
 from inspector.report.summary import summary as cluster_summary
 from inspector.report.tables import folded
-from inspector.snapshot.run import Run
-from inspector.snapshot.wires import Speed
 from inspector.wording import capped, grouped, listed
 
 Step = Literal["ok", "failed", "not-done"]

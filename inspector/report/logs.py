@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import ClassVar
 
+from inspector.analysis.logs.job import Job, Process
+from inspector.analysis.logs.warnings import FAULTS
 from inspector.checks.engine import Judgement, judge
 from inspector.checks.logs import order, progress
 from inspector.checks.logs.logged_job import LoggedJob, LogQuestion
-from inspector.logs.job import Job, Process
-from inspector.logs.warnings import FAULTS
+from inspector.facts.run import StepResult
+from inspector.facts.snapshot import Snapshot
 from inspector.report import common, evidence
 from inspector.report.document import Cell, Paragraph, Row, Section, Table
 from inspector.report.model import Communicator, Rank, Report
 from inspector.report.summary import first_error
 from inspector.report.tables import MOST_ROWS
-from inspector.snapshot.facts import Snapshot
-from inspector.snapshot.run import StepResult
 from inspector.wording import listed, ranges, unique
 
 MOST_HOSTS = 32

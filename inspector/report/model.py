@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from inspector.checks.finding import Finding, Gap, Verdict
 from inspector.drift.changes import Drift
-from inspector.fabric.topology import Kind
+from inspector.facts.run import Backend, Operation, Runner, StepResult
 from inspector.files import json_bytes
-from inspector.nccl.model import Outcome
+from inspector.model.fabric.topology import Kind
+from inspector.model.nccl.prediction import Outcome
 from inspector.report.text import CONTROL
-from inspector.snapshot.run import Backend, Operation, Runner, StepResult
 
 LiveRunState = Literal["done", "gloo-only", "not-done", "not-asked"]
 

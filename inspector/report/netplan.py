@@ -11,9 +11,9 @@ from inspector.checks.common.measured import measured_links, untraced_ports
 from inspector.checks.common.ports import netdev
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Unknown
-from inspector.fabric import addressing
-from inspector.fabric.ports import Endpoint
-from inspector.nccl.ports import admitted
+from inspector.model.fabric import addressing
+from inspector.model.fabric.ports import Endpoint
+from inspector.model.nccl.ports import admitted
 from inspector.report.formats import templates
 from inspector.wording import listed, unique
 

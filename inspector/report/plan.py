@@ -12,16 +12,16 @@ from inspector.checks.engine import Judgement, judge
 from inspector.checks.finding import Finding
 from inspector.checks.fixes import OtherPlan
 from inspector.checks.questions import LaunchQuestion
-from inspector.nccl.model import Outcome
-from inspector.plan.cables import seats
-from inspector.plan.fit import Fit
+from inspector.facts.launch import Shape
+from inspector.facts.run import Operation
+from inspector.model.nccl.prediction import Outcome
+from inspector.model.parallelism.cables import seats
+from inspector.model.parallelism.fit import Fit
 from inspector.report import common, job
 from inspector.report.document import BlankLine, Cell, Paragraph, Row, Section, Table
 from inspector.report.model import Communicator, Rank, Report, Topology
 from inspector.report.summary import first_error
 from inspector.report.tables import MOST_ROWS, folded
-from inspector.snapshot.launch import Shape
-from inspector.snapshot.run import Operation
 from inspector.wording import grouped, listed, ranges, unique
 
 MOST_GROUP_COLUMNS = 5

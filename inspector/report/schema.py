@@ -6,7 +6,7 @@ from difflib import get_close_matches
 import msgspec
 
 from inspector.errors import InputError
-from inspector.inventory.schema import hosts_schema
+from inspector.inputs.schema import hosts_schema
 from inspector.report import bench, hang, links, logs, plan, verify
 from inspector.report.model import BlockReport, Report
 

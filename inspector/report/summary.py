@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 
 from inspector.checks.finding import Finding
 from inspector.checks.playbooks import relations
+from inspector.facts.run import StepResult
 from inspector.report.document import Cell
 from inspector.report.model import Report
-from inspector.snapshot.run import StepResult
 from inspector.wording import counted, listed
 
 NOT_RUN = "not run"

@@ -10,14 +10,14 @@ from inspector.checks.common.processes import Worker, workers
 from inspector.checks.context import Context
 from inspector.checks.engine import judge
 from inspector.checks.questions import LibraryQuestion
+from inspector.facts import libraries
+from inspector.facts.snapshot import HostFacts, Unreadable
 from inspector.report import build as cluster_build
 from inspector.report import common, evidence
 from inspector.report.document import Paragraph, Row, Section, Span, Table
 from inspector.report.model import LiveRunState, Rank, Report
 from inspector.report.summary import summary as cluster_summary
 from inspector.report.tables import MOST_ROWS, folded, rank_table
-from inspector.snapshot import libraries
-from inspector.snapshot.facts import HostFacts, Unreadable
 from inspector.versions import numbers
 from inspector.wording import grouped, listed
 

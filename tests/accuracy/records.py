@@ -5,8 +5,8 @@ from itertools import product
 from pathlib import Path
 
 from inspector.checks.context import Context
+from inspector.facts.run import OPERATIONS, Run
 from inspector.report.environment import as_data
-from inspector.snapshot.run import OPERATIONS, Run
 from tests import facts
 from tests.lab import Lab, fabrics, load, truth
 from tests.lab.job import Job

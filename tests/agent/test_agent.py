@@ -9,8 +9,8 @@ from importlib.util import module_from_spec
 import pytest
 from pyroute2.netlink.rtnl.ifinfmsg import ifinfmsg
 
-from inspector.agent import boot, link_message, rdma, settings, spares, values, wire
-from inspector.remote import bundle
+from inspector.agent import boot, link_message, prefork, rdma, settings, values, wire
+from inspector.collect.remote import bundle
 
 
 def test_everything_in_the_bundle_is_python_3_9():
@@ -36,9 +36,9 @@ def test_bytecode_is_used_only_by_the_python_that_it_is_for(monkeypatch):
 )
 def test_a_fork_serves_only_where_a_new_process_would_be_the_same(change, forked, monkeypatch):
     monkeypatch.setenv("LD_PRELOAD", "")
-    monkeypatch.setattr(spares, "_waiting", ["spare"])
+    monkeypatch.setattr(prefork, "_waiting", ["spare"])
     environment = {name: value for name, value in (os.environ | change).items() if value is not None}
-    assert (spares.take(environment) == "spare") == forked
+    assert (prefork.take(environment) == "spare") == forked
 
 
 def test_the_short_link_message_reads_what_pyroute2s_own_writes():

@@ -3,8 +3,8 @@
 import random
 from math import log2
 
-from inspector.live import schedule
-from inspector.snapshot.bench import Arrivals, Bench, Hop, Point, Sweep
+from inspector.collect import benchmark_schedule
+from inspector.facts.bench import Arrivals, Bench, Hop, Point, Sweep
 
 MIB = 1 << 20
 SIZES = [4 * 4**power for power in range(14)]
@@ -41,10 +41,10 @@ def measured(
         times = [[blurred(latency(count) + size * slope) for _ in range(7)] for size in sizes]
         return Sweep(list(ranks), [Point(size, 3, 1, [own] * count) for size, own in zip(sizes, times, strict=True)])
 
-    groups, _ = schedule.groups(places, lambda _: True)
+    groups, _ = benchmark_schedule.groups(places, lambda _: True)
     sweeps = [sweep(range(len(places)), sizes)]
     sweeps += [sweep(group.ranks, sizes[:1] if group.latency_only else sizes) for group in groups]
-    pairs = [pair for some in schedule.hop_rounds(places) for pair in some]
+    pairs = [pair for some in benchmark_schedule.hop_rounds(places) for pair in some]
     hops = [Hop(*pair, 64 * MIB, [blurred(64 * MIB / hop(*pair)) for _ in range(9)]) for pair in pairs]
     worked = [[blurred(work(rank, turn, dice)) for turn in range(rounds)] for rank in range(len(places))]
     ends = [max(turn) + latency(len(places)) for turn in zip(*worked, strict=True)]

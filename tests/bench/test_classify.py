@@ -2,10 +2,10 @@
 
 import pytest
 
-from inspector.bench.analysis import analyse
-from inspector.bench.constraint import Context, binding
-from inspector.bench.hops import slow_places
-from inspector.live import schedule
+from inspector.analysis.bench.analysis import analyse
+from inspector.analysis.bench.constraint import Context, binding
+from inspector.analysis.bench.hops import slow_places
+from inspector.collect import benchmark_schedule
 from tests.bench.constructed import SIZES, measured, ring_latency, tree_latency
 
 RATE = Context(25e9)
@@ -140,7 +140,7 @@ def test_repeats_that_disagree_give_cannot_tell():
 
 @pytest.mark.parametrize("hosts", [2, 3, 8, 9, 10])
 def test_every_neighbour_is_timed_both_ways_and_no_host_twice_in_a_round(hosts):
-    rounds = list(schedule.hop_rounds([str(host) for host in range(hosts)]))
+    rounds = list(benchmark_schedule.hop_rounds([str(host) for host in range(hosts)]))
     expected = {(host, (host + step) % hosts) for host in range(hosts) for step in (1, -1)}
     assert sorted(pair for pairs in rounds for pair in pairs) == sorted(expected)
     assert all(len({rank for pair in pairs for rank in pair}) == 2 * len(pairs) for pairs in rounds)

@@ -6,13 +6,13 @@ import pytest
 
 from inspector.agent import traffic
 from inspector.checks.context import Context
+from inspector.collect import benchmark_schedule
+from inspector.collect.benchmark import largest_size
 from inspector.commands.bench import check_ranks, parse_size
 from inspector.errors import InputError
-from inspector.live import schedule
-from inspector.live.bench import largest_size
-from inspector.snapshot import store
-from inspector.snapshot.bench import Traffic
-from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
+from inspector.facts import store
+from inspector.facts.bench import Traffic
+from inspector.facts.run import STEPS, LiveRun, RankRun, Run
 from tests import facts
 from tests.bench.constructed import MIB, SIZES, measured
 from tests.command import found, in_process, only
@@ -179,7 +179,10 @@ def test_the_buffers_keep_to_the_budget_and_to_a_quarter_of_what_is_free():
 @pytest.mark.parametrize(("source", "ruled_out"), [("switch4", []), ("ring4-sar-ring", [3])])
 def test_only_host_counts_that_the_cabling_allows_are_timed(source, ruled_out):
     now = Context(Run(facts.snapshot(source))).prediction
-    assert schedule.groups(list(now.nodes), lambda hosts: schedule.connects(now, hosts))[1] == ruled_out
+    assert (
+        benchmark_schedule.groups(list(now.nodes), lambda hosts: benchmark_schedule.connects(now, hosts))[1]
+        == ruled_out
+    )
 
 
 def test_rdma_counters_are_in_words_of_four_bytes(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@
 All facts, measurements and logs are constructed.
 """
 
-from inspector.snapshot.facts import Memory, Verbs
+from inspector.facts.snapshot import Memory, Verbs
 from tests.catalogue import scenes as s
 from tests.catalogue.scenes import (
     UNANSWERED,

@@ -6,11 +6,11 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from inspector.checks.finding import Finding
+from inspector.facts.container import Container
+from inspector.facts.link_tests import Pcie, PortReading, Write
+from inspector.facts.run import STEPS, LiveRun, RankRun, Run
+from inspector.facts.snapshot import Gid, Pkey, Unreached, Unreadable
 from inspector.report import bench
-from inspector.snapshot.container import Container
-from inspector.snapshot.facts import Gid, Pkey, Unreached, Unreadable
-from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
-from inspector.snapshot.wires import Pcie, PortReading, Write
 from tests import datacentre, facts
 from tests.bench import constructed as timings
 from tests.catalogue import scenes as s

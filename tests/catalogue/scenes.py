@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from inspector.inventory.model import Variable
-from inspector.snapshot import facts as f
-from inspector.snapshot import libraries
-from inspector.snapshot.container import Container
-from inspector.snapshot.facts import ConfFile
-from inspector.snapshot.libraries import Copy, Loader, Mapping, Running
-from inspector.snapshot.run import LiveRun, Obstacle, Run
-from inspector.snapshot.wires import Speed
+from inspector.facts import libraries
+from inspector.facts import snapshot as f
+from inspector.facts.container import Container
+from inspector.facts.libraries import Copy, Loader, Mapping, Running
+from inspector.facts.link_tests import Speed
+from inspector.facts.run import LiveRun, Obstacle, Run
+from inspector.facts.snapshot import ConfFile
+from inspector.inputs.inventory import Variable
 from tests import datacentre, facts
 from tests.fabric import measurements
 from tests.judging import judge_cluster, judge_library, judge_links

@@ -2,8 +2,8 @@
 
 import pytest
 
-from inspector.snapshot.facts import Unreached, Verbs
-from inspector.snapshot.run import STEPS, LiveRun, RankRun
+from inspector.facts.run import STEPS, LiveRun, RankRun
+from inspector.facts.snapshot import Unreached, Verbs
 from tests.catalogue import faults
 from tests.catalogue import scenes as s
 from tests.catalogue.failures import NO_MEMORY

@@ -10,9 +10,9 @@ from inspector.checks.context import Context
 from inspector.checks.engine import judge
 from inspector.checks.fixes import Alternative, Command, HostOrder, SetEnv
 from inspector.checks.questions import ClusterQuestion
-from inspector.inventory.model import Variable
+from inspector.facts.snapshot import Snapshot, Verbs
+from inspector.inputs.inventory import Variable
 from inspector.report.build import of_judgement
-from inspector.snapshot.facts import Snapshot, Verbs
 from tests import facts, lab
 from tests.catalogue.cases import CASES
 from tests.catalogue.scenes import Cluster, sparks

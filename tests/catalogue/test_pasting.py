@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from inspector.checks import fixes
-from inspector.snapshot.facts import ConfFile, Snapshot
-from inspector.snapshot.libraries import Copy
+from inspector.facts.libraries import Copy
+from inspector.facts.snapshot import ConfFile, Snapshot
 from tests.catalogue import scenes as s
 from tests.catalogue.scenes import contained, env, host_has, measured, servers, sparks
 

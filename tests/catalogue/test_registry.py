@@ -7,13 +7,13 @@ from importlib import import_module
 import pytest
 
 import inspector.checks
+from inspector.analysis.logs import signatures
 from inspector.checks import playbooks, registry
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic
 from inspector.checks.engine import judge
 from inspector.checks.questions import ClusterQuestion
-from inspector.logs import signatures
-from inspector.snapshot.run import Run
+from inspector.facts.run import Run
 from tests import facts
 from tests.catalogue import symptoms
 from tests.catalogue.cases import CASES

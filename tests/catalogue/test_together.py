@@ -2,8 +2,8 @@
 
 import pytest
 
-from inspector.logs import scan, sources
-from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
+from inspector.analysis.logs import scan, sources
+from inspector.facts.run import STEPS, LiveRun, RankRun, Run
 from tests import facts
 from tests.catalogue import scenes as s
 from tests.judging import judge_cluster, judge_logs

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from inspector.snapshot.facts import Route
+from inspector.facts.snapshot import Route
 from tests import facts
 from tests.checks.test_findings import env, on, raised
 

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from inspector.inventory.model import Variable
-from inspector.snapshot.facts import ConfFile, Plugin, Unreached, Unreadable, Verbs
+from inspector.facts.snapshot import ConfFile, Plugin, Unreached, Unreadable, Verbs
+from inspector.inputs.inventory import Variable
 from inspector.versions import Requirement, exactly
 from tests import facts
 

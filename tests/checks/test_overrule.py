@@ -3,10 +3,10 @@
 import pytest
 
 from inspector.checks.context import Context
-from inspector.nccl import live_settings
+from inspector.facts.run import STEPS, LiveRun, RankRun, Run
+from inspector.facts.snapshot import Snapshot, Torch
+from inspector.model.nccl import live_settings
 from inspector.report.build import build
-from inspector.snapshot.facts import Snapshot, Torch
-from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
 from tests import facts
 from tests.rails.test_infiniband import keyed
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from inspector.snapshot import store
+from inspector.facts import store
 from tests.command import INSPECT, eventually, found, in_lab, leftovers, only
 from tests.lab import Lab, load
 

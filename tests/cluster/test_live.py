@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from inspector.snapshot.run import OPERATIONS
+from inspector.facts.run import OPERATIONS
 from tests.command import eventually, found, in_lab, leftovers, only
 from tests.lab import Lab, library, load
 from tests.lab.job import Job

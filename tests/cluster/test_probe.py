@@ -6,9 +6,9 @@ import os
 import pytest
 import yaml
 
-from inspector.nccl.settings import Settings
-from inspector.snapshot import store
-from inspector.snapshot.facts import Unreadable
+from inspector.facts import store
+from inspector.facts.snapshot import Unreadable
+from inspector.model.nccl.settings import Settings
 from tests import facts
 from tests.command import found, in_lab, only
 from tests.lab import Lab, library, load

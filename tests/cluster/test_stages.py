@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from inspector.snapshot import store
+from inspector.facts import store
 from tests.command import INSPECT, eventually, found, leftovers
 from tests.lab import Lab, load
 from tests.lab.accounts import put

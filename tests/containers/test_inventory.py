@@ -2,9 +2,9 @@
 
 import pytest
 
-from inspector import inventory
+from inspector import inputs
 from inspector.errors import InputError
-from inspector.inventory import docker
+from inspector.inputs import docker
 
 COMPOSE = """
 x-common: &common
@@ -29,7 +29,7 @@ services:
 
 def load(folder, container, rest=""):
     (folder / "hosts.yaml").write_text(f"hosts: [a]\ncontainer:\n  {container}\n{rest}")
-    (host,) = inventory.load(folder / "hosts.yaml")
+    (host,) = inputs.load(folder / "hosts.yaml")
     return host.container, {name: variable.value for name, variable in host.env.items()}
 
 

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from inspector.checks.context import Context
-from inspector.inventory.model import Variable
+from inspector.facts import store
+from inspector.facts.container import Container
+from inspector.facts.run import Run
+from inspector.facts.snapshot import Interface, Unreached, Unreadable
+from inspector.inputs.inventory import Variable
 from inspector.report.build import build
-from inspector.snapshot import store
-from inspector.snapshot.container import Container
-from inspector.snapshot.facts import Interface, Unreached, Unreadable
-from inspector.snapshot.run import Run
 from tests import datacentre, facts
 from tests.command import in_lab, in_process, saved
 from tests.lab import Lab, load

@@ -5,11 +5,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from inspector.checks.context import Context
-from inspector.nccl.block import generate
+from inspector.facts.run import Run
+from inspector.facts.snapshot import ConfFile, Plugin
+from inspector.model.nccl.block import generate
 from inspector.report.build import build
 from inspector.report.environment import as_data, with_block
-from inspector.snapshot.facts import ConfFile, Plugin
-from inspector.snapshot.run import Run
 from tests import facts
 from tests.lab import fabrics
 

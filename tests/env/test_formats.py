@@ -15,9 +15,9 @@ from inspector.agent.settings import read_conf
 from inspector.checks.context import Context
 from inspector.cli.env import FORMATS
 from inspector.errors import InputError
-from inspector.nccl.block import Block, Line
+from inspector.facts.run import Run
+from inspector.model.nccl.block import Block, Line
 from inspector.report import formats
-from inspector.snapshot.run import Run
 from tests import facts
 from tests.command import inspect, saved
 

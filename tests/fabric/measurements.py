@@ -1,14 +1,14 @@
 """Constructed measurements, put on the snapshot of a lab scenario."""
 
-from inspector.fabric.links import Fabric
-from inspector.fabric.pairs import pairs
-from inspector.nccl.bootstrap import callees
-from inspector.nccl.model import Model
-from inspector.nccl.ports import side_of
+from inspector.facts.link_tests import LinkTest, PathMtu, Speed, Wires, Write
+from inspector.facts.run import Run
+from inspector.model.fabric.pairs import pairs
+from inspector.model.fabric.segments import Fabric
+from inspector.model.nccl.bootstrap import callees
+from inspector.model.nccl.ports import side_of
+from inspector.model.nccl.prediction import Model
 from inspector.report import forms
 from inspector.report import links as view
-from inspector.snapshot.run import Run
-from inspector.snapshot.wires import LinkTest, PathMtu, Speed, Wires, Write
 from tests import facts
 
 DEVICES = ("rocep1s0f0", "rocep1s0f1", "roceP2p1s0f0", "roceP2p1s0f1")

@@ -7,15 +7,15 @@ from typer.testing import CliRunner
 
 from inspector.agent.queue_pairs import difference, pattern
 from inspector.cli import app
+from inspector.collect.perftest import read
 from inspector.commands import source
 from inspector.errors import InputError
-from inspector.fabric.links import Fabric
-from inspector.fabric.pairs import pairs, rounds
-from inspector.fabric.speed import pcie_rate
-from inspector.live.perftest import read
-from inspector.snapshot.facts import Route, Unreached
-from inspector.snapshot.run import Run
-from inspector.snapshot.wires import Pcie, PortReading, Speed, Write
+from inspector.facts.link_tests import Pcie, PortReading, Speed, Write
+from inspector.facts.run import Run
+from inspector.facts.snapshot import Route, Unreached
+from inspector.model.fabric.pairs import pairs, rounds
+from inspector.model.fabric.segments import Fabric
+from inspector.model.fabric.speed import pcie_rate
 from tests import facts
 from tests.command import saved
 from tests.fabric.measurements import raised, report, shown, sound, tried

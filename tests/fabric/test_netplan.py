@@ -7,7 +7,7 @@ import yaml
 from typer.testing import CliRunner
 
 from inspector.cli import app
-from inspector.snapshot.facts import Route, Unreached
+from inspector.facts.snapshot import Route, Unreached
 from tests import facts, lab
 from tests.command import saved
 from tests.fabric.measurements import DEVICE_OF, raised, sound, unaddressed

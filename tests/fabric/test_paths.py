@@ -2,10 +2,10 @@
 
 import pytest
 
-from inspector.fabric.links import Fabric
-from inspector.fabric.paths import Verdict, path
-from inspector.fabric.topology import topology
-from inspector.snapshot.facts import Gid, Route, Rule, Unreached, Unreadable
+from inspector.facts.snapshot import Gid, Route, Rule, Unreached, Unreadable
+from inspector.model.fabric.paths import Verdict, path
+from inspector.model.fabric.segments import Fabric
+from inspector.model.fabric.topology import topology
 from tests import facts
 
 RAILS = {

@@ -6,10 +6,10 @@ from importlib.resources import files
 
 import msgspec
 
-from inspector.inventory.job import Job
-from inspector.plan import reading
-from inspector.snapshot import store
-from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
+from inspector.facts import store
+from inspector.facts.run import STEPS, LiveRun, RankRun, Run
+from inspector.inputs.job import Job
+from inspector.model.parallelism import reading
 from tests import facts
 from tests.bench.constructed import SIZES, measured
 from tests.fabric.measurements import sound

@@ -8,12 +8,12 @@ from io import BytesIO, StringIO, TextIOWrapper
 
 from typer.main import get_command
 
-from inspector import inventory
+from inspector import inputs
+from inspector.analysis.hang import files
+from inspector.analysis.logs.scan import scan
 from inspector.cli import app
 from inspector.cli.output import Output
 from inspector.errors import InputError
-from inspector.hang import files
-from inspector.logs.scan import scan
 from inspector.report import hang, logs
 from inspector.versions import Requirement
 from tests.containers.test_inventory import COMPOSE
@@ -78,7 +78,7 @@ def write(folder, contents, dice=None, damaged=None):
 
 
 def load(path):
-    hosts = inventory.load(path)
+    hosts = inputs.load(path)
     assert len({host.name for host in hosts}) == len(hosts) > 0
     assert not any(host.address.startswith("-") or len(host.address.split()) > 1 for host in hosts)
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from inspector.errors import InputError
-from inspector.snapshot import store
+from inspector.facts import store
 from tests.fuzz import runs
 from tests.fuzz.targets import run
 

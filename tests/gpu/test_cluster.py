@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from inspector.snapshot import store
-from inspector.snapshot.run import STEPS
+from inspector.facts import store
+from inspector.facts.run import STEPS
 from tests.command import INSPECT, eventually, found, only
 from tests.gpu.machine import OVER_SOCKETS, gpu_is_idle, nvidia_smi, query_gpu, torch_nccl_version
 

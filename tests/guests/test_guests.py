@@ -8,7 +8,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from inspector.snapshot import store
+from inspector.facts import store
 from tests.command import eventually, found, only
 from tests.guests import image
 from tests.guests.guests import Guests

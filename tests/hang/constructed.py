@@ -4,7 +4,7 @@ import json
 import pickle
 from collections import Counter
 
-from inspector.hang import files
+from inspector.analysis.hang import files
 from inspector.report.hang import of_traces
 
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from inspector.analysis.hang import files, pickles
 from inspector.errors import InputError
-from inspector.hang import files, pickles
 from tests.command import in_process
 from tests.hang.constructed import blame, call, dump, report, stuck, write_dumps
 

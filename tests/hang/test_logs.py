@@ -1,6 +1,6 @@
 """Constructed watchdog and COLL lines, alone and beside dumps."""
 
-from inspector.hang import files
+from inspector.analysis.hang import files
 from inspector.report.hang import of_traces
 from tests.hang.constructed import (
     blame,

@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from inspector.checks.context import Context
+from inspector.facts import store
+from inspector.facts.run import STEPS, LiveRun, RankRun, Run
+from inspector.facts.snapshot import Snapshot, Unreached
 from inspector.report import bench, forms, verify
 from inspector.report.build import build
-from inspector.snapshot import store
-from inspector.snapshot.facts import Snapshot, Unreached
-from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
 from tests import datacentre, facts
 from tests.bench.constructed import measured
 from tests.fabric import measurements

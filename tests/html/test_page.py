@@ -9,13 +9,13 @@ import pytest
 
 from inspector.checks import playbooks
 from inspector.checks.finding import Finding, Gap
+from inspector.facts import store
+from inspector.facts.run import Run
 from inspector.report.document import Cell, Table
 from inspector.report.forms import sections_of
 from inspector.report.model import HostSettings, Report
 from inspector.report.render.html import axes, markup
 from inspector.report.text import CONTROL
-from inspector.snapshot import store
-from inspector.snapshot.run import Run
 from tests.fabric import measurements
 from tests.html import gallery
 from tests.html.gallery import render

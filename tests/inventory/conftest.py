@@ -1,7 +1,7 @@
 import pytest
 
 from inspector.errors import InputError
-from inspector.inventory import load
+from inspector.inputs import load
 
 
 @pytest.fixture

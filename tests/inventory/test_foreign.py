@@ -2,7 +2,7 @@
 
 import pytest
 
-from inspector import inventory
+from inspector import inputs
 from inspector.commands.source import Source
 from inspector.errors import InputError
 from tests.command import saved
@@ -19,7 +19,7 @@ env_file: cluster.env
 
 def load(folder, text, name="hostfile", encoding="utf-8"):
     (folder / name).write_text(text, encoding=encoding, newline="")
-    return inventory.load(folder / name)
+    return inputs.load(folder / name)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -4,9 +4,9 @@ import os
 import pytest
 
 from inspector.errors import InputError
-from inspector.inventory import from_names
-from inspector.inventory.model import Container, Host, Ssh, Variable
-from inspector.inventory.text import MAX_BYTES, read_text
+from inspector.inputs import from_names
+from inspector.inputs.inventory import Container, Host, Ssh, Variable
+from inspector.inputs.text import MAX_BYTES, read_text
 
 FULL = """\
 hosts:

@@ -3,7 +3,7 @@
 import pytest
 
 from inspector.errors import InputError
-from inspector.inventory import document
+from inspector.inputs import document
 from tests.inventory.test_variants import FORMATS
 
 BIG = "x" * 100_000

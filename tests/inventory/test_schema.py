@@ -8,7 +8,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from inspector.inventory import containers, hosts, job, settings
+from inspector.inputs import containers, hosts, job, settings
 from inspector.report import schema
 from tests.inventory.test_hosts import FULL
 

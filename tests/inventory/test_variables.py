@@ -1,8 +1,8 @@
 import pytest
 
 from inspector.errors import InputError
-from inspector.inventory import from_names, parse_overrides
-from inspector.inventory.model import Variable
+from inspector.inputs import from_names, parse_overrides
+from inspector.inputs.inventory import Variable
 
 WITH_FILE = "hosts: a\nenv_file: .env\n"
 

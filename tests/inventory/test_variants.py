@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from inspector import inventory
+from inspector import inputs
 from inspector.errors import InputError
-from inspector.inventory.job import Job
-from inspector.inventory.text import read_text
-from inspector.plan import reading
+from inspector.inputs.job import Job
+from inspector.inputs.text import read_text
+from inspector.model.parallelism import reading
 
 VALUES = {"NCCL_A": "on", "NCCL_B": "010", "NCCL_C": "1.10", "NCCL_D": "node:22", "NCCL_E": "=mlx5_0"}
 CONFIG = '{\n"num_attention_heads": 64,\n"model_type": "a//b#c,}",\n"vocab_size": 100\n}\n'
@@ -19,7 +19,7 @@ def lines(form):
 
 
 def hosts_of(path):
-    hosts = inventory.load(path)
+    hosts = inputs.load(path)
     return [host.name for host in hosts], {name: one.value for name, one in hosts[0].env.items()}
 
 

@@ -2,8 +2,8 @@
 
 from ipaddress import IPv6Address
 
-from inspector.logs import scan
-from inspector.logs.sources import SourceLine
+from inspector.analysis.logs import scan
+from inspector.analysis.logs.sources import SourceLine
 from inspector.report.logs import build
 
 PORTS = ("mlx5_0", "mlx5_1")

@@ -10,10 +10,10 @@ import pytest
 from msgspec.structs import replace
 
 from inspector.errors import InputError
+from inspector.facts import store
+from inspector.facts.run import LiveRun, RankRun, Run
 from inspector.report import forms
 from inspector.report.logs import rank_rows
-from inspector.snapshot import store
-from inspector.snapshot.run import LiveRun, RankRun, Run
 from tests import facts
 from tests.judging import judge_cluster
 from tests.logs.constructed import ROUTING, SPARK_PORTS, Process, healthy, lines_of, report

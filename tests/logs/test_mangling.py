@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from inspector.logs import sources
-from inspector.logs.scan import scan
+from inspector.analysis.logs import sources
+from inspector.analysis.logs.scan import scan
 from inspector.report.logs import build
 from tests.facts import codes
 from tests.logs import test_causes as causes

@@ -2,8 +2,8 @@
 
 import pytest
 
-from inspector.logs import programs, sources
-from inspector.logs.scan import scan
+from inspector.analysis.logs import programs, sources
+from inspector.analysis.logs.scan import scan
 from tests.facts import codes, finding
 from tests.logs.constructed import Process, healthy, report
 from tests.logs.test_causes import CLOSED, COMPLETION, RAISED, TIMEOUT

@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
+from inspector.analysis.logs import signatures, sources
+from inspector.analysis.logs.scan import scan
 from inspector.checks import playbooks
 from inspector.errors import InputError
-from inspector.logs import signatures, sources
-from inspector.logs.scan import scan
 from tests.judging import judge_logs
 from tests.logs.constructed import healthy, lines_of, report
 
@@ -85,10 +85,10 @@ ENTRY = {
 # In a process of its own, because what is derived from the signatures is cached.
 WITH_FOLDER = """
 import json, pathlib, sys
-from inspector.logs import signatures
+from inspector.analysis.logs import signatures
 signatures.FOLDER = pathlib.Path(sys.argv[1])
-from inspector.logs import scan
-from inspector.snapshot.run import LiveRun, RankRun, Run
+from inspector.analysis.logs import scan
+from inspector.facts.run import LiveRun, RankRun, Run
 from tests import facts
 from tests.judging import judge_cluster, judge_logs
 logs = [pathlib.Path(name) for name in sys.argv[2:]]

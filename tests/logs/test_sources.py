@@ -7,10 +7,10 @@ import re
 
 import pytest
 
+from inspector.analysis.logs import sources
+from inspector.analysis.logs.lines import messages
+from inspector.analysis.logs.sources import SourceLine, read_lines
 from inspector.errors import InputError
-from inspector.logs import sources
-from inspector.logs.lines import messages
-from inspector.logs.sources import SourceLine, read_lines
 from tests.command import saved
 
 TEXT = "first é\nsecond\n\nlast"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from inspector.logs.scan import scan
+from inspector.analysis.logs.scan import scan
 from tests.hang.constructed import blame, report
 from tests.judging import judge_logs
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from inspector.logs import scan, sources
+from inspector.analysis.logs import scan, sources
 from tests.judging import judge_logs
 from tests.logs.constructed import Process, healthy, lines_of, report
 from tests.logs.test_causes import TIMEOUT

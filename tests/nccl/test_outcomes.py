@@ -2,9 +2,9 @@
 
 import pytest
 
-from inspector.fabric.links import Fabric
-from inspector.fabric.paths import Verdict
-from inspector.nccl.model import Model
+from inspector.model.fabric.paths import Verdict
+from inspector.model.fabric.segments import Fabric
+from inspector.model.nccl.prediction import Model
 from tests import facts, lab
 
 STEP_OPERATIONS = {

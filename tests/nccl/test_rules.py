@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from inspector.fabric.links import Fabric
-from inspector.nccl import algorithms
-from inspector.nccl.model import Model
-from inspector.nccl.settings import NameFilter, read_number
-from inspector.snapshot.facts import ConfFile, Gid, Plugin
+from inspector.facts.snapshot import ConfFile, Gid, Plugin
+from inspector.model.fabric.segments import Fabric
+from inspector.model.nccl import algorithms
+from inspector.model.nccl.prediction import Model
+from inspector.model.nccl.settings import NameFilter, read_number
 from tests import facts
 from tests.accuracy.records import letters
 

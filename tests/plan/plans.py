@@ -8,7 +8,7 @@ from io import BytesIO, TextIOWrapper
 from typer.main import get_command
 
 from inspector.cli import app
-from inspector.inventory.words import split
+from inspector.inputs.words import split
 
 FP8 = {"quant_method": "fp8", "weight_block_size": [128, 128]}
 MODELS = {

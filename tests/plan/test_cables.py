@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from inspector.checks.context import Context
 from inspector.commands import jobs
-from inspector.inventory.job import Job
-from inspector.inventory.model import Variable
-from inspector.inventory.words import split
-from inspector.plan import reading
-from inspector.snapshot import store
-from inspector.snapshot.facts import Unreached
-from inspector.snapshot.run import Run
+from inspector.facts import store
+from inspector.facts.run import Run
+from inspector.facts.snapshot import Unreached
+from inspector.inputs.inventory import Variable
+from inspector.inputs.job import Job
+from inspector.inputs.words import split
+from inspector.model.parallelism import reading
 from tests import facts
 from tests.command import found, only, saved
 from tests.plan.plans import codes, config, offers, plan, run, said

@@ -2,8 +2,8 @@
 
 import pytest
 
-from inspector.plan.gpus import read_mask
-from inspector.snapshot.facts import Snapshot
+from inspector.facts.snapshot import Snapshot
+from inspector.model.parallelism.gpus import read_mask
 from tests import facts
 from tests.command import saved
 from tests.plan.plans import codes, config, groups, offers, plan, run, said

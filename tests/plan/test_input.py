@@ -5,12 +5,12 @@ import json
 import msgspec
 import pytest
 
-from inspector import inventory
+from inspector import inputs
 from inspector.commands import jobs
 from inspector.errors import InputError
-from inspector.inventory.job import Job
-from inspector.inventory.words import split
-from inspector.plan import reading
+from inspector.inputs.job import Job
+from inspector.inputs.words import split
+from inspector.model.parallelism import reading
 from tests.command import inspect
 from tests.plan.plans import config, plan, run
 
@@ -222,7 +222,7 @@ def test_the_commands_variables_beat_hosts_yaml_and_lose_to_the_option(tmp_path)
     path = tmp_path / "hosts.yaml"
     job = "NCCL_A=job NCCL_B=job VLLM_HOST_IP=192.0.2.1 CUDA_VISIBLE_DEVICES=1 vllm serve M"
     path.write_text(f"hosts: [a, b]\nenv: {{NCCL_A: file, NCCL_B: file}}\njob: {job}\n")
-    hosts = inventory.load(path, ["NCCL_B=option"])
+    hosts = inputs.load(path, ["NCCL_B=option"])
     for host in jobs.with_variables(hosts, jobs.launch_of(hosts)):
         assert jobs.values(host.env) == {"NCCL_A": "job", "NCCL_B": "option"}
 

@@ -4,11 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from inspector.checks.context import Context
-from inspector.fabric.links import Fabric
-from inspector.inventory.model import Variable
-from inspector.nccl.model import Model
-from inspector.snapshot.facts import Route, Rule, Unreached, Unreadable
-from inspector.snapshot.run import Run
+from inspector.facts.run import Run
+from inspector.facts.snapshot import Route, Rule, Unreached, Unreadable
+from inspector.inputs.inventory import Variable
+from inspector.model.fabric.segments import Fabric
+from inspector.model.nccl.prediction import Model
 from tests import facts
 from tests.datacentre import device, interface, pull_cable, readdress, two_rails
 

@@ -4,10 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from inspector.checks.context import Context
-from inspector.inventory.model import Variable
+from inspector.facts.run import Run
+from inspector.facts.snapshot import Device, Gid, Interface, Plugin, Port, Route, Unreadable, Verbs
+from inspector.inputs.inventory import Variable
 from inspector.report.environment import as_data, with_block
-from inspector.snapshot.facts import Device, Gid, Interface, Plugin, Port, Route, Unreadable, Verbs
-from inspector.snapshot.run import Run
 from tests import facts
 from tests.datacentre import RAILS, cluster, device, interface, pull_cable, readdress, two_rails
 

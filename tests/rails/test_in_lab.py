@@ -6,8 +6,8 @@ import struct
 import pytest
 
 from inspector.checks.context import Context
-from inspector.snapshot import store
-from inspector.snapshot.run import Run
+from inspector.facts import store
+from inspector.facts.run import Run
 from tests import facts
 from tests.command import found, in_lab
 from tests.lab import Lab, load

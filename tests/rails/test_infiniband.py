@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from inspector.checks.context import Context
-from inspector.nccl.ports import queue_pair_settings
-from inspector.snapshot.facts import Gid, Pkey, Unreadable
-from inspector.snapshot.run import Run
+from inspector.facts.run import Run
+from inspector.facts.snapshot import Gid, Pkey, Unreadable
+from inspector.model.nccl.ports import queue_pair_settings
 from tests import facts
 from tests.datacentre import cluster, device, interface, pull_cable, two_rails
 from tests.fabric import measurements

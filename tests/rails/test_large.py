@@ -7,13 +7,13 @@ from typer.testing import CliRunner
 
 from inspector.checks.context import Context
 from inspector.cli import app
-from inspector.live.plan import answering
-from inspector.nccl import bootstrap
-from inspector.plan.fit import Fit
-from inspector.snapshot import store
-from inspector.snapshot.facts import Unreached
-from inspector.snapshot.launch import Launch
-from inspector.snapshot.run import Run
+from inspector.collect.run_plan import answering
+from inspector.facts import store
+from inspector.facts.launch import Launch
+from inspector.facts.run import Run
+from inspector.facts.snapshot import Unreached
+from inspector.model.nccl import bootstrap
+from inspector.model.parallelism.fit import Fit
 from inspector.wording import listed
 from tests import facts
 from tests.datacentre import cluster, device, pull_cable

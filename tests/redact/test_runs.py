@@ -8,13 +8,13 @@ import pytest
 
 import inspector
 from inspector.checks.context import Context
-from inspector.redact import Redactor
-from inspector.redact.walk import with_texts
+from inspector.facts import store
+from inspector.facts.container import Container
+from inspector.facts.redact import Redactor
+from inspector.facts.redact.walk import with_texts
+from inspector.facts.run import Run
+from inspector.facts.snapshot import Interface, Unreached
 from inspector.report.build import build
-from inspector.snapshot import store
-from inspector.snapshot.container import Container
-from inspector.snapshot.facts import Interface, Unreached
-from inspector.snapshot.run import Run
 from tests import datacentre, facts, lab
 from tests.command import in_process, saved
 from tests.lab import fabrics

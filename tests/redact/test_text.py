@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspector.logs import events, nccl
-from inspector.redact import Redactor
-from inspector.redact.addresses import Addresses, is_anonymous
+from inspector.analysis.logs import events, rank_log
+from inspector.facts.redact import Redactor
+from inspector.facts.redact.addresses import Addresses, is_anonymous
 
 
 def redactor(*hosts):
@@ -90,7 +90,7 @@ def test_names_that_look_like_hex_or_differ_in_case_alone():
 def test_a_gid_in_nccls_own_hex_agrees_with_its_address():
     line = "h9:1:1 [0] NCCL INFO NET/IB: NCCL Dev 4 IbDev 0 Port 1 qpn 2 mtu 5 GID 6 (0/265A8C0FFFF0000) fifoRkey=0x1"
     made = redactor()
-    (gid,) = nccl.read([made(line)]).of(events.LocalGid)
+    (gid,) = rank_log.read([made(line)]).of(events.LocalGid)
     assert gid.address == made("192.168.101.2") != "192.168.101.2"
 
 

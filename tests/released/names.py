@@ -11,8 +11,8 @@ from inspector import api
 from inspector.checks import playbooks
 from inspector.checks.finding import EXIT_STATUS
 from inspector.cli import app, env
+from inspector.facts.run import Run
 from inspector.report import schema
-from inspector.snapshot.run import Run
 
 FILE = Path(__file__).with_name("names.txt")
 

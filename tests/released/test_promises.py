@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from inspector.snapshot import store
+from inspector.facts import store
 from tests.command import in_process
 from tests.released import names
 

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from inspector.inventory.model import Host
-from inspector.live.visit import Options, visit
+from inspector.collect.session import Options, visit
+from inspector.inputs.inventory import Host
 
 MARKER = r"\036nccl-inspector:"
 HELLO = rf"""printf '{MARKER}{{"hello":1}}\n'"""

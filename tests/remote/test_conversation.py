@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from inspector.agent import ranks, wire
-from inspector.remote.conversation import Conversation
-from inspector.remote.stream import Unreachable
+from inspector.collect.remote.conversation import Conversation
+from inspector.collect.transports.stream import Unreachable
 
 JOBS = {"do": "use_tool", "tool": "pyverbs", "arguments": {"jobs": {"0": {}, "1": {}}}}
 PCIE = {"speed": None, "width": 4}

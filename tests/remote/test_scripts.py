@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from inspector.agent import wire
-from inspector.inventory.model import Host
-from inspector.remote import bundle, scripts
+from inspector.collect.remote import bundle, scripts
+from inspector.inputs.inventory import Host
 from tests.remote.ssh.rig import eventually, running
 
 pytestmark = [pytest.mark.lab, pytest.mark.parametrize("shell", ["dash", "bash --posix"])]

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from inspector.agent import ranks as agent_ranks
-from inspector.live import ranks, wires
-from inspector.remote.connection import host_silence_seconds
-from inspector.snapshot.facts import Host, Snapshot, Unreached
+from inspector.collect import quick_link_tests, ranks
+from inspector.collect.remote.connection import host_silence_seconds
+from inspector.facts.snapshot import Host, Snapshot, Unreached
 
 
 class RecordingFleet:
@@ -41,7 +41,7 @@ def test_unanswered_heartbeats_follow_the_timeout(timeout, seconds):
 @pytest.mark.parametrize("timeout", [2, 600])
 def test_the_steps_that_trace_cables_follow_the_timeout(timeout):
     fleet = RecordingFleet(timeout)
-    wires.ask_hosts(fleet, "listen", {"a": {}})
+    quick_link_tests.ask_hosts(fleet, "listen", {"a": {}})
     assert fleet.waited == timeout
 
 

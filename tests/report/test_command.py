@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from inspector.cli import app
 from inspector.errors import InputError
+from inspector.facts.snapshot import Unreached
 from inspector.report import forms
-from inspector.snapshot.facts import Unreached
 from tests import facts
 from tests.command import found, inspect, saved
 

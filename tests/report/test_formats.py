@@ -13,8 +13,8 @@ from markdown_it import MarkdownIt
 
 import inspector
 from inspector.checks.finding import Finding, Gap
-from inspector.inventory.job import Job
-from inspector.plan import reading
+from inspector.inputs.job import Job
+from inspector.model.parallelism import reading
 from inspector.report import forms, schema
 from inspector.report.model import HostSettings, Rank, Report
 from inspector.report.render import markdown

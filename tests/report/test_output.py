@@ -13,10 +13,10 @@ from typer.testing import CliRunner
 from inspector import files
 from inspector.cli import app
 from inspector.errors import InputError
-from inspector.redact.walk import with_texts
+from inspector.facts import store
+from inspector.facts.redact.walk import with_texts
+from inspector.facts.run import Run
 from inspector.report import forms, hang, verify
-from inspector.snapshot import store
-from inspector.snapshot.run import Run
 from tests import datacentre, facts
 from tests.command import INSPECT, in_process, inspect, saved
 from tests.fabric import measurements

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from inspector.snapshot import store
+from inspector.facts import store
 from tests.command import INSPECT, in_process, inspect
 
 RELEASED = Path(__file__).parents[1] / "released"

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from inspector.snapshot import store
-from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
+from inspector.facts import store
+from inspector.facts.run import STEPS, LiveRun, RankRun, Run
 from tests import facts
 from tests.command import found, in_process
 

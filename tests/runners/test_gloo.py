@@ -5,14 +5,14 @@ from typer.testing import CliRunner
 
 from inspector.checks.context import Context
 from inspector.cli import app
+from inspector.collect.run_plan import default_runner
 from inspector.errors import InputError
-from inspector.live.plan import default_runner
-from inspector.nccl import gloo
+from inspector.facts.run import STEPS, LiveRun, RankRun, Run
+from inspector.facts.snapshot import Torch, Unreadable
+from inspector.model.nccl import gloo
 from inspector.report import forms
 from inspector.report.build import build
 from inspector.report.environment import as_data, with_block
-from inspector.snapshot.facts import Torch, Unreadable
-from inspector.snapshot.run import STEPS, LiveRun, RankRun, Run
 from tests import facts
 from tests.command import saved
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from inspector.snapshot.run import STEPS
+from inspector.facts.run import STEPS
 from tests.command import found, in_lab, leftovers, only
 from tests.lab import Lab, library, load
 from tests.runners.hosts import torch_lab

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inspector.agent import datagrams, values
-from inspector.fabric.links import groups
-from inspector.inventory.names import expand
-from inspector.nccl.bootstrap import callees
+from inspector.inputs.names import expand
+from inspector.model.fabric.segments import groups
+from inspector.model.nccl.bootstrap import callees
 from inspector.report.document import Row
 from inspector.report.render.terminal import Terminal
 from inspector.report.tables import rank_table

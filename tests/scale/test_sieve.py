@@ -3,11 +3,11 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inspector.logs.lines import messages
-from inspector.logs.said import content, origin, said_in
-from inspector.logs.sieve import Sieve
-from inspector.logs.sources import SourceLine
-from inspector.logs.wanted import wanted
+from inspector.analysis.logs.line_cache import content, origin, said_in
+from inspector.analysis.logs.lines import messages
+from inspector.analysis.logs.prefilter import Sieve
+from inspector.analysis.logs.sources import SourceLine
+from inspector.analysis.logs.wanted import wanted
 
 LINES = [
     b"a:1:2 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/0",

@@ -4,10 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from inspector.checks.context import Context
+from inspector.facts.libraries import Loader
+from inspector.facts.run import LiveRun, RankRun, Run
+from inspector.facts.snapshot import Library, Torch
 from inspector.report import verify
-from inspector.snapshot.facts import Library, Torch
-from inspector.snapshot.libraries import Loader
-from inspector.snapshot.run import LiveRun, RankRun, Run
 from tests import facts
 from tests.command import found, in_lab, inspect, only, saved
 from tests.lab import Lab, library

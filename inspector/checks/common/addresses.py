@@ -8,11 +8,11 @@ from inspector.checks.common.ports import NETPLAN, PERSIST, hosts_of, netdev, se
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, about_ports, capped_evidence, error_if, facts, on_ports
 from inspector.checks.fixes import Command, Fix, command
-from inspector.fabric.mismatches import Mismatch, free_beside, mismatches
-from inspector.fabric.paths import Verdict
-from inspector.fabric.ports import Endpoint, is_broadcast
-from inspector.fabric.routes import Ip
-from inspector.fabric.swaps import misplaced
+from inspector.facts.addresses import Ip
+from inspector.model.fabric.mismatches import Mismatch, free_beside, mismatches
+from inspector.model.fabric.paths import Verdict
+from inspector.model.fabric.ports import Endpoint, is_broadcast
+from inspector.model.fabric.swaps import misplaced
 from inspector.wording import listed
 
 MOST_READDRESSED = 8

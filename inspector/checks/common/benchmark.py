@@ -1,13 +1,13 @@
 """A benchmark's measurements, analysed once for the checks and the report."""
 
-from inspector.bench import compare, constraint, rates
-from inspector.bench.analysis import analyse
+from inspector.analysis.bench import compare, constraint, rates
+from inspector.analysis.bench.analysis import analyse
 from inspector.checks.common.ports import has_spark
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Unknown
 from inspector.checks.question import Entry, Question
-from inspector.snapshot.bench import Bench
-from inspector.snapshot.run import Backend, Run
+from inspector.facts.bench import Bench
+from inspector.facts.run import Backend, Run
 
 SWITCHLESS = ("pair", "mesh", "ring", "chain")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from inspector.checks.context import Context
 from inspector.checks.question import Entry, Question
-from inspector.snapshot.hang import Trial
+from inspector.facts.hang import Trial
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Which engines a job uses, as far as the hosts show."""
 
 from inspector.checks.context import Context
-from inspector.snapshot.facts import Torch
+from inspector.facts.snapshot import Torch
 from inspector.wording import unique
 
 ENGINE_NAMES = {"vllm": "vLLM", "sglang": "SGLang", "megatron": "Megatron"}

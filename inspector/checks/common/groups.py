@@ -6,11 +6,11 @@ from inspector.checks.common.offers import NOT_RAY, nearest_plans
 from inspector.checks.common.paths import PATTERN_NAMES, examples, failing_paths
 from inspector.checks.diagnostic import Diagnostic, Evidence, Unknown, capped_evidence, on_hosts, unknowns
 from inspector.checks.fixes import Command, Fix, HostOrder, set_env
-from inspector.fabric.paths import Verdict
-from inspector.nccl.model import Use
-from inspector.plan.cables import Cables, Remedy, Span
-from inspector.plan.engine import Group
-from inspector.plan.fit import Fit
+from inspector.model.fabric.paths import Verdict
+from inspector.model.nccl.prediction import Use
+from inspector.model.parallelism.cables import Cables, Remedy, Span
+from inspector.model.parallelism.engine import Group
+from inspector.model.parallelism.fit import Fit
 from inspector.wording import listed
 
 TIMED_OUT = "Call to ibv_modify_qp failed with 110 Connection timed out"

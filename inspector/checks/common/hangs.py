@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from inspector.analysis.hang.blame import Diagnosis, diagnose
+from inspector.analysis.hang.record import Call, Trace
+from inspector.analysis.hang.stalls import Stall
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Unknown
 from inspector.checks.question import Question
-from inspector.hang.blame import Diagnosis, diagnose
-from inspector.hang.record import Call, Trace
-from inspector.hang.stalls import Stall
 from inspector.wording import listed
 
 ONLY_SHOW_LAUNCHES = ("coll-lines", "ras")  # these sources cannot see that a call has finished

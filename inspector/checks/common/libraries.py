@@ -6,10 +6,10 @@ from typing import Literal
 from inspector.agent.resolution import ENGINE_VARIABLES, NAMED
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Evidence, facts
-from inspector.nccl.node import is_ring_build
-from inspector.nccl.settings import ROUTING
-from inspector.snapshot.facts import HostFacts
-from inspector.snapshot.libraries import Copy, Library, Loader
+from inspector.facts.libraries import Copy, Library, Loader
+from inspector.facts.snapshot import HostFacts
+from inspector.model.nccl.node import is_ring_build
+from inspector.model.nccl.settings import ROUTING
 from inspector.wording import by_host
 
 Mechanism = Literal["path", "preload", "static", "wheel", "run-path", "library-path", "system"]

@@ -6,15 +6,15 @@ from functools import cached_property, lru_cache
 from inspector.checks.common.ports import roce_mtu
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Place, on_ports
-from inspector.fabric.pairs import Pair, pairs
-from inspector.fabric.paths import Verdict
-from inspector.fabric.ports import Endpoint
-from inspector.fabric.speed import Rating, ratings
-from inspector.nccl import bootstrap
-from inspector.nccl.bootstrap import callees
-from inspector.nccl.node import Lane
-from inspector.nccl.ports import in_use, lane_of
-from inspector.snapshot.wires import LinkTest, PathMtu, Speed, Write
+from inspector.facts.link_tests import LinkTest, PathMtu, Speed, Write
+from inspector.model.fabric.pairs import Pair, pairs
+from inspector.model.fabric.paths import Verdict
+from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.speed import Rating, ratings
+from inspector.model.nccl import bootstrap
+from inspector.model.nccl.bootstrap import callees
+from inspector.model.nccl.node import Lane
+from inspector.model.nccl.ports import in_use, lane_of
 from inspector.wording import unique
 
 LARGEST_IP_PACKET = 65535

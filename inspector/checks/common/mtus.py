@@ -2,7 +2,7 @@
 
 from inspector.checks.common.ports import selected_ports
 from inspector.checks.context import Context
-from inspector.fabric.ports import Endpoint
+from inspector.model.fabric.ports import Endpoint
 from inspector.wording import grouped
 
 

@@ -1,7 +1,7 @@
 """Other plans that would fit, in words."""
 
 from inspector.checks.fixes import Fix, OtherPlan
-from inspector.plan.fit import Fit, Offer
+from inspector.model.parallelism.fit import Fit, Offer
 from inspector.wording import counted, listed
 
 NOT_RAY = "--distributed-executor-backend mp"

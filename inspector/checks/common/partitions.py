@@ -5,10 +5,10 @@ from inspector.checks.common.settings import instructions, that_are_set, values_
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, about_ports, error_if, facts, on_ports
 from inspector.checks.fixes import Fix
-from inspector.fabric.ports import Endpoint
-from inspector.nccl import changes
-from inspector.nccl.partitions import BY_INDEX, BY_VALUE, FULL, table
-from inspector.snapshot.facts import Pkey
+from inspector.facts.snapshot import Pkey
+from inspector.model.fabric.ports import Endpoint
+from inspector.model.nccl import changes
+from inspector.model.nccl.partitions import BY_INDEX, BY_VALUE, FULL, table
 from inspector.wording import by_host, grouped, listed
 
 ASK_THE_ADMINISTRATOR = (

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from inspector.checks.diagnostic import Evidence, about_ports, capped_evidence
-from inspector.fabric.paths import Verdict
-from inspector.fabric.ports import Endpoint
-from inspector.nccl.model import Prediction, Use
-from inspector.nccl.routing import QueuePair
+from inspector.model.fabric.paths import Verdict
+from inspector.model.fabric.ports import Endpoint
+from inspector.model.nccl.prediction import Prediction, Use
+from inspector.model.nccl.routing import QueuePair
 from inspector.wording import unique
 
 PATTERN_NAMES = {

@@ -1,7 +1,7 @@
 """What is known of net plugins, whether from the hosts or from a log."""
 
 from inspector.checks.fixes import Fix, unset_env
-from inspector.nccl.settings import read_number
+from inspector.model.nccl.settings import read_number
 
 # From each release on, the first and last N of the ncclNetPlugin_vN that it looks for (net.cc of each tag).
 INTERFACES = {

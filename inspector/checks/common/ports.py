@@ -8,12 +8,12 @@ from typing import NamedTuple
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Place, error_if, facts, on_ports
 from inspector.checks.fixes import Command, Fix, command
-from inspector.fabric.links import subnet_groups
-from inspector.fabric.ports import Endpoint, Plug
-from inspector.fabric.routes import MAIN_TABLE, look_up
-from inspector.fabric.swaps import swaps
-from inspector.nccl.ports import admitted
-from inspector.snapshot.facts import Host
+from inspector.facts.snapshot import Host
+from inspector.model.fabric.ports import Endpoint, Plug
+from inspector.model.fabric.routes import MAIN_TABLE, look_up
+from inspector.model.fabric.segments import subnet_groups
+from inspector.model.fabric.swaps import swaps
+from inspector.model.nccl.ports import admitted
 from inspector.wording import grouped, listed
 
 PERSIST = "Put the same in the host's netplan file, or it is lost at the next boot."

@@ -5,9 +5,9 @@ from functools import cached_property
 
 from inspector.agent.resolution import ENGINE_VARIABLES
 from inspector.checks.context import Context
-from inspector.nccl.settings import Settings
-from inspector.snapshot.facts import Host
-from inspector.snapshot.libraries import Library, Mapping, Process, Running
+from inspector.facts.libraries import Library, Mapping, Process, Running
+from inspector.facts.snapshot import Host
+from inspector.model.nccl.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from inspector.checks.common.containers import RDMA_FLAGS, add_flags
 from inspector.checks.common.ports import is_spark
 from inspector.checks.fixes import Command, Fix
-from inspector.snapshot.facts import Host, HostFacts, Unreadable, Verbs
+from inspector.facts.snapshot import Host, HostFacts, Unreadable, Verbs
 
 COMPOSE_KEYS = "`devices: [/dev/infiniband]`, `cap_add: [IPC_LOCK]` and `ulimits: {memlock: -1}`"
 INSTALL_IN_IMAGE = Command("RUN apt-get update && apt-get install -y libibverbs1 ibverbs-providers")

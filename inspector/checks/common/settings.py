@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Evidence, capped_evidence
 from inspector.checks.fixes import Fix, set_env, unset_env
-from inspector.nccl.changes import differs
-from inspector.nccl.settings import Edits
+from inspector.model.nccl.changes import differs
+from inspector.model.nccl.settings import Edits
 from inspector.wording import by_host, grouped, listed
 
 FREEZING = ("NCCL_IB_USE_INLINE", "NCCL_IB_PREPOST_RECEIVE_WORK_REQUESTS")

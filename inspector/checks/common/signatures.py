@@ -1,8 +1,8 @@
 """The log signatures that word a finding by themselves, by the part that they play."""
 
+from inspector.analysis.logs.signatures import NCCL, Signature, standalone
 from inspector.checks.common.symptoms import Meaning
 from inspector.checks.fixes import from_markup
-from inspector.logs.signatures import NCCL, Signature, standalone
 
 
 def meaning_of(signature: Signature) -> Meaning:

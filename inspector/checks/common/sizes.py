@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from inspector.checks.common.offers import gpus, nearest_plans
 from inspector.checks.diagnostic import Diagnostic, Evidence, facts, on_hosts
 from inspector.checks.fixes import Fix, set_env
-from inspector.plan.engine import Breach, never_joined
-from inspector.plan.fit import Fit
-from inspector.plan.gpus import MASK
+from inspector.model.parallelism.engine import Breach, never_joined
+from inspector.model.parallelism.fit import Fit
+from inspector.model.parallelism.gpus import MASK
 from inspector.wording import by_host, grouped, listed, unique
 
 

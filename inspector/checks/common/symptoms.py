@@ -6,6 +6,8 @@ from ipaddress import ip_address
 from typing import NamedTuple
 
 from inspector.agent.steps import NO_STORE
+from inspector.analysis.logs.events import QueuePairFailure
+from inspector.analysis.logs.rank_log import RankLog, Seen
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import (
     Diagnostic,
@@ -19,10 +21,8 @@ from inspector.checks.diagnostic import (
     on_ports,
 )
 from inspector.checks.fixes import Command, Fix
-from inspector.fabric.ports import Endpoint
-from inspector.logs.events import QueuePairFailure
-from inspector.logs.nccl import RankLog, Seen
-from inspector.snapshot.run import STEPS, RankRun
+from inspector.facts.run import STEPS, RankRun
+from inspector.model.fabric.ports import Endpoint
 from inspector.wording import grouped, listed, minority
 
 WHERE_THE_LOGS_ARE = "`inspect cluster --save run.json` keeps every rank's log, in `run.live.ranks`."

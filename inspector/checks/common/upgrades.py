@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from inspector.agent.resolution import NAMED
 from inspector.checks.common.libraries import callers, mechanism
 from inspector.checks.fixes import Command, Fix, after, shell_word
-from inspector.nccl.node import is_ring_build
-from inspector.snapshot.facts import Host, HostFacts
-from inspector.snapshot.libraries import Copy, Library, Loader
+from inspector.facts.libraries import Copy, Library, Loader
+from inspector.facts.snapshot import Host, HostFacts
+from inspector.model.nccl.node import is_ring_build
 from inspector.versions import Requirement, exactly, numbers
 from inspector.wording import grouped, listed
 

@@ -9,9 +9,9 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, facts, on_hosts, on_ports
 from inspector.checks.fixes import Command, Fix, capped_commands, on_which, shell_word, unset_env
 from inspector.checks.registry import check
-from inspector.fabric.affinity import beside, bridges, nearest
-from inspector.fabric.ports import Endpoint
-from inspector.nccl.node import Node
+from inspector.model.fabric.affinity import beside, bridges, nearest
+from inspector.model.fabric.ports import Endpoint
+from inspector.model.nccl.node import Node
 from inspector.wording import by_host, grouped, listed, ranges, unique
 
 

@@ -9,8 +9,8 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, Unknown, capped_evidence, facts, on_hosts, unknowns
 from inspector.checks.fixes import Fix, command
 from inspector.checks.registry import check
-from inspector.snapshot.container import Container, JobProcess
-from inspector.snapshot.facts import Host, HostFacts, Unreadable
+from inspector.facts.container import Container, JobProcess
+from inspector.facts.snapshot import Host, HostFacts, Unreadable
 from inspector.wording import by_host, grouped, listed, minority, per_host
 
 MAY_HOLD_NCCL = re.compile(r"(?i)nccl|-packages|venv|conda|/lib(64)?\b")

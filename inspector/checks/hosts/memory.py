@@ -7,7 +7,7 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, Unknown, on_hosts
 from inspector.checks.fixes import Command, Fix
 from inspector.checks.registry import check
-from inspector.snapshot.facts import HostFacts, Memory
+from inspector.facts.snapshot import HostFacts, Memory
 from inspector.wording import by_host, listed, unique
 
 ENOUGH_LOCKED = 1 << 30

@@ -9,9 +9,9 @@ from inspector.checks.common.ports import pcie_link
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, facts, on_hosts
 from inspector.checks.registry import check
-from inspector.fabric.ports import Endpoint
-from inspector.nccl.node import Node
-from inspector.snapshot.facts import Cuda
+from inspector.facts.snapshot import Cuda
+from inspector.model.fabric.ports import Endpoint
+from inspector.model.nccl.node import Node
 from inspector.wording import grouped, listed, minority, per_host
 
 Values = dict[str, str]  # by port, or under "" for the host itself

@@ -7,7 +7,7 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, facts, on_hosts
 from inspector.checks.fixes import command, from_markup, shell_word
 from inspector.checks.registry import check
-from inspector.snapshot.facts import Unreached
+from inspector.facts.snapshot import Unreached
 from inspector.wording import by_host, grouped, listed, ranges
 
 HOST_MARKER = re.compile(r"\bHOST\b")

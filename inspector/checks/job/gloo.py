@@ -17,9 +17,9 @@ from inspector.checks.diagnostic import Diagnostic, Difference, Evidence, Observ
 from inspector.checks.finding import Severity
 from inspector.checks.fixes import Fix, set_env
 from inspector.checks.registry import check
-from inspector.nccl import bootstrap, gloo, torch_settings
-from inspector.snapshot.facts import Torch
-from inspector.snapshot.run import GLOO_STEP, RankRun
+from inspector.facts.run import GLOO_STEP, RankRun
+from inspector.facts.snapshot import Torch
+from inspector.model.nccl import bootstrap, gloo, torch_settings
 from inspector.wording import grouped, listed, unique
 
 # Gloo's own words, in an exception and in a warning.

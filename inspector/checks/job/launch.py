@@ -6,7 +6,7 @@ from inspector.checks.common.groups import doubts_about_launch, faults_of_groups
 from inspector.checks.common.sizes import faults_of_sizes
 from inspector.checks.diagnostic import Diagnostic, Unknown
 from inspector.checks.registry import check
-from inspector.plan.fit import Fit
+from inspector.model.parallelism.fit import Fit
 
 
 @check("gpu-count", "indivisible")

@@ -9,8 +9,8 @@ from inspector.checks.diagnostic import Diagnostic, error_if, facts, on_hosts
 from inspector.checks.finding import Severity
 from inspector.checks.fixes import Fix, set_env
 from inspector.checks.registry import check
-from inspector.nccl.node import Node
-from inspector.snapshot.facts import Plugin
+from inspector.facts.snapshot import Plugin
+from inspector.model.nccl.node import Node
 from inspector.wording import by_host, grouped, listed
 
 NO_PLUGIN = {"NCCL_NET_PLUGIN": "none"}

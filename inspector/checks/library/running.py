@@ -8,10 +8,10 @@ from inspector.checks.common.processes import Worker, workers
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, Place, Unknown, error_if, facts, on_hosts, unknowns
 from inspector.checks.registry import check
-from inspector.nccl import agreement
-from inspector.nccl.settings import ROUTING
-from inspector.snapshot.facts import Unreadable
-from inspector.snapshot.libraries import Running
+from inspector.facts.libraries import Running
+from inspector.facts.snapshot import Unreadable
+from inspector.model.nccl import agreement
+from inspector.model.nccl.settings import ROUTING
 from inspector.versions import Requirement, numbers
 from inspector.wording import grouped, listed, minority, unique
 

@@ -26,10 +26,10 @@ from inspector.checks.diagnostic import Diagnostic, error_if, facts, on_hosts
 from inspector.checks.finding import Severity
 from inspector.checks.fixes import Fix, command
 from inspector.checks.registry import check
-from inspector.nccl.node import is_ring_build
-from inspector.nccl.settings import ROUTING
-from inspector.snapshot.facts import Cuda, Host, HostFacts, Torch, Unreadable
-from inspector.snapshot.libraries import Copy, Library
+from inspector.facts.libraries import Copy, Library
+from inspector.facts.snapshot import Cuda, Host, HostFacts, Torch, Unreadable
+from inspector.model.nccl.node import is_ring_build
+from inspector.model.nccl.settings import ROUTING
 from inspector.versions import Requirement, exactly, numbers
 from inspector.wording import grouped, listed
 

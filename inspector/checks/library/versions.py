@@ -7,7 +7,7 @@ from inspector.checks.common.upgrades import upgrades, version_to_install
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, error_if, facts, on_hosts
 from inspector.checks.registry import check
-from inspector.snapshot.facts import Host, Library, Unreadable
+from inspector.facts.snapshot import Host, Library, Unreadable
 from inspector.versions import Requirement, exactly, numbers
 from inspector.wording import by_host, grouped, listed, minority
 

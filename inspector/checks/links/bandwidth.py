@@ -9,11 +9,11 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, facts, on_hosts, on_ports
 from inspector.checks.fixes import Fix, set_env
 from inspector.checks.registry import check
-from inspector.fabric.speed import SLOW_OF_LIMIT, limit, pcie_rate
-from inspector.nccl.changes import applied
-from inspector.nccl.node import Node
-from inspector.nccl.search import lanes_in_use
-from inspector.snapshot.wires import Pcie
+from inspector.facts.link_tests import Pcie
+from inspector.model.fabric.speed import SLOW_OF_LIMIT, limit, pcie_rate
+from inspector.model.nccl.changes import applied
+from inspector.model.nccl.node import Node
+from inspector.model.nccl.search import lanes_in_use
 from inspector.wording import by_host, grouped, listed
 
 BOOT_SECONDS = 300

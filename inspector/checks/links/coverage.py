@@ -7,9 +7,9 @@ from inspector.checks.common.measured import Link, measured_links, undialled_hos
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Unknown, facts, on_hosts, on_ports, unknowns
 from inspector.checks.registry import check
-from inspector.fabric.ports import Endpoint
-from inspector.nccl.ports import admitted
-from inspector.snapshot.facts import Host
+from inspector.facts.snapshot import Host
+from inspector.model.fabric.ports import Endpoint
+from inspector.model.nccl.ports import admitted
 from inspector.wording import by_host, grouped, listed, unique
 
 

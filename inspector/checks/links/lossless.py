@@ -8,8 +8,8 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, facts, on_ports
 from inspector.checks.fixes import Fix
 from inspector.checks.registry import check
-from inspector.fabric.ports import Endpoint
-from inspector.nccl.node import Node
+from inspector.model.fabric.ports import Endpoint
+from inspector.model.nccl.node import Node
 from inspector.wording import by_host, grouped, listed, ranges
 
 SETTING = "NCCL_IB_TC"

@@ -10,7 +10,7 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, about_ports, capped_evidence, error_if, on_ports
 from inspector.checks.fixes import capped_commands
 from inspector.checks.registry import check
-from inspector.fabric.ports import Endpoint
+from inspector.model.fabric.ports import Endpoint
 from inspector.wording import grouped, listed, unique
 
 

@@ -17,11 +17,11 @@ from inspector.checks.common.ports import (
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, about_ports, capped_evidence, error_if, facts, on_hosts, on_ports
 from inspector.checks.registry import check
-from inspector.fabric.affinity import beside
-from inspector.fabric.ports import Endpoint, Plug
-from inspector.fabric.swaps import misplaced, swaps
-from inspector.nccl.node import Node
-from inspector.nccl.ports import admitted
+from inspector.model.fabric.affinity import beside
+from inspector.model.fabric.ports import Endpoint, Plug
+from inspector.model.fabric.swaps import misplaced, swaps
+from inspector.model.nccl.node import Node
+from inspector.model.nccl.ports import admitted
 from inspector.wording import listed, one_line, unique
 
 

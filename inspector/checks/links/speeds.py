@@ -7,8 +7,8 @@ from inspector.checks.common.ports import has_spark, hosts_of
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, error_if, facts, observed, on_ports
 from inspector.checks.registry import check
-from inspector.fabric.ports import Endpoint
-from inspector.fabric.speed import SLOW_OF_SIBLINGS, Rating, limit, pcie_rate, reading, siblings
+from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.speed import SLOW_OF_SIBLINGS, Rating, limit, pcie_rate, reading, siblings
 from inspector.wording import listed, unique
 
 LATE_OF_SIBLINGS, LATE_MICROSECONDS = 4, 10  # switch hops and queues account for less

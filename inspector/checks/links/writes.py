@@ -19,8 +19,8 @@ from inspector.checks.diagnostic import (
 )
 from inspector.checks.fixes import Fix, unset_env
 from inspector.checks.registry import check
-from inspector.fabric.paths import Verdict
-from inspector.snapshot.wires import Write
+from inspector.facts.link_tests import Write
+from inspector.model.fabric.paths import Verdict
 from inspector.wording import capped, grouped
 
 

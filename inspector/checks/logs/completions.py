@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from inspector.analysis.logs import events
+from inspector.analysis.logs.job import Job, Line, Process
+from inspector.analysis.logs.warnings import FLUSHED, REFUSED, UNANSWERED, Completion
 from inspector.checks.common.symptoms import GPU_MEMORY_REFUSED, NO_DATA, Meaning
 from inspector.checks.diagnostic import Observation
 from inspector.checks.fixes import set_env
 from inspector.checks.logs.gids import CHOOSE_GID, LoggedSubnets, cannot_pick_gid, is_link_local, pins_gid
 from inspector.checks.logs.quoting import in_log, quoted, shown_by
-from inspector.logs import events
-from inspector.logs.job import Job, Line, Process
-from inspector.logs.warnings import FLUSHED, REFUSED, UNANSWERED, Completion
 
 # Of enum ibv_wc_status: the peer of a rank with a local error reports one of these.
 BLAME_THE_PEER = (10, 11, UNANSWERED)

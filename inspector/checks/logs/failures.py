@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from inspector.analysis.logs import events
+from inspector.analysis.logs.job import Job
 from inspector.checks.common.signatures import consequence_ids, errors_of_nccl
 from inspector.checks.common.symptoms import REGISTRATION, REGISTRATION_ON_SPARK, WRONG_RESULT_FIX, Meaning
 from inspector.checks.diagnostic import Diagnostic, Observation, failure, on_hosts
@@ -10,8 +12,6 @@ from inspector.checks.logs.ports import runs_on_spark
 from inspector.checks.logs.progress import any_unfinished, never_started, not_survived, stalled_early
 from inspector.checks.logs.quoting import RERUN, in_log, quoted, shown_by, shown_by_signature
 from inspector.checks.logs.start_up import first_warnings
-from inspector.logs import events
-from inspector.logs.job import Job
 
 LONGEST_SUMMARY = 160
 

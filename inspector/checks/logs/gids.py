@@ -3,10 +3,10 @@
 from functools import cached_property
 from ipaddress import ip_address, ip_network
 
+from inspector.analysis.logs import events
+from inspector.analysis.logs.job import Job, Process
 from inspector.checks.fixes import Fix
-from inspector.logs import events
-from inspector.logs.job import Job, Process
-from inspector.nccl.settings import PREFIX_LENGTH, ROUTING
+from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING
 from inspector.wording import grouped
 
 PICKS_GID_SINCE = (2, 21)

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from inspector.analysis.logs import events, signatures
+from inspector.analysis.logs.job import Job, Line, Process
 from inspector.checks.common.plugins import PAIR_FIX, TOPOLOGY_FIX
 from inspector.checks.common.signatures import hazards
 from inspector.checks.common.symptoms import Meaning
@@ -12,9 +14,7 @@ from inspector.checks.logs.logged_job import LoggedJob
 from inspector.checks.logs.ports import FIRST_HALF, SECOND_HALF, device_lines
 from inspector.checks.logs.quoting import all_quoted, shown_by, shown_by_signature
 from inspector.checks.registry import ANY_CODE, check
-from inspector.logs import events, signatures
-from inspector.logs.job import Job, Line, Process
-from inspector.nccl.agreement import NUMBERS
+from inspector.model.nccl.agreement import NUMBERS
 from inspector.wording import grouped, listed, minority
 
 LARGE_BYTES, DEGRADED_GB_PER_S = 1 << 26, 5

@@ -5,14 +5,14 @@ from ipaddress import ip_interface
 
 from msgspec.structs import replace
 
+from inspector.analysis.logs import events
+from inspector.analysis.logs.job import Job, Process
 from inspector.checks.logs.gids import has_routing_on
-from inspector.inventory.model import Variable
-from inspector.logs import events
-from inspector.logs.job import Job, Process
-from inspector.nccl.node import FIRST_WITH_ROUTING
-from inspector.nccl.settings import PREFIX_LENGTH, ROUTING, Settings
-from inspector.snapshot.facts import Host, Library, Snapshot
-from inspector.snapshot.run import Operation
+from inspector.facts.run import Operation
+from inspector.facts.snapshot import Host, Library, Snapshot
+from inspector.inputs.inventory import Variable
+from inspector.model.nccl.node import FIRST_WITH_ROUTING
+from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING, Settings
 from inspector.versions import numbers
 from inspector.wording import grouped
 

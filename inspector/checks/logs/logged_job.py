@@ -1,12 +1,12 @@
 """A job's logs, read once for the checks and the report, and the question of `inspect logs`."""
 
+from inspector.analysis.logs.job import Job
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Unknown
 from inspector.checks.logs import hosts, order, progress
 from inspector.checks.question import Entry, Question
-from inspector.logs.job import Job
-from inspector.snapshot.facts import Snapshot
-from inspector.snapshot.run import Run
+from inspector.facts.run import Run
+from inspector.facts.snapshot import Snapshot
 from inspector.wording import unique
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from inspector.analysis.logs.job import Job, Line
 from inspector.checks.common import signatures
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Observation
@@ -10,7 +11,6 @@ from inspector.checks.logs.progress import not_survived
 from inspector.checks.logs.queue_pairs import queue_pairs
 from inspector.checks.logs.quoting import first_quoted
 from inspector.checks.playbooks import relations
-from inspector.logs.job import Job, Line
 
 Shown = Observation | Diagnostic
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from inspector.logs import events
-from inspector.logs.job import Job, Line, Process
+from inspector.analysis.logs import events
+from inspector.analysis.logs.job import Job, Line, Process
 
 # A DGX Spark's cable is two devices, one in each PCI domain.
 FIRST_HALF, SECOND_HALF = re.compile(r"rocep1s0f\d"), re.compile(r"roceP2p1s0f\d")

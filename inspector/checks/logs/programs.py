@@ -4,15 +4,15 @@ import sys
 from collections.abc import Iterator
 from math import gcd
 
+from inspector.analysis.logs import events
+from inspector.analysis.logs.job import Job, Line
+from inspector.analysis.logs.signatures import Signature
+from inspector.analysis.logs.warnings import FAULTS
 from inspector.checks.common.signatures import consequence_ids
 from inspector.checks.common.symptoms import Meaning
 from inspector.checks.diagnostic import Diagnostic, Observation
 from inspector.checks.fixes import Command, Fix, OtherPlan
 from inspector.checks.logs.quoting import in_log, quoted, shown_by, shown_by_signature
-from inspector.logs import events
-from inspector.logs.job import Job, Line
-from inspector.logs.signatures import Signature
-from inspector.logs.warnings import FAULTS
 
 NAME_GLOO_INTERFACE: Fix = (
     "Name the management interface on each host, before `ray start` if there is one:",

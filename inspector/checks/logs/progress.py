@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from inspector.analysis.logs import events
+from inspector.analysis.logs.job import Job, Line, Process
+from inspector.analysis.logs.rank_log import Seen
 from inspector.checks.common.signatures import consequence_ids
 from inspector.checks.diagnostic import Unknown
 from inspector.checks.logs.quoting import RERUN, first_quoted
-from inspector.logs import events
-from inspector.logs.job import Job, Line, Process
-from inspector.logs.nccl import Seen
 from inspector.wording import listed, unique
 
 Step = Literal["init", "connect", "send/recv"]

@@ -5,7 +5,7 @@ from enum import Enum
 from inspector.checks.common.symptoms import Meaning
 from inspector.checks.fixes import Command, set_env
 from inspector.checks.logs.gids import CHOOSE_GID
-from inspector.nccl.settings import PREFIX_LENGTH, ROUTING
+from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING
 
 SWITCHLESS = {ROUTING: "1", "NCCL_NET_PLUGIN": "none"}
 WRONG_PORT = "NCCL used a port that does not lead to the peer, although another does"

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from inspector.analysis.logs import events
+from inspector.analysis.logs.job import Job, Process, in_order
 from inspector.checks.common.symptoms import failed_queue_pairs
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, Observation, failure
@@ -10,10 +12,8 @@ from inspector.checks.fixes import Command, Fix
 from inspector.checks.logs.gids import LoggedSubnets, cannot_pick_gid, has_routing_on, is_link_local, pins_gid
 from inspector.checks.logs.queue_pair_causes import FACTS_TELL, Cause
 from inspector.checks.logs.quoting import RERUN, in_log, log_sources, on_processes, quoted, shown_by
-from inspector.logs import events
-from inspector.logs.job import Job, Process, in_order
-from inspector.nccl.node import FIRST_WITH_ROUTING
-from inspector.nccl.settings import ROUTING
+from inspector.model.nccl.node import FIRST_WITH_ROUTING
+from inspector.model.nccl.settings import ROUTING
 from inspector.wording import grouped, unique
 
 ENODEV, EINVAL, ENODATA = 19, 22, 61  # Linux's, whatever the controller runs on

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from inspector.analysis.logs.job import Job, Line, Process
+from inspector.analysis.logs.signatures import Signature
 from inspector.checks.common.signatures import meaning_of
 from inspector.checks.common.symptoms import MOST_QUOTED, LogSource, Meaning
 from inspector.checks.diagnostic import Diagnostic, Evidence, Observation, Place, failure, observed, on_hosts, on_ranks
 from inspector.checks.finding import Severity
-from inspector.logs.job import Job, Line, Process
-from inspector.logs.signatures import Signature
 from inspector.wording import grouped
 
 RERUN = "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,BOOTSTRAP,ENV,NET"

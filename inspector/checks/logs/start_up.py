@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from inspector.analysis.logs import events, signatures
+from inspector.analysis.logs.job import Job, Line, Process, in_order
 from inspector.checks.common.containers import OR_TCP, RDMA_FLAGS
 from inspector.checks.common.signatures import meaning_of
 from inspector.checks.common.symptoms import (
@@ -18,8 +20,6 @@ from inspector.checks.finding import Severity
 from inspector.checks.fixes import Command, Fix, shell_word
 from inspector.checks.logs.progress import any_unfinished, never_started, not_survived
 from inspector.checks.logs.quoting import in_log, quoted, shown_by, shown_by_signature
-from inspector.logs import events, signatures
-from inspector.logs.job import Job, Line, Process, in_order
 from inspector.wording import grouped, listed, minority
 
 LOCAL_ONLY = re.compile(r"127\.|::1$|172\.17\.")  # loopback, and Docker's bridge

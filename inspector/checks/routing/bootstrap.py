@@ -18,8 +18,8 @@ from inspector.checks.diagnostic import (
 )
 from inspector.checks.fixes import Alternative, Fix, SetEnv, command, unset_env
 from inspector.checks.registry import check
-from inspector.nccl import bootstrap, comm_id
-from inspector.nccl.bootstrap import Listener
+from inspector.model.nccl import bootstrap, comm_id
+from inspector.model.nccl.bootstrap import Listener
 from inspector.wording import listed, unique
 
 

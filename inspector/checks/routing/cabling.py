@@ -17,10 +17,10 @@ from inspector.checks.common.ports import (
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, facts, on_hosts, on_ports
 from inspector.checks.registry import check
-from inspector.fabric.paths import Verdict
-from inspector.fabric.ports import Endpoint
-from inspector.fabric.swaps import misplaced
-from inspector.fabric.topology import ring_pairs
+from inspector.model.fabric.paths import Verdict
+from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.swaps import misplaced
+from inspector.model.fabric.topology import ring_pairs
 from inspector.wording import by_host, grouped, listed, minority, per_host, unique
 
 NO_RELAY = "NCCL never relays through a third host"

@@ -14,13 +14,13 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, about_ports, capped_evidence, error_if, facts, on_hosts
 from inspector.checks.fixes import Alternative, Fix, HostOrder
 from inspector.checks.registry import check
-from inspector.fabric.paths import Verdict
-from inspector.fabric.ports import Endpoint
-from inspector.fabric.swaps import misplaced
-from inspector.nccl.agreement import disagreements
-from inspector.nccl.changes import Change, differs
-from inspector.nccl.model import Prediction
-from inspector.nccl.settings import PREFIX_LENGTH, ROUTING
+from inspector.model.fabric.paths import Verdict
+from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.swaps import misplaced
+from inspector.model.nccl.agreement import disagreements
+from inspector.model.nccl.changes import Change, differs
+from inspector.model.nccl.prediction import Prediction
+from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING
 from inspector.wording import by_host, listed, unique
 
 CHOOSE_THE_HOPS = ("order", "algorithm", "lazy", "rails")  # kinds of change that avoid hops, and do not mend them

@@ -8,10 +8,10 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Place, error_if, facts
 from inspector.checks.fixes import Command, capped_commands, command
 from inspector.checks.registry import check
-from inspector.fabric.ports import Endpoint
-from inspector.fabric.rails import Defect
-from inspector.fabric.routes import MAIN_TABLE
-from inspector.fabric.swaps import misplaced
+from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.rails import Defect
+from inspector.model.fabric.routes import MAIN_TABLE
+from inspector.model.fabric.swaps import misplaced
 from inspector.wording import grouped, listed
 
 FIRST_TABLE, FIRST_RESERVED_TABLE = 100, 253

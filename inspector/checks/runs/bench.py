@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from inspector.bench.arrivals import FEWEST_ROUNDS, Barrier
-from inspector.bench.constraint import LOW_OF_RATE, NOISY, share_of_rate, shows_bandwidth
-from inspector.bench.hops import HopRate, SlowPlace, reference, slow_places
-from inspector.bench.spread import amount, duration, rate
+from inspector.analysis.bench.arrivals import FEWEST_ROUNDS, Barrier
+from inspector.analysis.bench.constraint import LOW_OF_RATE, NOISY, share_of_rate, shows_bandwidth
+from inspector.analysis.bench.hops import HopRate, SlowPlace, reference, slow_places
+from inspector.analysis.bench.spread import amount, duration, rate
 from inspector.checks.common.benchmark import Benchmark
 from inspector.checks.diagnostic import Diagnostic, Place, Unknown, error_if, observed, on_hosts
 from inspector.checks.fixes import Command, Fix, command

@@ -9,8 +9,8 @@ from inspector.checks.diagnostic import Diagnostic, Evidence, Place, on_hosts
 from inspector.checks.engine import judge
 from inspector.checks.questions import ClusterQuestion
 from inspector.checks.registry import ANY_CODE, check
-from inspector.snapshot.hang import Trial
-from inspector.snapshot.run import Run
+from inspector.facts.hang import Trial
+from inspector.facts.run import Run
 from inspector.wording import grouped
 
 

@@ -6,7 +6,7 @@ from inspector.checks.common.paths import FailingPath, failing_paths, hosts_at_f
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Unknown
 from inspector.checks.registry import check
-from inspector.fabric.paths import Verdict
+from inspector.model.fabric.paths import Verdict
 from inspector.wording import grouped, listed
 
 

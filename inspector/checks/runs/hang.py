@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from inspector.analysis.hang.blame import Cause, Diagnosis, Kind
+from inspector.analysis.hang.coll import RERUN
+from inspector.analysis.hang.record import ROOTED, Trace
+from inspector.analysis.hang.stalls import Stall
 from inspector.checks.common.hangs import ONLY_SHOW_LAUNCHES, Hang, describe, what_and_where, where, who, who_waits
 from inspector.checks.diagnostic import Diagnostic, Unknown, facts, observed, on_hosts, on_ranks
 from inspector.checks.fixes import Command, Fix, command
 from inspector.checks.registry import check
-from inspector.hang.blame import Cause, Diagnosis, Kind
-from inspector.hang.coll import RERUN
-from inspector.hang.record import ROOTED, Trace
-from inspector.hang.stalls import Stall
 from inspector.wording import capped, grouped, listed
 
 FIXES: dict[Kind, Fix] = {

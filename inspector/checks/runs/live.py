@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from inspector.analysis.logs.events import Warned
+from inspector.analysis.logs.rank_log import RankLog, Seen
+from inspector.analysis.logs.warnings import REFUSED, Fault
 from inspector.checks.common.ports import has_spark
 from inspector.checks.common.signatures import is_error_of_nccl, meaning_of
 from inspector.checks.common.symptoms import (
@@ -28,11 +31,8 @@ from inspector.checks.common.symptoms import (
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Difference, Observation, Unknown, failure, observed, unknowns
 from inspector.checks.registry import ANY_CODE, check
-from inspector.logs.events import Warned
-from inspector.logs.nccl import RankLog, Seen
-from inspector.logs.warnings import REFUSED, Fault
-from inspector.nccl import bootstrap, live_settings
-from inspector.snapshot.run import Operation
+from inspector.facts.run import Operation
+from inspector.model.nccl import bootstrap, live_settings
 from inspector.wording import grouped, listed
 
 FAULTS: dict[Fault, Meaning] = {

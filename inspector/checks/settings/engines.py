@@ -13,11 +13,11 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, facts, on_hosts
 from inspector.checks.fixes import Fix, SetEnv, on_which
 from inspector.checks.registry import check
-from inspector.fabric.routes import look_up
-from inspector.nccl import bootstrap
-from inspector.nccl.bootstrap import Listener
-from inspector.nccl.node import Node
-from inspector.snapshot.addresses import ip_address
+from inspector.facts.addresses import ip_address
+from inspector.model.fabric.routes import look_up
+from inspector.model.nccl import bootstrap
+from inspector.model.nccl.bootstrap import Listener
+from inspector.model.nccl.node import Node
 from inspector.wording import by_host, listed
 
 VARIABLES = {"vLLM": "VLLM_HOST_IP", "SGLang": "SGLANG_HOST_IP"}

@@ -8,12 +8,12 @@ from inspector.checks.context import Context, turns_rdma_off
 from inspector.checks.diagnostic import Diagnostic, error_if, on_hosts
 from inspector.checks.fixes import Fix, set_env, unset_env
 from inspector.checks.registry import check
-from inspector.nccl import lint, torch_settings
-from inspector.nccl.agreement import disagreements
-from inspector.nccl.model import HOST_ID
-from inspector.nccl.node import Node
-from inspector.nccl.settings import PREFIX_LENGTH
-from inspector.snapshot.run import OPERATIONS
+from inspector.facts.run import OPERATIONS
+from inspector.model.nccl import lint, torch_settings
+from inspector.model.nccl.agreement import disagreements
+from inspector.model.nccl.node import Node
+from inspector.model.nccl.prediction import HOST_ID
+from inspector.model.nccl.settings import PREFIX_LENGTH
 from inspector.wording import grouped, listed, minority
 
 

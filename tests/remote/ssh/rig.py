@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from inspector.inventory.model import Host, Ssh
-from inspector.remote.connect import Connector
-from inspector.remote.stream import Stream, Unreachable
+from inspector.collect.remote.connect import Connector
+from inspector.collect.transports.stream import Stream, Unreachable
+from inspector.inputs.inventory import Host, Ssh
 
 SSHD = "/usr/sbin/sshd"
 USER = getpass.getuser()

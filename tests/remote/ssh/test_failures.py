@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from inspector.inventory.model import Host
-from inspector.remote.connect import Connector
-from inspector.remote.transports.ssh import failures
+from inspector.collect.remote.connect import Connector
+from inspector.collect.transports.ssh import failures
+from inspector.inputs.inventory import Host
 from tests.remote.ssh.rig import free_port, running
 
 pytestmark = pytest.mark.lab
@@ -62,8 +62,8 @@ def test_a_server_of_another_protocol(rig, listener):
 def test_paramiko_prints_nothing(rig, listener):
     # In a process of its own, because pytest collects all logging.
     program = f"""
-from inspector.inventory.model import *
-from inspector.remote.connect import *
+from inspector.inputs.inventory import *
+from inspector.collect.remote.connect import *
 try:
     Connector(1, False, None).open({rig.host()!r}, "true")
 except Unreachable:

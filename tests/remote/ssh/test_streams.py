@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from inspector.inventory.model import Host
+from inspector.inputs.inventory import Host
 from tests.remote.ssh.rig import eventually, read_all, running
 
 pytestmark = [pytest.mark.lab, pytest.mark.parametrize("client", ["local", "paramiko", "openssh"])]
@@ -67,8 +67,8 @@ def test_close_ends_the_input_and_wakes_the_reader(rig, host):
 def test_the_command_ends_when_the_controller_is_killed(rig, host):
     program = f"""
 import sys, time
-from inspector.inventory.model import *
-from inspector.remote.connect import Connector
+from inspector.inputs.inventory import *
+from inspector.collect.remote.connect import Connector
 stream = Connector(20, False, None).open({host!r}, "echo $$; exec cat")
 print(int(stream.receive(10)), "paramiko" in sys.modules, flush=True)
 time.sleep(60)

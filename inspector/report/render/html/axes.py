@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, log, log10
 
-from inspector.bench.spread import amount, duration
+from inspector.analysis.bench.spread import amount, duration
 from inspector.report.render.html.canvas import SMALL, Box, Canvas, Point, width_of
 
 WIDTH, HEIGHT = 390, 240

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from inspector.bench.arrivals import Barrier
-from inspector.bench.curves import Curve, Latency
-from inspector.bench.hops import HopRate, reference
-from inspector.bench.spread import amount, duration, rate
+from inspector.analysis.bench.arrivals import Barrier
+from inspector.analysis.bench.curves import Curve, Latency
+from inspector.analysis.bench.hops import HopRate, reference
+from inspector.analysis.bench.spread import amount, duration, rate
 from inspector.report.bench import Measurements, latest_first, shown_hops
 from inspector.report.render.html import axes
 from inspector.report.render.html.axes import Frame

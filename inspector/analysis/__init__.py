@@ -1,0 +1,1 @@
+"""What logs, dumps and measurements say, before any of it is judged."""

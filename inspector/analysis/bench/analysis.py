@@ -1,0 +1,24 @@
+"""All that the measurements say, before any of it is judged."""
+
+from msgspec import Struct
+
+from inspector.analysis.bench.arrivals import Barrier, barrier
+from inspector.analysis.bench.curves import Curve, Growth, Latency, curve, growth, latencies
+from inspector.analysis.bench.hops import HopRate, rates
+from inspector.facts.bench import Bench
+from inspector.facts.run import Backend
+
+
+class Analysis(Struct):
+    curves: list[Curve]  # the first is of all ranks
+    latencies: list[Latency]
+    latency_growth: Growth
+    hops: list[HopRate]
+    barrier: Barrier | None
+
+
+def analyse(bench: Bench, backend: Backend) -> Analysis:
+    curves = [curve(bench, sweep) for sweep in bench.sweeps]
+    by_rank_count = latencies(curves)
+    at_barrier = barrier(bench.arrivals, bench.places) if bench.arrivals else None
+    return Analysis(curves, by_rank_count, growth(by_rank_count), rates(bench, backend), at_barrier)

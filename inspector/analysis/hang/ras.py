@@ -1,0 +1,128 @@
+"""RAS's counts of launched collectives as a trace."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import and_
+
+from inspector.analysis.hang.answers import Answer, Rank
+from inspector.analysis.hang.global_ranks import Communicator, GpuProcess, add_groups
+from inspector.analysis.hang.record import Call, Member, Trace, operation_named
+
+PLACE = "RAS"
+SUCCESS = 0  # ncclSuccess
+IN_PROGRESS = 7  # ncclInProgress
+
+
+@dataclass
+class View:
+    """One communicator, from all the hosts that answered."""
+
+    size: int
+    present: dict[int, Rank] = field(default_factory=dict)
+    missing: dict[int, Rank] = field(default_factory=dict)
+
+
+def merged(answers: Iterable[Answer]) -> dict[tuple[str, str], View]:
+    """Return each communicator as all the answers together show it, by its two hashes."""
+    views: dict[tuple[str, str], View] = {}
+    for answer in answers:
+        for reported in answer.communicators:
+            view = views.setdefault((reported.hash, reported.secondary_hash), View(reported.size))
+            view.present |= {rank.rank: rank for rank in reported.ranks if rank.rank < view.size}
+            view.missing |= {rank.rank: rank for rank in reported.missing_ranks if rank.rank < view.size}
+    return views
+
+
+def launched(rank: Rank) -> Counter[str]:
+    """Return how often the rank has launched each operation, leaving out those that it never has."""
+    counts = {operation_named(name): count for name, count in (rank.collective_counts or {}).items()}
+    return Counter({operation: count for operation, count in counts.items() if count})
+
+
+def present_member(rank: Rank, common: Counter[str], nobody_behind: bool) -> Member:
+    """Return the member for a rank that answered.
+
+    RAS gives a count for each operation and no order, so only what goes beyond the `common` counts is a call.
+    """
+    counts, status = launched(rank), rank.status
+    member = Member(rank.rank, counts.total(), cut=rank.collective_counts is None)
+    remarks = []
+    if counts:
+        remarks.append("launched " + ", ".join(f"{count} {name}" for name, count in sorted(counts.items())))
+    if surplus := counts - common:
+        operation = " + ".join(sorted(surplus)) if len(surplus) == 1 or nobody_behind else None
+        member.add(common.total() + 1, Call(operation, "unknown", PLACE))
+    errors = [code for code in (status.async_error, status.init_state) if code not in (SUCCESS, IN_PROGRESS)]
+    if errors:
+        remarks.append("NCCL reports an error on it")
+        member.add(max(1, counts.total()), Call(None, "pending", f"{PLACE}, error {errors[0]}"))
+    if status.abort_flag or status.destroy_flag or status.finalize_called:
+        member.closed = "aborted" if status.abort_flag else "destroyed"
+        remarks.append("it is closing the communicator")
+    member.remark = "; ".join(remarks)
+    return member
+
+
+def missing_member(rank: Rank, starting: bool) -> Member:
+    """Return the member for a rank that RAS misses. `starting` says that the communicator is still being made."""
+    if rank.status.considered_dead:
+        return Member(rank.rank, missing=True, closed="lost", remark="RAS has given it up for dead")
+    if rank.status.unresponsive:
+        return Member(rank.rank, missing=True, remark="it does not answer RAS: it is stopped, has ended or is cut off")
+    remark = "it runs, but does not hold this communicator"
+    return Member(rank.rank, missing=True, closed=None if starting else "destroyed", remark=remark)
+
+
+def process_of(rank: Rank, names: Mapping[str, str]) -> GpuProcess | None:
+    return GpuProcess(names.get(rank.host, rank.host), rank.pid, rank.cuda_dev) if rank.pid >= 0 else None
+
+
+def communicator(name: str, view: View, names: Mapping[str, str]) -> Communicator:
+    """Return the communicator with a member for each rank that is present or missing."""
+    counts = [launched(rank) for rank in view.present.values() if rank.collective_counts is not None]
+    common = reduce(and_, counts) if counts else Counter()  # the lowest count of each operation
+    starting = any(rank.status.init_state == IN_PROGRESS for rank in view.present.values())
+    nobody_behind = common not in counts
+    members = [(process_of(rank, names), present_member(rank, common, nobody_behind)) for rank in view.present.values()]
+    for position, rank in view.missing.items():
+        if position not in view.present:
+            members.append((process_of(rank, names), missing_member(rank, starting)))
+    return Communicator(f"communicator {name}", view.size, members)
+
+
+def advanced(before: View, now: View) -> set[int]:
+    """Return the positions of the ranks whose counts differ between two views of a communicator."""
+    in_both = before.present.keys() & now.present.keys()
+    return {position for position in in_both if launched(before.present[position]) != launched(now.present[position])}
+
+
+def trace(answers: Sequence[Answer], earlier: Sequence[Answer] = (), names: Mapping[str, str] | None = None) -> Trace:
+    """Return the trace that `answers` give.
+
+    `earlier` are the answers of a moment before, and `names` gives the hosts by address.
+    """
+    found, views, before = Trace("ras"), merged(answers), merged(earlier)
+    partial = any(answer.partial for answer in answers)
+    suffix = " (counting only the operations that differ)" if partial else ""
+    groups = add_groups(found, [communicator(key[0] + suffix, view, names or {}) for key, view in views.items()])
+    moved: set[int] = set()
+    for group, (key, view) in zip(groups, views.items(), strict=True):
+        if key in before:
+            positions = advanced(before[key], view)
+            moved |= {rank for rank, member in group.members.items() if member.position in positions}
+        if view.missing.keys() & view.present.keys():
+            found.doubts.append("some hosts' RAS cannot reach ranks that others can: check the bootstrap network")
+    # The counts of a running job differ all the time, and a rank that advances anywhere is neither stuck nor astray.
+    for group in groups:
+        if not moved.isdisjoint(group.members):
+            group.members = {
+                rank: member if member.missing else Member(member.position) for rank, member in group.members.items()
+            }
+    found.moving = bool(moved) and moved >= {rank for group in groups for rank in group.members}
+    if partial and not found.moving:
+        found.doubts.append("before 2.28.7, RAS shows counts only where they differ, so progress cannot be seen")
+    if not groups:
+        found.doubts.append("RAS knows of no communicator")
+    return found

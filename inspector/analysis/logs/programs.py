@@ -1,0 +1,141 @@
+"""The lines of the programs around NCCL: PyTorch, Gloo, nccl-tests, launchers, vLLM, SGLang, Megatron, TensorFold."""
+
+import re
+from collections.abc import Iterator
+from functools import cache, lru_cache
+
+from inspector.analysis.logs import events as e
+from inspector.analysis.logs import signatures
+from inspector.analysis.logs.grammar import NUMBER, MakeEvent
+
+VERSION = r"(\d\.\d\d?\.\d\d?)\b"
+EXCEPTION_NAME = re.compile(r"\b\w*Error: |Value error, ")
+LONGEST_LEAD = 100  # what a quotation keeps before the words that matched
+
+
+class Rule:
+    """Reads the values in one kind of line. The line must contain `literal`, by which the prefilter finds it."""
+
+    def __init__(self, literal: str, pattern: str, make_event: MakeEvent) -> None:
+        self.literal = literal
+        self.pattern = re.compile(pattern)
+        self.make_event = make_event
+
+
+def decoded_version(code: str) -> str:
+    """Return the version for an NCCL_VERSION_CODE, whose form changed with 2.9."""
+    major, rest = divmod(int(code), 10000 if int(code) >= 10000 else 1000)
+    return f"{major}.{rest // 100}.{rest % 100}"
+
+
+RULES = (
+    Rule("is using nccl==", rf"\b(vLLM|sglang) is using nccl=={VERSION}", lambda match: e.Version(match[2], match[1])),
+    Rule(
+        " startup: ",
+        rf"startup: entering NCCL init \(.*NCCL {VERSION},",
+        lambda match: e.Version(match[1], "TensorFold"),
+    ),
+    Rule(
+        " startup: ",
+        rf"rank {NUMBER} startup: entering NCCL init \({NUMBER} ranks",
+        lambda match: e.Member("started", int(match[1]), int(match[2])),
+    ),
+    Rule(
+        " startup: ",
+        rf"rank {NUMBER} startup: NCCL init done",
+        lambda match: e.Member("complete", int(match[1]), None),
+    ),
+    Rule(
+        "nccl-library=",
+        r"nccl-library=(\d{4,5})\b",
+        lambda match: e.Version(decoded_version(match[1]), "nccl-tests"),
+    ),
+    Rule(
+        "nccl-library=",
+        r"nccl-headers=(\d{4,5}) nccl-library=",
+        lambda match: e.Version(decoded_version(match[1]), "headers"),
+    ),
+    Rule(
+        "# nThread ",
+        r"# nThread .* minBytes (\d{1,15}) ",
+        lambda match: e.Measured("smallest-bytes", int(match[1])),
+    ),
+    Rule(
+        "# nThread ",
+        r"# nThread .* maxBytes (\d{1,15}) ",
+        lambda match: e.Measured("largest-bytes", int(match[1])),
+    ),
+    Rule(
+        "# Avg bus bandwidth",
+        r"# Avg bus bandwidth +: (\d{1,9}(?:\.\d+)?)",
+        lambda match: e.Measured("bus-bandwidth", float(match[1])),
+    ),
+    Rule(
+        " divisible by",
+        r"attention heads \(([1-9]\d{0,5})\) must be divisible by tensor parallel size \(([1-9]\d{0,5})\)",
+        lambda match: e.IndivisibleHeads(int(match[1]), int(match[2])),
+    ),
+)
+# A line with this is the timeout of one collective, and no other failure.
+WATCHDOG = Rule(
+    "atchdog ",
+    rf"timeout: WorkNCCL\(SeqNum={NUMBER}, OpType=(\w+)",
+    lambda match: e.Watchdog(int(match[1]), match[2]),
+)
+
+
+@cache
+def literals() -> list[str]:
+    """Return the texts of which a line must contain one to give an event."""
+    of_rules = [rule.literal for rule in (*RULES, WATCHDOG)]
+    return list(dict.fromkeys([*of_rules, *signatures.program_matcher().positions]))
+
+
+def without_digits(text: str) -> bytes:
+    return text.encode(errors="replace").translate(None, b"0123456789")
+
+
+@cache
+def any_literal() -> re.Pattern[bytes]:
+    return re.compile(b"|".join(re.escape(without_digits(literal)) for literal in literals()))
+
+
+@lru_cache(maxsize=1 << 10)
+def has_literal(digitless: bytes) -> bool:
+    return bool(any_literal().search(digitless))
+
+
+def may_have_events(text: str) -> bool:
+    """Return False if `events_of` would find nothing. NCCL's lines differ mostly in digits, so this is cached."""
+    return has_literal(without_digits(text))
+
+
+def events_of(text: str) -> Iterator[tuple[e.Event, str]]:
+    """Yield each event of a line, with the line's text less its prefixes."""
+    for rule in RULES:
+        if rule.literal in text and (match := rule.pattern.search(text)) and (event := rule.make_event(match)):
+            yield event, from_word(text, match.start())
+    timeout = WATCHDOG.pattern.search(text) if WATCHDOG.literal in text else None
+    for signature, match in signatures.program_matcher().matches(text):
+        if signature.role == "progress":
+            yield e.Noted(signature.id), from_word(text, match.start())
+        elif not timeout:
+            yield e.Noted(signature.id), unprefixed(text, match.start())
+    if timeout and (event := WATCHDOG.make_event(timeout)):
+        yield event, unprefixed(text, timeout.start())
+
+
+def from_word(text: str, start: int) -> str:
+    """Return the text from the word in which `start` lies."""
+    return text[text.rfind(" ", 0, start) + 1 :].strip()
+
+
+def unprefixed(text: str, start: int) -> str:
+    """Return the text from the name of its exception, or else from the end of the last bracket before `start`."""
+    earliest = start - LONGEST_LEAD
+    name = EXCEPTION_NAME.search(text)
+    if name and earliest < name.start() <= start:
+        return text[name.start() :].strip()
+    bracket = text.rfind("] ", 0, start)
+    after_prefix = bracket + 2 if bracket >= 0 else 0
+    return text[max(after_prefix, earliest) :].strip()

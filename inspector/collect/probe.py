@@ -1,0 +1,111 @@
+"""Reads the hosts' facts into a snapshot."""
+
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from inspector.agent.secrecy import hide, may_be_kept
+from inspector.agent.wire import Message
+from inspector.collect.remote import launch
+from inspector.collect.remote.connection import start_seconds
+from inspector.collect.remote.fleet import Fleet
+from inspector.collect.transports.stream import Unreachable
+from inspector.errors import InputError
+from inspector.facts.snapshot import Cuda, Host, HostFacts, Snapshot, Unreached
+from inspector.inputs import inventory
+
+
+class NotStarted(msgspec.Struct, tag=True):
+    """The agent did not start in the container."""
+
+    errors: str  # of the container runtime
+    in_setup: bool = False
+    timed_out: bool = False
+
+
+def unreached(error: Unreachable) -> Unreached:
+    return Unreached(error.cause, error.fix, hide(error.detail, ()))
+
+
+def facts_in(reply: Message, host: inventory.Host, retry_advice: str) -> HostFacts | Unreached:
+    """Return the facts in an agent's reply to the probe, or why it has none."""
+    try:
+        facts = msgspec.convert(reply["value"], HostFacts | Unreached | NotStarted)
+    except (KeyError, msgspec.ValidationError) as error:
+        return Unreached("the agent could not read it", retry_advice, str(reply.get("error", error)))
+    if isinstance(facts, NotStarted):
+        errors = hide(facts.errors, launch.secrets_of(host))
+        return unreached(launch.explain_container(host, errors, facts.in_setup, facts.timed_out))
+    if isinstance(facts, HostFacts) and facts.container and isinstance(facts.cuda, Cuda):
+        for gpu in facts.cuda.gpus:  # other containers' jobs show only outside
+            gpu.processes = facts.container.host_processes.get(gpu.bus_id) or gpu.processes
+    assert isinstance(facts, HostFacts | Unreached)
+    return facts
+
+
+def refuse_duplicate_machines(hosts: list[Host]) -> None:
+    """Raise InputError if two hosts are one machine: that is two ranks on a GPU, and every address a duplicate."""
+    names: dict[tuple[str, ...], str] = {}
+    for host in hosts:
+        if not host.known or not host.network or host.isolated or host.env.get("NCCL_HOSTID") is not None:
+            continue
+        interfaces = [f"{interface.mac}{interface.addresses}" for interface in host.network.interfaces]
+        first = names.setdefault((host.known.hostname, *interfaces), host.name)
+        if first != host.name:
+            raise InputError(f"{first} and {host.name} are the same machine ({host.known.hostname}); list it once")
+
+
+def forget_lost(fleet: Fleet, snapshot: Snapshot) -> None:
+    """Make each host that went away during the link tests count as never reached: its silence is no link's fault."""
+    if not fleet.lost:
+        return
+    for host in snapshot.hosts:
+        if host.name in fleet.lost and host.known:
+            host.facts = unreached(fleet.lost[host.name])
+            host.heard = []
+            host.wires = None
+        host.heard = [beacon for beacon in host.heard if beacon.host not in fleet.lost]
+        if wires := host.wires:
+            wires.mtus = [path for path in wires.mtus if path.host not in fleet.lost]
+            wires.dials = {peer: results for peer, results in wires.dials.items() if peer not in fleet.lost}
+            wires.tests = [test for test in wires.tests if test.second.host not in fleet.lost]
+
+
+def probe(
+    fleet: Fleet,
+    hosts: Sequence[inventory.Host],
+    timeout: float,
+    thorough: bool,
+    running: str | None,
+    meanwhile: Callable[[], object],
+) -> Snapshot:
+    """Connect to the hosts, and return a snapshot with each one's facts or why it has none."""
+    seconds = start_seconds(timeout)
+
+    def send_request(host: inventory.Host) -> None:
+        fleet.send(
+            host.name,
+            "probe",
+            env={name: variable.value for name, variable in host.env.items()},
+            library=host.library,
+            thorough=thorough,
+            running=running,
+            container=launch.container_request(host, running is not None, seconds),
+            timeout=seconds,
+        )
+
+    fleet.connect(hosts, send_request)
+    meanwhile()
+    # The agent has shorter deadlines of its own, so that a part that hangs costs only its facts.
+    factor = 2 if any(host.container for host in hosts) else 1.25
+    replies = fleet.replies("probe", [host.name for host in hosts], timeout * factor + 5)
+    probed = []
+    for host in hosts:
+        if host.name in replies:
+            facts = facts_in(replies[host.name], host, fleet.retry_advice(host.name))
+        else:
+            facts = unreached(fleet.lost[host.name])
+        env = {name: variable for name, variable in host.env.items() if may_be_kept(name, variable.value)}
+        probed.append(Host(host.name, facts, env, host.require, address=host.address))
+    refuse_duplicate_machines(probed)
+    return Snapshot(probed)

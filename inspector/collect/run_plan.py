@@ -1,0 +1,107 @@
+"""What a live run will do, and whether it may start."""
+
+from collections.abc import Iterator
+
+from inspector.agent.steps import is_too_old
+from inspector.facts.run import Backend, Obstacle, Operation, Runner
+from inspector.facts.snapshot import Host, Memory, Snapshot, Torch, Unreadable
+from inspector.model.fabric.segments import Fabric
+from inspector.model.fabric.topology import topology
+from inspector.model.nccl import bootstrap, comm_id
+from inspector.model.nccl.prediction import Prediction
+from inspector.versions import DIAGNOSTICS_SINCE, numbers
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+BUFFER_BYTES = 16 * MIB
+LEAST_FREE = 4 * GIB
+
+# NCCL picks the algorithm by size: Tree for the smallest all-reduces, and PAT in a band of gathers.
+GATHER_SIZES = [BUFFER_BYTES, *(4 * MIB >> step for step in range(10)), 4]
+SIZES: dict[Operation, list[int]] = {
+    "all_reduce": [BUFFER_BYTES, 256 * KIB, 4],
+    "all_gather": GATHER_SIZES,
+    "reduce_scatter": GATHER_SIZES,
+    "broadcast": [BUFFER_BYTES, 4],
+    "send_recv_neighbours": [BUFFER_BYTES, 4],
+    "all_to_all": [BUFFER_BYTES, 4],
+}
+# They travel over RAS, which gets a free port in place of the one that jobs use.
+DIAGNOSTICS = {
+    "NCCL_RUN_DIAGNOSTICS": "1",
+    "NCCL_RUN_RAS_DIAGNOSTICS": "1",
+    "NCCL_RAS_ENABLE": "1",
+    "NCCL_RAS_ADDR": "localhost:0",
+}
+
+
+def can_diagnose(snapshot: Snapshot) -> bool:
+    return all(host.library and numbers(host.library.version) >= DIAGNOSTICS_SINCE for host in snapshot.hosts)
+
+
+def answering(snapshot: Snapshot) -> Snapshot:
+    """Behind a switch the hosts that answered can run without the others. On direct cables they would be misjudged."""
+    known = [host for host in snapshot.hosts if host.known]
+    if not 1 < len(known) < len(snapshot.hosts):
+        return snapshot
+    fabric = Fabric(Snapshot(known))
+    # The kind is open where the rails cannot be told apart, or only a plugin knows the network.
+    switched = any(host.foreign for host in known) or any(len(one.hosts) == len(known) > 2 for one in fabric.segments)
+    return Snapshot(known) if switched or topology(fabric).kind in ("switched", "rails") else snapshot
+
+
+def default_runner(snapshot: Snapshot, backend: Backend) -> Runner:
+    found = (host.known.torch for host in snapshot.hosts if host.known)
+    too_old = any(isinstance(torch, Torch) and is_too_old(torch.version) for torch in found)
+    usable = all(host.runs_torch for host in snapshot.hosts) and not too_old
+    return "torch" if usable or backend == "gloo" else "ctypes"
+
+
+def store_address(now: Prediction) -> str:
+    """Where torch's ranks meet: rank 0's bootstrap address, or a better one, so that NCCL gets to show its fault."""
+    first, hosts = now.setup.order[0], [node.host for node in now.known]
+    if len(now.nodes) == 1:
+        return "127.0.0.1"
+    listener = now.listeners.get(first)
+    if not (listener and now.bootstraps) or (listener.address.version == 6 and listener.address.is_link_local):
+        listener = (bootstrap.shared_interfaces(now.fabric, hosts) or {}).get(first, listener)
+    facts = now.nodes[first].host.known
+    return str(listener.address.ip) if listener else facts.hostname if facts else first
+
+
+def free_memory(host: Host) -> int | None:
+    """The least that the host or any of its GPUs has."""
+    memory = host.known.memory if host.known else None
+    free = [memory.available] if isinstance(memory, Memory) else []
+    free += [gpu.free_memory for gpu in host.gpus if isinstance(gpu.free_memory, int)]
+    return min(free, default=None)
+
+
+def busy(host: Host) -> Iterator[str]:
+    free = free_memory(host)
+    pids = sorted({pid for gpu in host.gpus if isinstance(gpu.processes, list) for pid in gpu.processes})
+    if pids:
+        yield f"its GPU is in use (pid {', '.join(map(str, pids[:8]))})"
+    elif free is not None and free < LEAST_FREE:
+        yield f"only {free / GIB:.1f} GiB of memory is free, and {LEAST_FREE // GIB} GiB is the least"
+
+
+def obstacles(host: Host, force: bool, backend: Backend = "nccl") -> Iterator[Obstacle]:
+    if not host.known:
+        yield Obstacle(host.name, "missing", "it could not be inspected")
+        return
+    if not host.gpus and backend == "nccl":
+        cuda = host.known.cuda
+        yield Obstacle(host.name, "missing", cuda.reason if isinstance(cuda, Unreadable) else "no GPU is visible")
+    if not host.library and backend == "nccl":
+        yield Obstacle(host.name, "missing", "no libnccl loads")
+    if not force:
+        yield from (Obstacle(host.name, "busy", reason) for reason in busy(host))
+
+
+def interface_of_comm_id(prediction: Prediction, host: str) -> dict[str, str]:
+    """Return the setting that keeps a run, which lacks NCCL_COMM_ID, on the interface that this gives the job."""
+    settings, listener = prediction.nodes[host].settings, prediction.listeners.get(host)
+    root = comm_id.read(settings)
+    if root and root.address and listener and not settings.text("NCCL_SOCKET_IFNAME"):
+        return {"NCCL_SOCKET_IFNAME": f"={listener.interface}"}
+    return {}

@@ -1,0 +1,146 @@
+"""One visit to the hosts: a single connection to each serves the probe and every live step."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime, timezone
+
+from inspector.agent.wire import Message
+from inspector.collect import benchmark, benchmark_schedule, probe, quick_link_tests, ranks, run_plan
+from inspector.collect.remote.connect import Connector
+from inspector.collect.remote.connection import start_seconds
+from inspector.collect.remote.fleet import Fleet
+from inspector.facts.run import OPERATIONS, Backend, LiveRun, Operation, Run, Runner
+from inspector.facts.snapshot import Snapshot
+from inspector.inputs.inventory import Host
+from inspector.model.fabric.segments import Fabric
+from inspector.model.nccl.prediction import Model, Prediction
+
+
+@dataclass(frozen=True)
+class Options:
+    timeout: float = 30
+    accept_new_host_keys: bool = False
+    force: bool = False
+    ask: Callable[[str, bool], str] | None = None
+    progress: Callable[[str], None] = lambda _: None
+    meanwhile: Callable[[], object] = lambda: None  # work of the caller's, done while the hosts are read
+    runner: Runner | None = None  # None is torch where every host's calls the job's libnccl
+    backend: Backend = "nccl"
+
+
+class Visit:
+    def __init__(self, fleet: Fleet, hosts: Sequence[Host], options: Options) -> None:
+        self._fleet = fleet
+        self._hosts = {host.name: host for host in hosts}
+        self._options = options
+
+    def probe(self, send_traffic: bool, thorough: bool = False, running: str | None = None) -> Run:
+        """Return a run with each host's facts, and with `send_traffic` also its cables, path MTUs and TCP tests.
+
+        `thorough` tries every way of loading NCCL, and not only those that can be the job's. `running` also reads the
+        processes that match it.
+        """
+        hosts, options = list(self._hosts.values()), self._options
+        options.progress("Probing 1 host" if len(hosts) == 1 else f"Probing {len(hosts)} hosts")
+        snapshot = probe.probe(self._fleet, hosts, options.timeout, thorough, running, options.meanwhile)
+        if send_traffic:
+            self._options.progress("Tracing the cables")
+            quick_link_tests.measure(self._fleet, snapshot)
+            probe.forget_lost(self._fleet, snapshot)
+        return Run(snapshot, created=datetime.now(timezone.utc).isoformat(timespec="seconds"))
+
+    def ask(self, service: str, requests: Mapping[str, Message], timeout: float) -> dict[str, Message]:
+        """Return each host's reply, which has a `value` or an `error`. A host that is lost has none."""
+        return self._fleet.ask(service, requests, timeout)
+
+    def test_links(self, snapshot: Snapshot, speed: bool) -> None:
+        """Test each link with RDMA, and add the results to the hosts."""
+        from inspector.collect.rdma_tests import Tester
+
+        Tester(self.ask, snapshot, self._options.timeout, self._options.progress).run(speed, self._options.force)
+        probe.forget_lost(self._fleet, snapshot)
+
+    def run_nccl(
+        self,
+        snapshot: Snapshot,
+        insisted: Collection[Operation] = (),
+        unset: Collection[str] = (),
+        gpus: Mapping[str, Sequence[int]] | None = None,
+        gloo_group: bool = False,
+        diagnostics: bool = False,
+    ) -> LiveRun:
+        """Return a live run of init and each operation.
+
+        `snapshot` gives the rank order and the settings, which may differ from those that were probed. All-to-all is
+        left out where some hosts have no link, unless it is `insisted` on. With `gloo_group`, the torch runner ends by
+        forming a Gloo group.
+        """
+        snapshot = run_plan.answering(snapshot)
+        prediction = Model(Fabric(snapshot)).predict()
+        over_tcp = self._options.backend == "gloo" or prediction.transports == {"Socket"}
+        meshed = prediction.fabric.complete or over_tcp  # TCP needs no cable between two hosts
+        operations = [name for name in OPERATIONS if name != "all_to_all" or name in insisted or meshed]
+        request = self._request(snapshot, prediction, operations, unset)
+        request = replace(
+            request, gpus=gpus, diagnostics=diagnostics, gloo_group=gloo_group and request.runner == "torch"
+        )
+        return ranks.run(self._fleet, snapshot, request, self._options.progress)
+
+    def init_nccl(self, snapshot: Snapshot) -> LiveRun:
+        """Return a live run of init alone."""
+        snapshot = run_plan.answering(snapshot)
+        request = self._request(snapshot, Model(Fabric(snapshot)).predict(), ())
+        return ranks.run(self._fleet, snapshot, request, self._options.progress)
+
+    def run_bench(self, run: Run, budget: benchmark.Budget) -> Run:
+        """Return the run with a live run and its measurements."""
+        snapshot = run.snapshot
+        prediction = Model(Fabric(snapshot)).predict()
+        gpus = {host.name: range(budget.ranks_per_host or len(host.gpus) or 1) for host in snapshot.hosts}
+        size = benchmark.largest_size(snapshot.hosts, gpus, budget.memory)
+        request = replace(self._request(snapshot, prediction, benchmark.OPERATIONS), gpus=gpus, buffer_bytes=size)
+
+        def can_all_reduce(hosts: Sequence[str]) -> bool:
+            return self._options.backend == "gloo" or benchmark_schedule.connects(prediction, hosts)
+
+        measurer = benchmark.Measurer(budget, can_all_reduce)
+        live = ranks.run(self._fleet, snapshot, request, self._options.progress, measurer)
+        return Run(snapshot, live, created=run.created, bench=measurer.bench)
+
+    def _request(
+        self, snapshot: Snapshot, prediction: Prediction, operations: Sequence[Operation], unset: Collection[str] = ()
+    ) -> ranks.Request:
+        options = self._options
+        environments: dict[str, dict[str, str | None]] = {}
+        for host in snapshot.hosts:
+            # The snapshot holds only the variables that may be saved, so the inventory's come first.
+            environments[host.name] = {
+                **{name: variable.value for name, variable in self._hosts[host.name].env.items()},
+                **dict.fromkeys(unset),
+                **{name: variable.value for name, variable in host.env.items()},
+                **run_plan.interface_of_comm_id(prediction, host.name),
+            }
+        predicted_to_fail = any(prediction.operations[name] == "fails" for name in operations)
+        return ranks.Request(
+            operations,
+            environments,
+            expect_failure=options.backend == "nccl" and predicted_to_fail,
+            timeout=options.timeout,
+            force=options.force,
+            runner=options.runner or run_plan.default_runner(snapshot, options.backend),
+            backend=options.backend,
+            store=run_plan.store_address(prediction),
+        )
+
+
+@contextmanager
+def visit(hosts: Sequence[Host], options: Options) -> Iterator[Visit]:
+    """Yield a visit to the hosts, and end all that it started on them however the block is left."""
+    connector = Connector(start_seconds(options.timeout), options.accept_new_host_keys, options.ask)
+    fleet = Fleet(connector, options.timeout)
+    try:
+        yield Visit(fleet, hosts, options)
+    finally:
+        fleet.close()
+        connector.close()

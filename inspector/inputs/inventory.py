@@ -1,0 +1,49 @@
+"""An inventory with its defaults already merged into each host."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from inspector.inputs.job import Job
+
+
+class Ssh(Struct, frozen=True):
+    """What is left as None comes from the user's SSH configuration."""
+
+    user: str | None = None
+    port: int | None = None
+    key: str | None = None
+    config: str | None = None
+    jump: str | None = None
+    client: Literal["auto", "paramiko", "openssh"] = "auto"
+
+
+class Container(Struct, frozen=True):
+    name: str | None = None
+    image: str | None = None
+    runtime: str | None = None
+    options: tuple[tuple[str, str], ...] = ()  # of `docker run`, by their long names
+    sudo: bool = False
+    exports: tuple[str, ...] = ()  # shell lines of its command
+    scripts: tuple[str, ...] = ()  # its command would run these
+    assumed: bool = False  # the user gave no flags to go by, so those that a job needs are added
+
+
+class Variable(Struct, frozen=True):
+    value: str
+    origin: str  # "hosts.yaml:12", ".env:3" or "--env"
+
+
+class Host(Struct, frozen=True):
+    name: str  # unique, and what reports call the host
+    address: str  # an address, a DNS name or an alias of the SSH configuration
+    local: bool = False  # this machine, with no SSH
+    slurm: bool = False  # reached with srun
+    ssh: Ssh = Ssh()
+    python: str | None = None
+    setup: str | None = None  # a shell line to run first
+    container: Container | None = None
+    library: str | None = None  # nccl.library
+    require: str | None = None  # nccl.require
+    env: dict[str, Variable] = {}
+    job: Job | None = None

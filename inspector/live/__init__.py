@@ -1,1 +1,0 @@
-"""Everything that is done on the hosts: the probe, cable discovery and the live run, each with deadlines."""

@@ -1,0 +1,267 @@
+"""Which plug shares a link with which: measured where beacons were heard, and otherwise read from the subnets."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from ipaddress import IPv4Network, IPv6Network
+from itertools import combinations, product
+
+from inspector.facts.addresses import Ip
+from inspector.facts.snapshot import Host, Interface, Snapshot
+from inspector.model.fabric import infiniband
+from inspector.model.fabric.ports import Address, Endpoint, Plug, addresses_of, endpoints_of, ip_of
+
+FEW_HOSTS = 16  # up to here, every pair is judged by itself
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """A cable, or a switch with all that is plugged into it."""
+
+    endpoints: tuple[Endpoint, ...]
+    measured: bool  # a beacon passed through each of its plugs
+
+    @cached_property
+    def plugs(self) -> list[Plug]:
+        return list(dict.fromkeys(port.plug for port in self.endpoints))
+
+    @cached_property
+    def hosts(self) -> dict[str, list[Endpoint]]:
+        """Return each host's ports on this segment."""
+        hosts = defaultdict(list)
+        for port in self.endpoints:
+            hosts[port.host].append(port)
+        return dict(hosts)
+
+    @property
+    def shared(self) -> bool:
+        """Return whether it joins two or more hosts."""
+        return len(self.hosts) > 1
+
+    @property
+    def is_cable(self) -> bool:
+        """Return whether it has exactly two plugs, and so is taken for a direct cable."""
+        return len(self.plugs) == 2
+
+    @cached_property
+    def addressed(self) -> bool:
+        """Return whether one of its ports has an IP address or an InfiniBand subnet manager."""
+        return any(port.addresses or (not port.roce and port.port.sm_lid) for port in self.endpoints)
+
+    @cached_property
+    def certain(self) -> bool:
+        """Return whether its ports are taken to reach each other.
+
+        Without beacons, a subnet on two plugs of one host may be one switch, or several cables that reuse the subnet.
+        """
+        if not self.endpoints[0].roce:
+            return infiniband.may_be_one_subnet(self.endpoints)
+        return self.measured or len(self.plugs) == len(self.hosts)
+
+
+def groups(members: Iterable[Plug], joins: Iterable[tuple[Plug, Plug]]) -> dict[Plug, Plug]:
+    """Return each member's representative once the pairs are joined, by union-find."""
+    parent = {member: member for member in members}
+
+    def root(plug: Plug) -> Plug:
+        while parent[plug] != plug:
+            parent[plug] = parent[parent[plug]]
+            plug = parent[plug]
+        return plug
+
+    for first, second in joins:
+        parent[root(second)] = root(first)
+    return {member: root(member) for member in parent}
+
+
+def subnet_groups(ports: Iterable[Endpoint]) -> list[list[tuple[Endpoint, Address]]]:
+    """Return the groups of addresses that count each other as on-link, even where their netmasks differ."""
+    by_network = defaultdict(list)
+    for port in ports:
+        for address in port.addresses:
+            by_network[address.network].append((port, address))
+    lengths = {network.prefixlen for network in by_network}
+    found = []
+    for network, members in by_network.items():
+        group = list(members)
+        for length in lengths:
+            if length < network.prefixlen:
+                with_wider_mask = by_network.get(network.supernet(new_prefix=length), [])
+                group += [(port, address) for port, address in with_wider_mask if address.ip in network]
+        found.append(group)
+    return found
+
+
+def address_owners(hosts: Iterable[Host]) -> dict[Ip, list[tuple[str, Interface]]]:
+    """Return, for each IP address, the hosts and interfaces that have it."""
+    owners = defaultdict(list)
+    for host in hosts:
+        if not host.network:
+            continue
+        for interface in host.network.interfaces:
+            for address in interface.addresses:
+                owners[ip_of(address)].append((host.name, interface))
+    return owners
+
+
+class Fabric:
+    """The hosts' RDMA ports, and the segments that join them."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.hosts: dict[str, Host] = {host.name: host for host in snapshot.hosts}
+        self.endpoints = {host.name: endpoints_of(host) for host in snapshot.hosts}
+        self.network_classes: dict[str, int] = {}  # filled by classes.py on first use
+        self.active = [port for ports in self.endpoints.values() for port in ports if port.active]
+        self.subnets = subnet_groups(port for port in self.active if port.roce)
+        self.segments = self._find_segments()
+        self._segment_by_plug = {plug: segment for segment in self.segments for plug in segment.plugs}
+        self.owners = address_owners(snapshot.hosts)
+
+    def with_settings_of(self, snapshot: Snapshot) -> "Fabric":
+        """Return the fabric of hosts that differ from these only in their environment, reusing what is known."""
+        if [host.name for host in snapshot.hosts] != list(self.hosts):
+            return Fabric(snapshot)
+        fabric = copy(self)
+        fabric.hosts = {host.name: host for host in snapshot.hosts}
+        return fabric
+
+    def _find_segments(self) -> list[Segment]:
+        measured_links = list(self._measured_links())
+        measured = {plug for link in measured_links for plug in link}
+        roots = groups((port.plug for port in self.active), [*measured_links, *self._inferred_links(measured)])
+        members = defaultdict(list)
+        for port in self.active:
+            members[roots[port.plug]].append(port)
+        return [Segment(tuple(ports), all(port.plug in measured for port in ports)) for ports in members.values()]
+
+    def _measured_links(self) -> Iterator[tuple[Plug, Plug]]:
+        """Yield the pairs of plugs between which a beacon passed."""
+        plugs = {(port.host, interface.name): port.plug for port in self.active for interface in port.interfaces}
+        for host in self.hosts.values():
+            for beacon in host.heard:
+                receiver = plugs.get((host.name, beacon.netdev))
+                sender = plugs.get((beacon.host, beacon.host_netdev))
+                if receiver and sender:
+                    yield receiver, sender
+
+    def _inferred_links(self, measured: set[Plug]) -> Iterator[tuple[Plug, Plug]]:
+        """Yield the pairs of plugs that join each subnet of several hosts in which some plug was not measured."""
+        ip_subnets = [[port for port, _ in members] for members in self.subnets]
+        infiniband_subnets = infiniband.subnets([port for port in self.active if not port.roce])
+        for ports in ip_subnets + infiniband_subnets:
+            unmeasured = next((port.plug for port in ports if port.plug not in measured), None)
+            if unmeasured and len({port.host for port in ports}) > 1:
+                for port in ports:
+                    yield unmeasured, port.plug
+
+    def segment(self, endpoint: Endpoint) -> Segment:
+        """Return the segment of an active port."""
+        return self._segment_by_plug[endpoint.plug]
+
+    def linked(self, first: Endpoint, second: Endpoint) -> bool | None:
+        """Return whether a frame from one port reaches the other, or None if the facts cannot tell."""
+        near, far = self.segment(first), self.segment(second)
+        if near is far:
+            return True if near.certain else None
+        if (near.shared and far.shared) or (near.addressed and far.addressed):
+            return False
+        # A plug with no address may lead anywhere, but not into a cable whose two ends are known.
+        if near.is_cable or far.is_cable:
+            return False
+        return None
+
+    def between(self, first: str, second: str) -> list[Segment]:
+        """Return the segments that two hosts share."""
+        return [segment for segment in self._segments_by_host[first] if second in segment.hosts]
+
+    @cached_property
+    def behind_routers(self) -> set[Endpoint]:
+        """Return the active ports that have a route through a gateway which is none of these hosts."""
+        found = set()
+        for name, host in self.hosts.items():
+            if not host.network:
+                continue
+            to_routers = {
+                route.interface
+                for route in host.network.routes
+                if route.gateway and ip_of(route.gateway) not in self.owners
+            }
+            for port in self.endpoints[name]:
+                if port.active and any(interface.name in to_routers for interface in port.interfaces):
+                    found.add(port)
+        return found
+
+    @cached_property
+    def routed(self) -> set[str]:
+        """Return the hosts that have a port behind a router."""
+        return {port.host for port in self.behind_routers}
+
+    @cached_property
+    def _segments_by_host(self) -> dict[str, list[Segment]]:
+        found = defaultdict(list)
+        for segment in self.segments:
+            for host in segment.hosts:
+                found[host].append(segment)
+        return found
+
+    def other_subnets(self, name: str) -> list[tuple[IPv4Network | IPv6Network, str]]:
+        """Return the subnet and name of each running interface that is no RDMA port, such as a container bridge."""
+        network = self.hosts[name].network
+        if not network:
+            return []
+        rdma_interfaces = {interface.name for port in self.endpoints[name] for interface in port.interfaces}
+        subnets = []
+        for interface in network.interfaces:
+            if interface.running and interface.name not in rdma_interfaces:
+                subnets += [(address.network, interface.name) for address in addresses_of(interface)]
+        return subnets
+
+    def readable(self, name: str) -> bool:
+        """Return whether the host's RDMA devices and its network could both be read."""
+        host = self.hosts[name]
+        return bool(host.known and isinstance(host.known.devices, list) and host.network)
+
+    def adjacent(self, first: str, second: str) -> bool | None:
+        """Return whether an RDMA path joins two hosts, or None if the facts cannot tell."""
+        if self.between(first, second):
+            return True
+        if not (self.readable(first) and self.readable(second)):
+            return None
+        if first in self.routed and second in self.routed:
+            return None
+        if self.hosts[first].foreign or self.hosts[second].foreign:
+            return None
+        for near, far in product(self._segments_by_host[first], self._segments_by_host[second]):
+            if self.linked(near.endpoints[0], far.endpoints[0]) is None:
+                return None
+        return False
+
+    @cached_property
+    def complete(self) -> bool:
+        """Return whether every two hosts may have a link, as all-to-all needs."""
+        if len(self.routed) == len(self.hosts):
+            return True
+        if any(len(segment.hosts) == len(self.hosts) for segment in self.segments):
+            return True
+        sample = [name for names in self.alike for name in names[:2]]
+        return all(self.adjacent(first, second) is not False for first, second in combinations(sample, 2))
+
+    @cached_property
+    def alike(self) -> list[list[str]]:
+        """Return the hosts, in groups for whose members `adjacent` gives the same answers."""
+        found = defaultdict(list)
+        for name, host in self.hosts.items():
+            links = frozenset(
+                segment if segment.shared else (segment.addressed, segment.is_cable)
+                for segment in self._segments_by_host[name]
+            )
+            found[links, self.readable(name), name in self.routed, host.foreign].append(name)
+        return list(found.values())
+
+    @cached_property
+    def large(self) -> bool:
+        """Return whether there are many hosts, mostly on switches, so that a few can stand for the rest."""
+        cables = sum(segment.shared and segment.is_cable for segment in self.segments)
+        return len(self.hosts) > FEW_HOSTS and 2 * cables < len(self.hosts)

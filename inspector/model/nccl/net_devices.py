@@ -1,0 +1,220 @@
+"""A host's ports as NCCL's devices, and what its topology search may do with them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec import Struct
+
+from inspector.facts.link_tests import Side
+from inspector.facts.snapshot import Gid, Host, Pkey, Verbs
+from inspector.model.fabric.affinity import beside, shared_bridges
+from inspector.model.fabric.ports import Endpoint
+from inspector.model.nccl.gids import GidRule, gid_of
+from inspector.model.nccl.partitions import PartitionRule
+from inspector.model.nccl.settings import NameFilter
+
+MOST_PORTS = 32  # MAX_IB_DEVS
+HOPPER = 90  # its compute capability
+
+
+class Lane(Struct, frozen=True, cache_hash=True):
+    """A port with the GID and the partition that NCCL takes from it."""
+
+    endpoint: Endpoint
+    index: int  # in the GID table
+    gid: Gid | None  # None if that slot is empty
+    pkey: Pkey | None  # None if the table could not be read
+
+    @property
+    def side(self) -> Side:
+        return Side(self.endpoint.host, self.endpoint.device.name, self.endpoint.port.number, self.index)
+
+    def __str__(self) -> str:
+        if not self.endpoint.roce:
+            return str(self.endpoint)
+        if not self.gid:
+            gid = "empty"
+        elif self.gid.version == 1:
+            gid = f"{self.gid.address} v1"
+        else:
+            gid = self.gid.address
+        return f"{self.endpoint} (GID {self.index}: {gid})"
+
+
+class Nic(Struct, frozen=True, eq=False):
+    """What NCCL calls a device: one port, or several fused."""
+
+    number: int
+    lanes: tuple[Lane, ...]
+
+    @property
+    def name(self) -> str:
+        return "+".join(lane.endpoint.name for lane in self.lanes)
+
+    @property
+    def fused(self) -> bool:
+        return len(self.lanes) > 1
+
+    @property
+    def pci_slot(self) -> str:
+        return self.lanes[0].endpoint.pci_slot
+
+
+class Selection(Struct, frozen=True):
+    """All that the settings and the library say about which ports are used, and how."""
+
+    names: str  # NCCL_IB_HCA
+    by_pci: bool  # the ports are numbered in PCI order, and not in that of libibverbs
+    gid: GidRule
+    partition: PartitionRule
+
+    def lane(self, port: Endpoint) -> Lane:
+        index, gid = gid_of(port, self.gid)
+        return Lane(port, index, gid, self.partition.slot(port))
+
+
+class Steering(Struct, frozen=True, kw_only=True):
+    """All that the settings and the library say about which port faces which."""
+
+    most_fused: int  # ports in one device
+    fuses_virtual: bool  # NCCL_IB_MERGE_VFS
+    port_order: bool  # fused devices first, then every first port
+    prefix_length: int | None  # None without subnet-aware routing
+    queue_pairs: int  # for each port of a connection
+    may_cross: bool  # NCCL_CROSS_NIC is not 0
+    keeps_rail: bool  # a channel enters and leaves the host by the same device
+    gpu_direct: bool | None  # GPUDirect RDMA; None if the facts cannot tell
+    relays: bool | None  # PXN; None if the facts cannot tell
+
+
+@dataclass(frozen=True, eq=False)
+class Wiring:
+    """One host's devices, and the ones that its channels and GPUs take.
+
+    It sees no settings, so all the what-ifs that come to the same lanes and steering can share it and its hops.
+    """
+
+    host: Host
+    lanes: tuple[Lane, ...]
+    steering: Steering
+
+    @cached_property
+    def nics(self) -> list[Nic]:
+        """Return NCCL's devices: every port, and then the functions of each PCI device fused.
+
+        See ncclTopoAutoMerge in graph/topo.cc, v2.30.7-1.
+        """
+        # A PCI path ends in `00.1`. Virtual functions of one card differ in all of that, and others in the last digit.
+        ignored_characters = 4 if self.steering.fuses_virtual else 1
+        cards: dict[tuple[str, bool], list[Lane]] = {}
+        for lane in self.lanes:
+            card_path = (lane.endpoint.device.pci_path or "")[:-ignored_characters]
+            cards.setdefault((card_path, lane.endpoint.roce), []).append(lane)
+
+        devices: list[tuple[Lane, ...]] = [(lane,) for lane in self.lanes]
+        for lanes in cards.values():
+            for start in range(0, len(lanes), self.steering.most_fused):
+                fused = tuple(lanes[start : start + self.steering.most_fused])
+                if len(fused) > 1:
+                    devices.append(fused)
+        return [Nic(number, lanes) for number, lanes in enumerate(devices)]
+
+    @cached_property
+    def starts(self) -> list[Nic]:
+        """Return the devices that the topology search sees, in the order in which channels take them.
+
+        That is PCI order, and a fused device hides its ports (graph/search.cc, v2.30.7-1).
+        """
+        hidden = {lane for nic in self.nics if nic.fused for lane in nic.lanes}
+        visible = [nic for nic in self.nics if nic.fused or nic.lanes[0] not in hidden]
+        visible.sort(key=lambda nic: nic.pci_slot)
+        if not self.steering.port_order:
+            return visible
+        slots = [nic.pci_slot for nic in visible]
+        position_in_slot = {nic: slots[:index].count(nic.pci_slot) for index, nic in enumerate(visible)}
+        return sorted(visible, key=lambda nic: (-len(nic.lanes), position_in_slot[nic]))
+
+    @cached_property
+    def layout(self) -> object:
+        """Return a value that is equal for hosts that get equal results from the topology search."""
+        slots = [nic.pci_slot for nic in self.starts]
+        cards = [(slots.index(nic.pci_slot), len(nic.lanes)) for nic in self.starts]
+        if self.takes_turns:
+            return cards
+        gpus = [(gpu.name, gpu.numa_node, gpu.nvlinks) for gpu in self.host.gpus]
+        ports = [self._as_search_sees(nic.lanes[0]) for nic in self.starts]
+        return cards, ports, gpus, self.steering.gpu_direct, self.steering.relays
+
+    def _as_search_sees(self, lane: Lane) -> object:
+        """Return all that the topology search knows of a port."""
+        device = lane.endpoint.device
+        nearness = tuple(shared_bridges(gpu.pci_path, device.pci_path) for gpu in self.host.gpus)
+        return lane.endpoint.port.rate, device.pci_speed, device.pci_width, device.numa_node, nearness
+
+    @cached_property
+    def takes_turns(self) -> bool:
+        """Return whether the channels take the devices round-robin.
+
+        With several GPUs or unlike devices, the topology search prefers some devices and may leave others out.
+        """
+        return len(self.host.gpus) <= 1 and len({self._as_search_sees(lane) for lane in self.lanes}) <= 1
+
+    @cached_property
+    def homes(self) -> list[Nic | None]:
+        """Return, for each GPU, the device that it is sure to take, or None (ncclTopoGetLocal).
+
+        That is a device which is alone on the GPU's PCIe switch, and as fast as any.
+        """
+        speeds = {nic: sum(lane.endpoint.speed for lane in nic.lanes) for nic in self.starts}
+        top_speed = max(speeds.values(), default=0)
+        found: list[Nic | None] = []
+        for gpu in self.host.gpus:
+            near = [nic for nic in self.starts if beside(gpu, nic.lanes[0].endpoint)]
+            found.append(near[0] if len(near) == 1 and speeds[near[0]] == top_speed else None)
+        return found
+
+    @cached_property
+    def usable(self) -> list[Nic]:
+        """Return the devices that a channel may take.
+
+        From Hopper on, the search goes no further than the GPUs' own devices if it can reach them by PXN.
+        """
+        if self.steering.relays and all(self.homes) and all(gpu.capability >= HOPPER for gpu in self.host.gpus):
+            return [nic for nic in self.starts if nic in self.homes]
+        return self.starts
+
+
+class Hardware:
+    """What all the what-ifs of one host have in common."""
+
+    def __init__(self, host: Host, endpoints: list[Endpoint]) -> None:
+        self.host, self.endpoints = host, endpoints
+        self._lanes: dict[Selection, tuple[Lane, ...]] = {}
+        self._wirings: dict[tuple[tuple[Lane, ...], Steering], Wiring] = {}
+
+    @cached_property
+    def offered(self) -> list[Endpoint]:
+        """Return the active ports that libibverbs opens, in its order. If that is unreadable, return them all."""
+        verbs = self.host.known.verbs if self.host.known else None
+        if verbs is None:
+            return []
+        active = [port for port in self.endpoints if port.active]
+        if not isinstance(verbs, Verbs):
+            return active
+        position = {name: index for index, name in enumerate(verbs.devices)}
+        opened = [port for port in active if port.device.name in position]
+        return sorted(opened, key=lambda port: position[port.device.name])
+
+    def lanes(self, selection: Selection) -> tuple[Lane, ...]:
+        """Return the ports that NCCL uses, in the order of their numbers (transport/net_ib/init.cc, v2.30.7-1)."""
+        if selection not in self._lanes:
+            wanted = NameFilter.parse(selection.names)
+            chosen = [port for port in self.offered if wanted.admits(port.device.name, port.port.number)][:MOST_PORTS]
+            if selection.by_pci:
+                chosen.sort(key=lambda port: (not port.pci_address, port.pci_address))
+            self._lanes[selection] = tuple(selection.lane(port) for port in chosen)
+        return self._lanes[selection]
+
+    def wiring(self, lanes: tuple[Lane, ...], steering: Steering) -> Wiring:
+        """Return the one `Wiring` for these lanes and this steering, so that its hops are worked out once."""
+        return self._wirings.setdefault((lanes, steering), Wiring(self.host, lanes, steering))

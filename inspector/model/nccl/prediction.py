@@ -1,0 +1,416 @@
+"""Predicts each operation from the hosts' facts and settings."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+from inspector.facts.run import OPERATIONS, Operation
+from inspector.facts.snapshot import Pkey
+from inspector.model.fabric.affinity import auxiliary
+from inspector.model.fabric.paths import Status, Verdict, path, worst
+from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.segments import FEW_HOSTS, Fabric
+from inspector.model.nccl import algorithms, bootstrap, comm_id, partitions
+from inspector.model.nccl.agreement import disagreements
+from inspector.model.nccl.classes import MOST_PAIRED, address_signatures, host_classes, representative_pairs
+from inspector.model.nccl.net_devices import Hardware, Lane, Wiring
+from inspector.model.nccl.node import Node
+from inspector.model.nccl.routing import Hop, hop, verdict_if_unpredictable
+from inspector.model.nccl.settings import PREFIX_LENGTH, Differences, Edits, Settings
+
+Outcome = Literal["connects", "fails", "depends", "tcp"]
+MOST_CHANNELS = 64
+QUEUE_PAIRS, MOST_QUEUE_PAIRS = "NCCL_IB_QPS_PER_CONNECTION", 128  # NCCL_IB_MAX_QPS; NCCL does not check, and crashes
+HOST_ID = "NCCL_HOSTID"
+DUPLICATE_GPUS = "hosts that have the same one count as a single host with duplicate GPUs"
+GPUS_BY_UUID_SINCE = (2, 30)  # before, NCCL tells GPUs apart by host and bus id (init.cc, v2.29.7-1)
+POINT_TO_POINT = ("send_recv_neighbours", "all_to_all")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A what-if: the hosts as they are, but in this order and with these edits to their settings."""
+
+    order: tuple[str, ...]
+    edits: Mapping[str, Edits] = field(default_factory=dict)  # by host
+    upgraded: bool = False  # every library is supposed to have subnet-aware routing
+
+
+class Use(Struct, frozen=True):
+    """A hop that an operation takes."""
+
+    pattern: str  # an algorithm, or a point-to-point operation
+    hop: Hop
+    certain: bool = True  # False if NCCL only might choose that algorithm
+
+    @property
+    def status(self) -> Status:
+        return "depends" if self.hop.status == "fails" and not self.certain else self.hop.status
+
+
+def combined(statuses: set[Status]) -> Status:
+    """Return the worst of the statuses."""
+    if "fails" in statuses:
+        return "fails"
+    if "depends" in statuses:
+        return "depends"
+    return "connects"
+
+
+def refusal(node: Node) -> tuple[str, str] | None:
+    """Return the first setting whose value makes NCCL give up on this host, with the reason, or None."""
+    if reason := comm_id.refusal(node.settings):
+        return comm_id.NAME, reason
+    if node.transport == "IB":
+        if node.routes and not 1 <= node.prefix_length <= 32:
+            return PREFIX_LENGTH, f"{node.prefix_length} is not between 1 and 32"
+        queue_pairs = node.settings.number(QUEUE_PAIRS, 1)
+        if not 1 <= queue_pairs <= MOST_QUEUE_PAIRS:
+            return QUEUE_PAIRS, f"{queue_pairs} is not between 1 and {MOST_QUEUE_PAIRS}"
+    for name, names in (("NCCL_PROTO", algorithms.PROTOCOLS), ("NCCL_ALGO", algorithms.ALGORITHMS)):
+        try:
+            algorithms.enabled(node.settings.text(name), names, node.version)
+        except ValueError as error:
+            return name, str(error)
+    return None
+
+
+class Model:
+    """Makes the predictions for one fabric, and keeps what they have in common."""
+
+    def __init__(self, fabric: Fabric) -> None:
+        self.fabric = fabric
+        self.settings = {name: Settings.of(host) for name, host in fabric.hosts.items()}
+        self.judge = cache(self._judge)
+        # Searches from different starts meet the same settings, and other settings often come to the same wiring.
+        self.node = cache(self._node)
+        self.hop = cache(self._hop)
+        self._hardware = {name: Hardware(host, fabric.endpoints[name]) for name, host in fabric.hosts.items()}
+        self._predictions: dict[Hashable, Prediction] = {}
+
+    @cached_property
+    def auxiliary(self) -> set[Endpoint]:
+        """Return the ports that are there for storage or management."""
+        return auxiliary(self.fabric)
+
+    @cached_property
+    def classes(self) -> dict[str, int]:
+        """Return a number for each host, which it shares with the hosts that are like it."""
+        return host_classes(self.fabric, self.settings)
+
+    def _judge(self, first: Lane, second: Lane) -> Verdict:
+        """Return whether a queue pair between the two ports carries data."""
+        near, far = first.endpoint, second.endpoint
+        verdict = path(self.fabric, near, first.gid, far, second.gid)
+        if verdict is Verdict.DIRECT and not near.roce and (near in self.auxiliary) != (far in self.auxiliary):
+            verdict = Verdict.SUBNET_UNKNOWN  # storage usually has a fabric of its own, with the same defaults
+        return worst(verdict, partitions.partition_verdict(first.pkey, second.pkey))
+
+    def _node(self, name: str, edits: Differences, upgraded: bool) -> Node:
+        settings = self.settings[name].edited(dict(edits)) if edits else self.settings[name]
+        return Node(self._hardware[name], settings, upgraded)
+
+    def _hop(self, sender: Wiring, receiver: Wiring, channels: int, pattern: str) -> Hop:
+        return hop(self.judge, sender, receiver, channels, pattern)
+
+    def predict(self, setup: Setup | None = None) -> "Prediction":
+        """Return the prediction for a what-if, or without one for the hosts as they are.
+
+        What-ifs that come to the same settings share one prediction, whose `setup` has only the edits that count.
+        """
+        if setup is None:
+            return self._now
+        differences = {name: self.settings[name].differences(setup.edits.get(name, {})) for name in setup.order}
+        key = (*differences.items(), setup.upgraded)
+        if key not in self._predictions:
+            nodes = {name: self.node(name, edits, setup.upgraded) for name, edits in differences.items()}
+            effective = {name: dict(edits) for name, edits in differences.items() if edits}
+            self._predictions[key] = Prediction(self, replace(setup, edits=effective), nodes)
+        return self._predictions[key]
+
+    @cached_property
+    def _now(self) -> "Prediction":
+        return self.predict(Setup(tuple(self.fabric.hosts)))
+
+
+class Prediction:
+    """What NCCL would do with one setup. Everything is worked out when it is first asked for."""
+
+    def __init__(self, model: Model, setup: Setup, nodes: dict[str, Node]) -> None:
+        self.model, self.fabric, self.setup, self.nodes = model, model.fabric, setup, nodes
+        self.known = [node for node in self.nodes.values() if node.host.known]  # the hosts that were reached
+        self.one_gpu_each = all(len(node.host.gpus) <= 1 for node in self.known)
+        self.whole_hosts = not self.one_gpu_each  # some host has several GPUs, and all GPUs take part
+        self.distinct = cache(self._distinct)
+        self.uses = cache(self._uses)
+        self.choices = cache(self._choices)
+        self.carries = cache(self._carries)
+
+    def among(self, order: tuple[str, ...], one_rank_each: bool) -> "Prediction":
+        """Return the prediction for a communicator of some of these hosts.
+
+        It has its own ring and trees, and its own choice between them.
+        """
+        part = Prediction(self.model, replace(self.setup, order=order), {name: self.nodes[name] for name in order})
+        part.one_gpu_each = one_rank_each  # NCCL counts the communicator's ranks on a host, and not the host's GPUs
+        part.whole_hosts = False
+        return part
+
+    @cached_property
+    def channels(self) -> int:
+        """Return an upper bound on the number of channels (graph/connect.cc, v2.30.7-1)."""
+        most = MOST_CHANNELS
+        for node in self.typical:
+            for name in ("NCCL_MAX_NCHANNELS", "NCCL_MAX_NRINGS", "NCCL_MAX_CTAS"):
+                limit = node.settings.number(name, -2)
+                if limit != -2:
+                    most = min(most, limit)
+        return max(1, most)
+
+    @cached_property
+    def lazy(self) -> bool:
+        """Return whether, on every host, connections wait for the first operation that needs them."""
+        return all(node.lazy for node in self.known)
+
+    def hop(self, sender: str, receiver: str, pattern: str = "") -> Hop:
+        """Return the connections from one host to another. `pattern` is as for `routing.hop`."""
+        first, second = self.nodes[sender], self.nodes[receiver]
+        if verdict := verdict_if_unpredictable(self.fabric, first, second):
+            return Hop(sender, receiver, verdict=verdict)
+        return self.model.hop(first.wiring, second.wiring, self.channels, pattern)
+
+    def _joined(self, pattern: str) -> list[tuple[str, str]]:
+        order = self.setup.order
+        positions = algorithms.joined(pattern, len(order), self.channels)
+        return [(order[sender], order[receiver]) for sender, receiver in positions]
+
+    def _hops(self, pattern: str, pairs: Iterable[tuple[str, str]]) -> list[Hop]:
+        point_to_point = pattern if self.whole_hosts and pattern in POINT_TO_POINT else ""
+        return [self.hop(sender, receiver, point_to_point) for sender, receiver in pairs]
+
+    def hops(self, pattern: str) -> list[Hop]:
+        """Return every hop of an algorithm or a point-to-point operation."""
+        return self._hops(pattern, self._joined(pattern))
+
+    @cached_property
+    def folded(self) -> bool:
+        """Return whether there are so many hosts that only some of each class are judged."""
+        return self.fabric.large and len(self.nodes) > FEW_HOSTS
+
+    @cached_property
+    def peers(self) -> dict[str, list[str]]:
+        """Return, for each host, the members of its class in rank order. Among few hosts, each is a class."""
+        if not self.folded:
+            return {name: [name] for name in self.nodes}
+        addresses = address_signatures(self.known)
+        classes: dict[Hashable, list[str]] = {}
+        found = {}
+        for name in self.nodes:
+            edits = self.setup.edits.get(name, {})
+            members = classes.setdefault((self.model.classes[name], *edits.items(), addresses.get(name)), [])
+            members.append(name)
+            found[name] = members
+        return found
+
+    @cached_property
+    def classes(self) -> list[list[str]]:
+        """Return the members of each class."""
+        return [members for name, members in self.peers.items() if members[0] == name]
+
+    @cached_property
+    def typical(self) -> list[Node]:
+        """Return one host of each class whose facts are known."""
+        return [node for node in self.known if self.peers[node.name][0] == node.name]
+
+    def _distinct(self, pattern: str) -> list[Hop]:
+        """Return the hops of a pattern, with one standing for all that join the same two classes."""
+        if not self.folded:
+            return self.hops(pattern)
+        if pattern == "all_to_all":
+            return self._hops(pattern, representative_pairs(self.classes))
+        by_classes: dict[tuple[str, str], tuple[str, str]] = {}
+        for sender, receiver in self._joined(pattern):
+            by_classes.setdefault((self.peers[sender][0], self.peers[receiver][0]), (sender, receiver))
+        return self._hops(pattern, by_classes.values())
+
+    @cached_property
+    def partitions(self) -> dict[Endpoint, Pkey | None]:
+        """Return the partition that NCCL uses on each port that is there for the GPUs."""
+        lanes = [lane for node in self.known for lane in node.lanes]
+        return {lane.endpoint: lane.pkey for lane in lanes if lane.endpoint not in self.model.auxiliary}
+
+    @cached_property
+    def outsiders(self) -> list[Endpoint]:
+        """Return the ports that are not full members of a partition that most hosts use."""
+        return partitions.outsiders(self.partitions)
+
+    @cached_property
+    def namesakes(self) -> list[Node]:
+        """Return the hosts that share an NCCL_HOSTID. NCCL takes them for one, and may try shared memory."""
+        users = Counter(node.settings.text(HOST_ID) for node in self.known)
+        shared = {host_id for host_id, count in users.items() if host_id and count > 1}
+        return [node for node in self.known if node.settings.text(HOST_ID) in shared]
+
+    def _with_duplicate_gpus(self) -> list[Node]:
+        """Return the hosts that share an NCCL_HOSTID and a GPU's bus id, which NCCL before 2.30 refuses."""
+
+        def gpu_ids(node: Node) -> list[tuple[str, str]]:
+            return [(node.settings.text(HOST_ID), gpu.bus_id) for gpu in node.host.gpus]
+
+        old = [node for node in self.namesakes if node.version < GPUS_BY_UUID_SINCE]
+        users = Counter(gpu_id for node in old for gpu_id in gpu_ids(node))
+        return [node for node in old if any(users[gpu_id] > 1 for gpu_id in gpu_ids(node))]
+
+    @cached_property
+    def refused(self) -> dict[str, tuple[str, str]]:
+        """Return, for each host on which NCCL gives up, the setting that makes it and the reason."""
+        found = {node.name: (HOST_ID, DUPLICATE_GPUS) for node in self._with_duplicate_gpus()}
+        for node in self.known:
+            if setting_and_reason := refusal(node):
+                found[node.name] = setting_and_reason
+        return found
+
+    def _choices(self, operation: Operation) -> list[dict[str, bool]]:
+        """Return the patterns that the hosts would choose for an operation, each with whether that is certain.
+
+        More than one entry means that the hosts disagree.
+        """
+        if operation in POINT_TO_POINT:
+            return [{operation: True}]
+        names = ("NCCL_ALGO", "NCCL_PROTO", "NCCL_PAT_ENABLE", "NCCL_TUNER_PLUGIN")
+        by_settings = {}
+        for node in self.typical:
+            if node.name not in self.refused:
+                by_settings[tuple(map(node.settings.text, names))] = node
+        function = operation.replace("_", "")  # as NCCL_ALGO spells it
+        choices = []
+        for node in by_settings.values():
+            choice = algorithms.chosen(node, function, len(self.nodes), self.one_gpu_each)
+            if choice not in choices:
+                choices.append(choice)
+        return choices or [{"ring": True}]
+
+    @cached_property
+    def init_uses(self) -> list[Use]:
+        """Return the hops that are connected at start-up.
+
+        Without runtime connection those are the hops of every algorithm, whatever NCCL_ALGO says (init.cc, v2.30.7-1).
+        """
+        if self.lazy:
+            return []
+        patterns = ["ring"]
+        if not all(node.skips_trees for node in self.known):
+            patterns.append("tree")
+            if self.one_gpu_each and all(node.version >= algorithms.PAT_SINCE for node in self.known):
+                patterns.append("pat")
+        return [Use(pattern, hop) for pattern in patterns for hop in self.distinct(pattern)]
+
+    def _uses(self, operation: Operation) -> list[Use]:
+        """Return the hops that an operation takes."""
+        # What a ring build does when it has been told to skip the algorithm that it then prefers is not known.
+        skipped = ("tree", "pat") if any(node.skips_trees for node in self.known) else ()
+        patterns = {}
+        for choice in self.choices(operation):
+            for pattern, certain in choice.items():
+                patterns[pattern] = certain and pattern not in skipped
+        return [Use(pattern, hop, certain) for pattern, certain in patterns.items() for hop in self.distinct(pattern)]
+
+    @cached_property
+    def transports(self) -> set[str]:
+        return {self.nodes[members[0]].transport for members in self.classes}
+
+    @property
+    def over_rdma(self) -> bool:
+        """Return whether no host is known to use TCP, or to have no network at all."""
+        return self.transports.isdisjoint({"Socket", "none"})
+
+    def _carries(self, operation: Operation) -> Outcome:
+        """Return the outcome of an operation, supposing that the ranks find each other."""
+        choices = self.choices(operation)
+        agree_on_an_algorithm = len(choices) == 1 and bool(choices[0])
+        if self.refused or "none" in self.transports or not agree_on_an_algorithm:
+            return "fails"
+        if len(self.nodes) == 1:
+            through_nics = self.whole_hosts and self.transports == {"IB"} and self.known[0].may_split
+            return "depends" if through_nics else "connects"
+        if self.transports == {"Socket"}:
+            return "tcp"
+        if "Socket" in self.transports:
+            return "fails" if "IB" in self.transports else "depends"
+        statuses = {use.status for use in [*self.init_uses, *self.uses(operation)]}
+        if operation == "all_to_all" and self.folded and len(self.classes) > MOST_PAIRED:
+            statuses.add("depends")  # not every two classes were judged
+        return combined(statuses)
+
+    @cached_property
+    def listeners(self) -> dict[str, bootstrap.Listener | None]:
+        """Return the bootstrap address of each host whose network is known, or None where NCCL finds none."""
+        if self._bootstraps_as_now:
+            return self.model.predict().listeners
+        return {node.name: bootstrap.choose(node) for node in self.known if node.host.network}
+
+    @cached_property
+    def _bootstraps_as_now(self) -> bool:
+        """Return whether this is a what-if that leaves the bootstrap alone, and so can reuse the present one's."""
+        now = self.model.predict()
+        edited = {name for edits in self.setup.edits.values() for name in edits}
+        return self is not now and self.setup.order == now.setup.order and edited.isdisjoint(bootstrap.SETTINGS)
+
+    @cached_property
+    def bootstrap_gaps(self) -> list[tuple[bootstrap.Listener, bootstrap.Listener]]:
+        """Return the pairs of bootstrap addresses of which the first cannot reach the second."""
+        if self._bootstraps_as_now:
+            return self.model.predict().bootstrap_gaps
+        return bootstrap.gaps(self.fabric, [listener for listener in self.listeners.values() if listener])
+
+    @cached_property
+    def bootstraps(self) -> bool:
+        """Return whether the ranks would find each other."""
+        rank_0_listens = bootstrap.can_listen_at_comm_id(self.nodes[self.setup.order[0]])
+        return rank_0_listens and all(self.listeners.values()) and not self.bootstrap_gaps
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        """Return the NCCL version of each host whose library is known."""
+        return {node.name: node.host.library.version for node in self.known if node.host.library}
+
+    @cached_property
+    def unsure(self) -> bool:
+        """Return whether something besides the paths may stop the job: an unread fact, or settings that clash."""
+        if len(self.versions) < len(self.nodes) or len(self.listeners) < len(self.nodes):
+            return True
+        return bool(self.namesakes or disagreements(self.typical))
+
+    def outcome(self, operation: Operation) -> Outcome:
+        """Return the outcome of an operation, bootstrap and library versions included."""
+        if not self.bootstraps or len(set(self.versions.values())) > 1:
+            return "fails"
+        outcome = self.carries(operation)
+        return "depends" if outcome == "connects" and self.unsure else outcome
+
+    @cached_property
+    def operations(self) -> dict[Operation, Outcome]:
+        return {operation: self.outcome(operation) for operation in OPERATIONS}
+
+    def all_uses(self, operations: tuple[Operation, ...] = OPERATIONS) -> Iterator[Use]:
+        """Yield the RDMA hops of start-up, and then of each operation."""
+        if self.over_rdma:
+            yield from self.init_uses
+            for operation in operations:
+                yield from self.uses(operation)
+
+    def overrides(self, operations: tuple[Operation, ...] = OPERATIONS) -> dict[str, set[tuple[int, int]]]:
+        """Return, for each host, the A and B of the `overriding dev A with dev B` lines that it would log."""
+        # The hosts of a class share one set, so what is found for one of them holds for all.
+        by_class: dict[str, set[tuple[int, int]]] = {members[0]: set() for members in self.classes}
+        by_host = {name: by_class[members[0]] for name, members in self.peers.items()}
+        for use in self.all_uses(operations):
+            for connection in use.hop.likely:
+                for name, end in ((use.hop.sender, connection.sender), (use.hop.receiver, connection.receiver)):
+                    if end.nic != end.start:
+                        by_host[name].add((end.start.number, end.nic.number))
+        return by_host

@@ -1,0 +1,199 @@
+"""The devices that the two ends of a connection settle on (transport/net_ib/connect.cc, v2.30.7-1)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from math import lcm
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from inspector.model.fabric.paths import Status, Verdict
+from inspector.model.fabric.segments import Fabric
+from inspector.model.nccl.gids import subnet
+from inspector.model.nccl.net_devices import Lane, Nic, Wiring
+from inspector.model.nccl.node import Node
+
+ADVERTISED_GIDS = 2  # how many of its device's GIDs a listener tells the sender
+
+T = TypeVar("T")
+Judge = Callable[[Lane, Lane], Verdict]
+NicPair = tuple[Nic, Nic]  # the sender's and the receiver's
+
+
+class End(Struct, frozen=True):
+    """The device at one end of a connection."""
+
+    start: Nic  # given to the channel by the topology search
+    nic: Nic  # after subnet-aware routing
+
+
+class QueuePair(Struct, frozen=True):
+    sender: Lane
+    receiver: Lane
+    verdict: Verdict
+
+
+class Connection(Struct, frozen=True):
+    """One channel's way from one host to another."""
+
+    sender: End
+    receiver: End
+    queue_pairs: tuple[QueuePair, ...]
+    expected: bool  # False for one that NCCL only might make
+
+    @property
+    def sound(self) -> bool:
+        """Return whether every queue pair is sure to carry data."""
+        return all(pair.verdict is Verdict.DIRECT for pair in self.queue_pairs)
+
+    @property
+    def fails(self) -> bool:
+        return any(pair.verdict.status == "fails" for pair in self.queue_pairs)
+
+
+@dataclass(frozen=True)
+class Hop:
+    """All the channels from one host to another."""
+
+    sender: str
+    receiver: str
+    connections: tuple[Connection, ...] = ()
+    verdict: Verdict | None = None  # where no connection can be worked out
+
+    @property
+    def hosts(self) -> tuple[str, str]:
+        return self.sender, self.receiver
+
+    @cached_property
+    def likely(self) -> list[Connection]:
+        """Return the connections that NCCL is expected to make, or all if none is."""
+        return [connection for connection in self.connections if connection.expected] or list(self.connections)
+
+    @cached_property
+    def queue_pairs(self) -> list[QueuePair]:
+        """Return the queue pairs of the likely connections, and of any other that leaves a doubt."""
+        connections = list(self.likely)
+        if self.status == "depends":
+            connections += [connection for connection in self.connections if not connection.sound]
+        return list(dict.fromkeys(pair for connection in connections for pair in connection.queue_pairs))
+
+    @cached_property
+    def risky(self) -> bool:
+        """Return whether some connection that NCCL might make would fail."""
+        return any(connection.fails for connection in self.connections)
+
+    @cached_property
+    def status(self) -> Status:
+        if self.verdict:
+            return self.verdict.status
+        failing = [connection for connection in self.connections if connection.fails]
+        if len(failing) == len(self.connections) or any(connection.expected for connection in failing):
+            return "fails"
+        return "connects" if all(connection.sound for connection in self.connections) else "depends"
+
+
+def dealt_in_turn(near: Sequence[T], far: Sequence[T], count: int) -> list[tuple[T, T]]:
+    """Return `count` pairs, for which each side goes round its own list."""
+    return [(near[turn % len(near)], far[turn % len(far)]) for turn in range(count)]
+
+
+def device_facing(host: Wiring, start: Nic, remote: Sequence[Lane]) -> Nic:
+    """Return the device that subnet-aware routing takes to reach the `remote` ports.
+
+    That is `start` if all its ports are in their subnets, else the first device whose ports are, else `start`.
+    """
+    length = host.steering.prefix_length
+    if length is None or not 1 <= length <= 32:
+        return start
+    subnets = {subnet(lane.gid, length) for lane in remote if lane.endpoint.roce} - {None}
+    for nic in (start, *host.nics):
+        if all(lane.endpoint.roce and subnet(lane.gid, length) in subnets for lane in nic.lanes):
+            return nic
+    return start
+
+
+def connect(sender: Wiring, receiver: Wiring, starts: NicPair, expected: bool, judge: Judge) -> Connection:
+    """Return the connection that results when the topology search gives a channel the devices `starts`."""
+    sender_start, receiver_start = starts
+    advertised = receiver_start.lanes[:ADVERTISED_GIDS] if receiver.steering.prefix_length is not None else ()
+    sending = device_facing(sender, sender_start, advertised)
+    receiving = device_facing(receiver, receiver_start, sending.lanes)
+    # The number of queue pairs is agreed before the receiver changes device. They are dealt over each side's ports.
+    count = max(len(sending.lanes), len(receiver_start.lanes)) * sender.steering.queue_pairs
+    facing = dict.fromkeys(dealt_in_turn(sending.lanes, receiving.lanes, count))
+    queue_pairs = tuple(QueuePair(near, far, judge(near, far)) for near, far in facing)
+    return Connection(End(sender_start, sending), End(receiver_start, receiving), queue_pairs, expected)
+
+
+def expected_starts(sender: Wiring, receiver: Wiring, channels: int, pattern: str) -> list[NicPair]:
+    """Return the pairs of devices that the topology search is expected to give to the two ends of a channel."""
+    if sender.takes_turns and receiver.takes_turns:
+        turns = min(channels, lcm(len(sender.usable), len(receiver.usable)))
+        return dealt_in_turn(sender.usable, receiver.usable, turns)
+    if sender.layout != receiver.layout and not len(sender.homes) == len(receiver.homes) == 1:
+        return []
+
+    facing = list(zip(sender.homes, receiver.homes, strict=True))
+    if pattern and sender.steering.relays is False and sender.steering.may_cross:  # each GPU sends by its own device
+        if pattern == "all_to_all":
+            facing += product(sender.homes, receiver.homes)
+        else:  # neighbouring ranks: one host's last GPU, and the other's first
+            facing += [(sender.homes[-1], receiver.homes[0]), (sender.homes[0], receiver.homes[-1])]
+    return [(near, far) for near, far in facing if near and far]
+
+
+def stays_on_rail(host: Wiring, pattern: str) -> bool:
+    """Return whether the host's traffic leaves on the rail on which the peer receives it.
+
+    A send goes by the device of the GPU that has the receiver's number, if it must or can (ncclTopoGetNetDev).
+    """
+    return host.steering.keeps_rail or bool(pattern and host.steering.relays and all(host.homes))
+
+
+def possible_starts(sender: Wiring, receiver: Wiring, channels: int, pattern: str) -> dict[NicPair, bool]:
+    """Return the pairs of devices that may face each other, each with whether it is expected to (graph/search.cc)."""
+    expected = dict.fromkeys(expected_starts(sender, receiver, channels, pattern), True)
+    round_robin = sender.takes_turns and receiver.takes_turns
+    # The search skips a device whose PCIe link is full, so unlike hosts fall out of step after the first channel.
+    in_step = sender.layout == receiver.layout and stays_on_rail(sender, pattern) and stays_on_rail(receiver, pattern)
+    if round_robin and (in_step or channels == 1):
+        return expected
+    if in_step:
+        return {pair: pair in expected for pair in zip(sender.usable, receiver.usable, strict=True)}
+    return {pair: pair in expected for pair in product(sender.usable, receiver.usable)}
+
+
+def verdict_if_unpredictable(fabric: Fabric, sender: Node, receiver: Node) -> Verdict | None:
+    """Return the verdict on two hosts whose devices cannot be worked out, or None if they can."""
+    transports = sender.transport, receiver.transport
+    if "unknown" in transports:
+        return Verdict.UNREADABLE
+    if not (sender.unmodelled or receiver.unmodelled):
+        return None
+    may_relay = "plugin" in transports or sender.settings.number("NCCL_RELAY_ENABLE", 0)  # through a third host
+    if fabric.adjacent(sender.name, receiver.name) is False and not may_relay:
+        return Verdict.NO_CABLE
+    return Verdict.UNMODELLED
+
+
+def hop(judge: Judge, sender: Wiring, receiver: Wiring, channels: int, pattern: str) -> Hop:
+    """Return all the connections that NCCL may make from one host to another.
+
+    `pattern` names a point-to-point operation in which every GPU of both hosts takes part, and is otherwise empty.
+    """
+    if not (sender.lanes and receiver.lanes):
+        return Hop(sender.host.name, receiver.host.name, verdict=Verdict.NO_CABLE)
+    connections = [
+        connect(sender, receiver, starts, expected, judge)
+        for starts, expected in possible_starts(sender, receiver, channels, pattern).items()
+    ]
+    if pattern == "all_to_all":  # each GPU receives on its own device, so one that nothing reaches is fatal
+        reached = {connection.receiver.start for connection in connections if not connection.fails}
+        unreached = set(receiver.homes) - reached
+        for index, connection in enumerate(connections):
+            if connection.receiver.start in unreached:
+                connections[index] = replace(connection, expected=True)
+    return Hop(sender.host.name, receiver.host.name, tuple(connections))

@@ -2,7 +2,6 @@
 
 from difflib import get_close_matches
 from functools import cache
-from importlib.resources import files
 from typing import Literal
 
 import msgspec
@@ -10,8 +9,8 @@ import yaml
 
 from inspector.checks.diagnostic import Source, Symptom
 from inspector.errors import InputError
+from inspector.resources import PLAYBOOKS
 
-FOLDER = files("inspector") / "playbooks"
 FENCE = "---\n"
 YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # every command that judges reads all the pages
 
@@ -42,13 +41,13 @@ class Relations(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
 
 @cache
 def codes() -> list[str]:
-    return sorted(page.name.removesuffix(".md") for page in FOLDER.iterdir() if page.name.endswith(".md"))
+    return sorted(page.name.removesuffix(".md") for page in PLAYBOOKS.iterdir() if page.name.endswith(".md"))
 
 
 @cache
 def parts(code: str) -> tuple[str, str]:
     """Return a page's front matter and its text."""
-    _, front_matter, text = (FOLDER / f"{code}.md").read_text(encoding="utf-8").split(FENCE, 2)
+    _, front_matter, text = (PLAYBOOKS / f"{code}.md").read_text(encoding="utf-8").split(FENCE, 2)
     return front_matter, text
 
 

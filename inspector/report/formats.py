@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jinja2 import PackageLoader, StrictUndefined, TemplateSyntaxError
+from jinja2 import FileSystemLoader, StrictUndefined, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
 
 from inspector.checks.context import Context
@@ -16,6 +16,7 @@ from inspector.inputs.text import read_text
 from inspector.model.nccl.block import Block, Line
 from inspector.report.environment import as_data
 from inspector.report.text import one_line, unbroken
+from inspector.resources import TEMPLATES
 from inspector.wording import grouped, ranges, unique
 
 # These have one value for all hosts, so what differs by host can only be a comment in them.
@@ -73,7 +74,7 @@ def alike(hosts: list[HostView]) -> list[list[HostView]]:
 
 def templates() -> SandboxedEnvironment:
     environment = SandboxedEnvironment(
-        loader=PackageLoader("inspector", "templates/env"),
+        loader=FileSystemLoader(TEMPLATES / "env"),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

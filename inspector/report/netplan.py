@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from jinja2 import PackageLoader
+from jinja2 import FileSystemLoader
 
 from inspector.checks.common.measured import measured_links, untraced_ports
 from inspector.checks.common.ports import netdev
@@ -15,6 +15,7 @@ from inspector.model.fabric import addressing
 from inspector.model.fabric.ports import Endpoint
 from inspector.model.nccl.ports import admitted
 from inspector.report.formats import templates
+from inspector.resources import TEMPLATES
 from inspector.wording import listed, unique
 
 PATH = "/etc/netplan/60-nccl-fabric.yaml"
@@ -70,7 +71,7 @@ def notes(context: Context, plan: addressing.Plan, mtu_given: bool, path_mtu: in
 
 def files_by_host(context: Context, plan: addressing.Plan, only: str | None) -> dict[str, str]:
     environment = templates()
-    environment.loader = PackageLoader("inspector", "templates")
+    environment.loader = FileSystemLoader(TEMPLATES)
     environment.filters["key"] = yaml_key
     template = environment.get_template("netplan.j2")
     files = {}

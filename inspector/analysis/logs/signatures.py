@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 from functools import cache, cached_property
-from importlib.resources import files
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from inspector.errors import InputError
+from inspector.resources import PLAYBOOKS
 
-FOLDER = files("inspector") / "playbooks" / "signatures"
+FOLDER = PLAYBOOKS / "signatures"
 NCCL = "nccl"
 UNKNOWN = "unknown"  # in place of an id, for a warning of NCCL's that no signature matches
 

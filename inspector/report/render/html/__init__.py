@@ -4,7 +4,7 @@ from base64 import b64encode
 from functools import cache
 from hashlib import sha256
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from inspector import __version__
@@ -12,12 +12,13 @@ from inspector.report.document import Section
 from inspector.report.model import Report
 from inspector.report.render.html import markup
 from inspector.report.render.html.sections import arrange
+from inspector.resources import TEMPLATES
 
 
 @cache
 def templates() -> Environment:
     environment = Environment(
-        loader=PackageLoader("inspector", "templates/html"),
+        loader=FileSystemLoader(TEMPLATES / "html"),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=markup.harmless,

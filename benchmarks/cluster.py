@@ -15,9 +15,9 @@ from pathlib import Path
 
 import yaml
 
-from tests.command import INSPECT
 from tests.lab import Lab, library, load
 from tests.lab.job import Job
+from tests.support.command import INSPECT
 
 VERSION = "2.30.7"
 BARE_SSH = 'for host; do ssh -o BatchMode=yes "$host" true & done; wait'

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
 
-from tests.logs.constructed import Process, healthy, lines_of
+from tests.support.constructed_logs import Process, healthy, lines_of
 
 MB = 1_000_000
 RANKS = 64

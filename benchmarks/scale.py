@@ -20,8 +20,7 @@ FABRICS = ("isolated", "faulty", "infiniband", "routed", "leaves")
 def write(fabric: str, size: int, path: Path) -> None:
     from inspector.facts import store
     from inspector.facts.run import Run
-    from tests import datacentre
-    from tests.fabric import measurements
+    from tests.support import datacentre, measurements
 
     if fabric == "faulty":
         snapshot = datacentre.cluster(size, CROSS_NIC=0)

@@ -7,9 +7,9 @@ from pathlib import Path
 from inspector.checks.context import Context
 from inspector.facts.run import OPERATIONS, Run
 from inspector.report.environment import as_data
-from tests import facts
 from tests.lab import Lab, fabrics, load, truth
 from tests.lab.job import Job
+from tests.support import facts
 
 FILE = Path(__file__).with_name("recorded.jsonl")
 SEEDS = range(320)

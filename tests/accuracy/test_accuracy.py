@@ -4,8 +4,8 @@ import pytest
 
 from inspector.report.environment import as_data
 from tests.accuracy import records, score
-from tests.command import in_lab
 from tests.lab import Lab, fabrics, truth
+from tests.support.command import in_lab
 
 RECORDED = records.read()
 SAMPLE = records.SEEDS[7::26]

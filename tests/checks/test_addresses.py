@@ -5,8 +5,8 @@ import re
 import pytest
 
 from inspector.facts.snapshot import Route
-from tests import facts
 from tests.checks.test_findings import env, on, raised
+from tests.support import facts
 
 BOTH_HALVES = {"rocep1s0f1": "10.9.0.2/24", "roceP2p1s0f1": "10.9.1.2/24"}
 DEVICES = {"enp1s0f0np0": "rocep1s0f0", "enp1s0f1np1": "rocep1s0f1", "enP2p1s0f1np1": "roceP2p1s0f1"}

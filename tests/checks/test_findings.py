@@ -7,7 +7,7 @@ import pytest
 from inspector.facts.snapshot import ConfFile, Plugin, Unreached, Unreadable, Verbs
 from inspector.inputs.inventory import Variable
 from inspector.versions import Requirement, exactly
-from tests import facts
+from tests.support import facts
 
 ALL = "0123"
 

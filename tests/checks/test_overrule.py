@@ -7,8 +7,8 @@ from inspector.facts.run import STEPS, LiveRun, RankRun, Run
 from inspector.facts.snapshot import Snapshot, Torch
 from inspector.model.nccl import live_settings
 from inspector.report.build import build
-from tests import facts
-from tests.rails.test_infiniband import keyed
+from tests.checks.rails.test_infiniband import keyed
+from tests.support import facts
 
 NO_ANSWER = "a:1:1 [0] misc/ibvwrap.cc:302 NCCL WARN Call to ibv_modify_qp failed with 110 Connection timed out"
 

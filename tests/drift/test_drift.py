@@ -11,9 +11,9 @@ from inspector.facts.run import Run
 from inspector.facts.snapshot import Interface, Unreached, Unreadable
 from inspector.inputs.inventory import Variable
 from inspector.report.build import build
-from tests import datacentre, facts
-from tests.command import in_lab, in_process, saved
 from tests.lab import Lab, load
+from tests.support import datacentre, facts
+from tests.support.command import in_lab, in_process, saved
 
 RING, PINNED = "ring4-sar-ring", {"env": {"NCCL_IB_GID_INDEX": "3"}}
 

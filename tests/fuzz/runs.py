@@ -10,11 +10,11 @@ from inspector.facts import store
 from inspector.facts.run import STEPS, LiveRun, RankRun, Run
 from inspector.inputs.job import Job
 from inspector.model.parallelism import reading
-from tests import facts
-from tests.bench.constructed import SIZES, measured
-from tests.fabric.measurements import sound
 from tests.fuzz.mutation import Typed
-from tests.logs.constructed import healthy
+from tests.support import facts
+from tests.support.constructed_benchmarks import SIZES, measured
+from tests.support.constructed_logs import healthy
+from tests.support.measurements import sound
 
 FOR_ANY = [
     "cluster {run} -v --html {folder}/page.html",

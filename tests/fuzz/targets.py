@@ -16,16 +16,16 @@ from inspector.cli.output import Output
 from inspector.errors import InputError
 from inspector.report import hang, logs
 from inspector.versions import Requirement
-from tests.containers.test_inventory import COMPOSE
+from tests.analysis.logs.test_mangling import JOBS
+from tests.analysis.logs.test_programs import FAILURES
 from tests.fuzz import mutation, runs
-from tests.hang import constructed as hung
-from tests.inventory.test_foreign import SPARKRUN
-from tests.inventory.test_hosts import FULL
-from tests.logs.constructed import lines_of
-from tests.logs.test_mangling import JOBS
-from tests.logs.test_programs import FAILURES
-from tests.plan.plans import MODELS
-from tests.plan.test_input import RECIPE
+from tests.inputs.test_containers import COMPOSE
+from tests.inputs.test_host_lists import SPARKRUN
+from tests.inputs.test_hosts import FULL
+from tests.model.parallelism.test_input import RECIPE
+from tests.support import constructed_dumps as hung
+from tests.support.constructed_logs import lines_of
+from tests.support.plans import MODELS
 
 DOTENV = "set -a\nexport HCA='=mlx5_0' # both\nTAG=\nROOT=/opt\nLD_LIBRARY_PATH=\"${ROOT}/lib:${MORE:-$ROOT}\"\n"
 RUN = """sudo A=1 docker run -itd --gpus '"device=0,1"' -e A -u $(id -u) -eNCCL_ALGO=Ring -v $HOME/m:/m \\

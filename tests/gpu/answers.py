@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from tests.command import in_process
+from tests.support.command import in_process
 
 
 class JobAnswer(NamedTuple):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.command import eventually
+from tests.collect.transports.ssh.rig import Rig
 from tests.gpu.machine import Cluster, gpu_is_idle
-from tests.remote.ssh.rig import Rig
+from tests.support.command import eventually
 
 MOST_HOSTS = 3
 

@@ -5,9 +5,9 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.command import eventually
+from tests.collect.transports.ssh.rig import free_port
 from tests.gpu.machine import FIRST_GPU_ONLY, OVER_SOCKETS, job_python
-from tests.remote.ssh.rig import free_port
+from tests.support.command import eventually
 
 RANKS = 3
 

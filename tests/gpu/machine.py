@@ -11,7 +11,7 @@ import subprocess
 
 import yaml
 
-from tests.command import inspect
+from tests.support.command import inspect
 
 OVER_SOCKETS = {"NCCL_IB_DISABLE": "1", "NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo"}
 FIRST_GPU_ONLY = {"CUDA_VISIBLE_DEVICES": "0", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}

@@ -7,8 +7,8 @@ import pytest
 
 from inspector.facts import store
 from inspector.facts.run import STEPS
-from tests.command import INSPECT, eventually, found, only
 from tests.gpu.machine import OVER_SOCKETS, gpu_is_idle, nvidia_smi, query_gpu, torch_nccl_version
+from tests.support.command import INSPECT, eventually, found, only
 
 pytestmark = pytest.mark.gpu
 RUNNERS = ["ctypes", "torch"]

@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.command import found, only
+from tests.collect.transports.ssh.rig import free_port
 from tests.gpu import jobs
 from tests.gpu.answers import JOB_ANSWERS, check_job
 from tests.gpu.machine import OVER_SOCKETS, torch_nccl_version
-from tests.remote.ssh.rig import free_port
+from tests.support.command import found, only
 
 pytestmark = pytest.mark.gpu
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import yaml
 
-from tests.command import INSPECT, eventually
 from tests.guests import image
 from tests.guests.panel import Cable, Panel
+from tests.support.command import INSPECT, eventually
 
 NETDEVS = ("lan0", "cable0", "cable1")
 BOOT_SECONDS = 400

@@ -9,10 +9,10 @@ from ipaddress import ip_address
 import pytest
 
 from inspector.facts import store
-from tests.command import eventually, found, only
 from tests.guests import image
 from tests.guests.guests import Guests
 from tests.guests.panel import Cable
+from tests.support.command import eventually, found, only
 
 pytestmark = [pytest.mark.lab, pytest.mark.guests]
 BOTH = ["guest-0", "guest-1"]

@@ -8,8 +8,8 @@ import msgspec
 import pytest
 
 from inspector.facts import store
-from tests.command import in_process
 from tests.released import names
+from tests.support.command import in_process
 
 FOLDER = Path(__file__).parent
 EXPECTED = {

@@ -19,8 +19,9 @@ from inspector.report import forms, schema
 from inspector.report.model import HostSettings, Rank, Report
 from inspector.report.render import markdown
 from inspector.report.text import printable
-from tests.command import in_process, saved
-from tests.logs.constructed import Process
+from tests.support.command import in_process, saved
+from tests.support.constructed_logs import Process
+from tests.support.paths import RELEASED
 
 DEMO = Path(inspector.__file__).with_name("demo.json.gz")
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -44,7 +45,7 @@ def commands(tmp_path_factory):
         "logs": [folder / "job.log"],
         "plan": ["--gpus-per-host", 8, "--nodes", 4, "--engine", "vllm", "--tp", 8, "--pp", 4],
         "hang": [folder / "stall.log"],
-        "bench": [Path(__file__).parents[1] / "released/format-1-bench.json.gz"],
+        "bench": [RELEASED / "format-1-bench.json.gz"],
     }
 
 

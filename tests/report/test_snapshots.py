@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.command import inspect
+from tests.support.command import inspect
 
 FOLDER = Path(__file__).with_name("snapshots")
 DEMO = "../../../inspector/demo.json.gz"

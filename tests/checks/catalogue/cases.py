@@ -1,0 +1,23 @@
+"""Every case that fires, with its near miss."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tests.checks.catalogue.failures import CATALOGUE
+from tests.checks.catalogue.faults import FAULTS
+
+
+class Case(NamedTuple):
+    # The code (with ? for a warning and . for a note), the last digits of the hosts at fault and, after a colon, words
+    # of the fix.
+    expected: str
+    fires: Callable[[], list]
+    near_miss: Callable[[], list]
+
+    @property
+    def code(self):
+        return self.expected.replace(":", " ").split()[0].rstrip("?.")
+
+
+CASES = {f"{name}: {source}": Case(*case) for name, sources in CATALOGUE.items() for source, case in sources.items()}
+CASES |= {name: Case(*case) for name, case in FAULTS.items()}

@@ -1,0 +1,156 @@
+"""Constructed snapshots of any number of 8-GPU hosts, laid out as a DGX H100 is."""
+
+from ipaddress import ip_interface
+
+from inspector.facts.snapshot import (
+    Cuda,
+    Device,
+    Gid,
+    Gpu,
+    Host,
+    HostFacts,
+    Interface,
+    Library,
+    Memory,
+    Network,
+    Pkey,
+    Port,
+    Route,
+    Rule,
+    Snapshot,
+    Verbs,
+)
+from inspector.inputs.inventory import Variable
+from tests.support.facts import GIB, parameters, pci_path
+
+# For each rail: the device, its bus, its GPU's bus, and the bus of their switch.
+RAILS = [
+    ("mlx5_0", "18", "1b", "15"),
+    ("mlx5_3", "40", "43", "3d"),
+    ("mlx5_4", "4f", "52", "4c"),
+    ("mlx5_5", "5e", "61", "5b"),
+    ("mlx5_6", "9a", "9d", "97"),
+    ("mlx5_9", "c0", "c3", "bd"),
+    ("mlx5_10", "ce", "d1", "cb"),
+    ("mlx5_11", "dc", "df", "d9"),
+]
+LEAF = 32
+
+
+def name_of(number):
+    return f"node{number:04}"
+
+
+def addressed(plan, number, rail):
+    """The port's address, and on routed rails its gateway."""
+    high, low = divmod(number + 1, 256)
+    leaf, seat = divmod(number, LEAF)
+    high_pair, low_pair = divmod(2 * number, 256)
+    return {
+        "isolated": (f"10.{rail}.{high}.{low}/16", None),
+        "flat": (f"10.0.{8 * rail + high}.{low}/16", None),
+        "ipv6": (f"fd00:{rail + 1}::{number + 1:x}/64", None),
+        "routed": (f"10.{rail}.{high_pair}.{low_pair + 1}/31", f"10.{rail}.{high_pair}.{low_pair}"),
+        "leaves": (f"10.{rail}.{leaf}.{seat + 1}/24", f"10.{rail}.{leaf}.254"),
+        "infiniband": (None, None),
+    }[plan]
+
+
+def nic(number, index, name, netdev, path, address, rate="400 Gb/sec (4X NDR)"):
+    local, guid = f"fe80::{index + 1:x}:{number + 1:x}", f"0200:0003:{number + 1:04x}:{index + 1:04x}"
+    if address:
+        ips = [ip for ip in (local, address.partition("/")[0]) for _ in (1, 2)]
+        gids = [Gid(slot, ip, 1 + slot % 2, netdev) for slot, ip in enumerate(ips)]
+        port = Port(1, "ACTIVE", "Ethernet", gids, "LinkUp", rate, netdev, "p0")
+    else:
+        lid = 2 + 8 * number + index
+        port = Port(1, "ACTIVE", "InfiniBand", [Gid(0, local, None)], "LinkUp", rate, netdev, None, lid, 1)
+        port.pkeys = [Pkey(0, 0xFFFF)]
+    link = {"pci_speed": "32.0 GT/s PCIe", "pci_width": 16, "trained_speed": "32.0 GT/s PCIe", "trained_width": 16}
+    device = Device(name, [port], path, numa_node=index // 4 % 2, system_guid=guid, firmware="28.41.1000", **link)
+    return device, Interface(netdev, 4200, [address, f"{local}/64"] if address else [], arp_ignore=1, rp_filter=2)
+
+
+def host(number, plan, storage, nvlinks, version):
+    high, low = divmod(number + 1, 256)
+    interfaces = [
+        Interface("lo", 65536, ["127.0.0.1/8"]),
+        Interface("eno1", 1500, [f"172.16.{high}.{low}/16"]),
+    ]
+    routes, devices, gpus = [Route("0.0.0.0/0", "eno1", "172.16.255.254")], [], []
+    rules = [Rule(32766, anywhere, anywhere, 254) for anywhere in ("0.0.0.0/0", "::/0")]
+    for rail, (name, bus, gpu_bus, switch) in enumerate(RAILS):
+        address, gateway = addressed(plan, number, rail)
+        device, interface = nic(number, rail, name, f"rail{rail}", pci_path(f"0000:{bus}:00.0", switch), address)
+        devices.append(device)
+        interfaces.append(interface)
+        if gateway or plan == "flat":
+            routes.append(Route("10.0.0.0/8" if gateway else "10.0.0.0/16", interface.name, gateway, table=101 + rail))
+            rules.append(Rule(100 + rail, f"{address.partition('/')[0]}/32", "0.0.0.0/0", 101 + rail))
+        if plan == "leaves":
+            routes.append(Route(str(ip_interface(address).network), interface.name, table=101 + rail))
+        at, uuid = f"0000:{gpu_bus}:00.0", f"GPU-{number:08x}-{rail}"
+        place = pci_path(at, switch), rail // 4
+        links = {"nvlinks": nvlinks, "nvswitch": nvlinks > 0, "dma_buf": False}
+        gpus.append(Gpu("NVIDIA H100 80GB HBM3", at, uuid, 90, False, True, 79 * GIB, [], *place, **links))
+    if storage:
+        address = f"10.200.{high}.{low}/16"
+        device, interface = nic(
+            number, 8, "mlx5_1", "storage0", pci_path("0000:29:00.0"), address, "100 Gb/sec (4X EDR)"
+        )
+        devices.insert(1, device)
+        interfaces.append(interface)
+    routes += [Route(str(ip_interface(text).network), one.name) for one in interfaces[1:] for text in one.addresses]
+    return HostFacts(
+        hostname=name_of(number),
+        devices=devices,
+        network=Network(interfaces, routes, rules),
+        verbs=Verbs([device.name for device in devices]),
+        cuda=Cuda(13000, "580.95.05", gpus),
+        library=Library("/opt/nccl/lib/libnccl.so.2", version, parameters(version)),
+        memory=Memory(2000 * GIB),
+        device_nodes=[f"uverbs{index}" for index in range(len(devices))],
+        kernel="6.8.0-60-generic",
+        peer_memory=True,
+    )
+
+
+def cluster(size, plan="isolated", *, storage=False, nvlinks=18, version="2.30.7", **settings):
+    """`settings` are NCCL's, without the prefix."""
+    env = {f"NCCL_{name}": Variable(str(value), "hosts.yaml") for name, value in settings.items()}
+    return Snapshot([Host(name_of(n), host(n, plan, storage, nvlinks, version), dict(env)) for n in range(size)])
+
+
+def two_rails(*given, **settings):
+    """The same with two GPUs and two rails, which is quicker."""
+    snapshot = cluster(*given, **settings)
+    for host in snapshot.hosts:
+        del host.devices[2:], host.gpus[2:], host.known.verbs.devices[2:], host.network.interfaces[4:]
+    return snapshot
+
+
+def device(host, rail):
+    return next(one for one in host.devices if one.name == RAILS[rail][0])
+
+
+def interface(host, rail):
+    return next(one for one in host.network.interfaces if one.name == f"rail{rail}")
+
+
+def pull_cable(host, rail):
+    port = device(host, rail).ports[0]
+    port.state, port.physical_state, interface(host, rail).running = "DOWN", "Polling", False
+
+
+def readdress(host, rail, address):
+    """With None, the port keeps only its link-local address."""
+    port, netdev = device(host, rail).ports[0], interface(host, rail)
+    old = str(ip_interface(netdev.addresses[0]).network)
+    host.network.routes[:] = [
+        one for one in host.network.routes if (one.destination, one.interface) != (old, netdev.name)
+    ]
+    port.gids[2:], netdev.addresses[:1] = [], []
+    if address:
+        port.gids += [Gid(1 + version, address.partition("/")[0], version, netdev.name) for version in (1, 2)]
+        netdev.addresses.insert(0, address)
+        host.network.routes.append(Route(str(ip_interface(address).network), netdev.name))

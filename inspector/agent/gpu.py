@@ -15,7 +15,7 @@ MOST_NVLINKS, NVSWITCH = 18, 2
 MAJOR, MINOR, INTEGRATED, VIRTUAL_MEMORY, DMA_BUF = 75, 76, 18, 102, 124  # CUdevice_attribute
 
 
-class Process(ctypes.Structure):
+class NvmlProcessInfo(ctypes.Structure):
     _fields_ = [("pid", ctypes.c_uint), ("memory", ctypes.c_ulonglong), ("instances", ctypes.c_uint * 2)]
 
 
@@ -57,7 +57,7 @@ def cuda_users() -> list[int]:
 
 def compute_processes(bus_id: bytes) -> list[int]:
     """Return the pids that compute on a GPU. Where NVML cannot say, those that hold CUDA's device stand in."""
-    count, processes = ctypes.c_uint(256), (Process * 256)()
+    count, processes = ctypes.c_uint(256), (NvmlProcessInfo * 256)()
     names = "nvmlDeviceGetComputeRunningProcesses_v3 nvmlDeviceGetComputeRunningProcesses_v2"
     try:
         ask_nvml(bus_id, names, ctypes.byref(count), processes)

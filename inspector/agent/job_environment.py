@@ -9,11 +9,11 @@ import resource
 import shutil
 
 from . import children, prefork, processes, settings, sysfs
-from .processes import Process
+from .processes import JobProcess
 from .wire import Message, unreadable
 
 
-def interpreter(process: Process, path: str) -> str | None:
+def interpreter(process: JobProcess, path: str) -> str | None:
     """Return the Python that a process runs, by the name it was started under: a virtual environment's is a link."""
     name = process.words[0]
     if not re.fullmatch(r"python[\d.]*", os.path.basename(name)):
@@ -28,7 +28,7 @@ def started_by_inspection(pid: str) -> bool:
     return int(pid) == os.getppid() or os.getsid(int(pid)) == os.getsid(0)
 
 
-def choose(table: dict[str, Process], shared_pids: bool) -> Process | None:
+def choose(table: dict[str, JobProcess], shared_pids: bool) -> JobProcess | None:
     """Return the job's process: the oldest with libnccl, else the oldest Python, else the entry script's last child."""
     in_container = []
     some_unreadable = False

@@ -1,4 +1,4 @@
-"""The requests that test the wires."""
+"""The requests that test the links."""
 
 from __future__ import annotations
 

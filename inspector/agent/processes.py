@@ -17,7 +17,7 @@ CLOCK_SLACK = 0.02  # a start time is cut to whole ticks, so a file written just
 WRAPPERS = ("sh", "dash", "bash", "sleep", "tail", "tee", "timeout", "tini")
 
 
-class Process(NamedTuple):
+class JobProcess(NamedTuple):
     pid: str
     parent: str
     name: str
@@ -30,7 +30,7 @@ def read_list(pid: str, name: str) -> list[str]:
         return [os.fsdecode(word) for word in file.read().split(b"\0") if word]
 
 
-def table() -> dict[str, Process]:
+def table() -> dict[str, JobProcess]:
     """Return the processes by pid, oldest first, without the kernel's threads and the agents of any inspection."""
     booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
     found = []
@@ -41,21 +41,21 @@ def table() -> dict[str, Process]:
             words = read_list(pid, "cmdline")
             if words and not words[-1].startswith("inspector.agent."):
                 started = booted + int(fields[19]) / os.sysconf("SC_CLK_TCK")
-                found.append(Process(pid, fields[1], name, started, words))
+                found.append(JobProcess(pid, fields[1], name, started, words))
     found.sort(key=lambda process: (process.started, int(process.pid)))
     return {process.pid: process for process in found}
 
 
-def lineage(pid: str, processes: dict[str, Process]) -> list[Process]:
+def lineage(pid: str, processes: dict[str, JobProcess]) -> list[JobProcess]:
     """Return a process and its ancestors, nearest first."""
-    line: list[Process] = []
+    line: list[JobProcess] = []
     while pid in processes and processes[pid] not in line:
         line.append(processes[pid])
         pid = processes[pid].parent
     return line
 
 
-def environment(pid: str, processes: dict[str, Process]) -> tuple[dict[str, str], Process | None]:
+def environment(pid: str, processes: dict[str, JobProcess]) -> tuple[dict[str, str], JobProcess | None]:
     """Return a process's environment, and the process that it was read from.
 
     A process that sets its title overwrites this record, and then its parent's must serve.
@@ -92,7 +92,7 @@ def can_call_nccl(pid: str, files: list[maps.Mapped]) -> bool:
     return computes or program(pid).startswith("python")
 
 
-def nccl_in(pid: str, processes: dict[str, Process]) -> list[tuple[maps.Mapped, str | None]]:
+def nccl_in(pid: str, processes: dict[str, JobProcess]) -> list[tuple[maps.Mapped, str | None]]:
     """Return each copy of libnccl that a process uses, and the variable that chose it."""
     files = maps.files(pid)
     if not files:
@@ -153,7 +153,7 @@ def state(root: str, mapped: maps.Mapped, started: float) -> str:
     return "replaced" if moved and not os.path.samefile(link, root + mapped.path) else "current"
 
 
-def describe(process: Process, mapped: maps.Mapped, variable: str | None) -> Message:
+def describe(process: JobProcess, mapped: maps.Mapped, variable: str | None) -> Message:
     root = f"/proc/{process.pid}/root"
     found = state(root, mapped, process.started + CLOCK_SLACK)
     if found == "current":
@@ -164,7 +164,7 @@ def describe(process: Process, mapped: maps.Mapped, variable: str | None) -> Mes
 
 
 def read_process(
-    process: Process, mapped: list[tuple[maps.Mapped, str | None]], processes: dict[str, Process]
+    process: JobProcess, mapped: list[tuple[maps.Mapped, str | None]], processes: dict[str, JobProcess]
 ) -> Message:
     received, owner = environment(process.pid, processes)
     if owner is process:

@@ -24,7 +24,7 @@ class UniqueId(ctypes.Structure):
     _fields_ = [("internal", ctypes.c_ubyte * 128)]
 
 
-class Rank(steps.Rank):
+class CtypesRank(steps.Rank):
     def __init__(self, job: wire.Message) -> None:
         super().__init__(job)
         self.cuda = cuda = driver.cuda()
@@ -130,4 +130,4 @@ class Rank(steps.Rank):
 
 
 def main() -> None:
-    steps.serve(Rank)
+    steps.serve(CtypesRank)

@@ -36,7 +36,7 @@ def import_torch(backend: str) -> Any:
     return torch
 
 
-class Rank(steps.Rank):
+class TorchRank(steps.Rank):
     def __init__(self, job: wire.Message) -> None:
         super().__init__(job)
         self.backend, self.address, self.patience = job["backend"], job["store"], job["timeout"]
@@ -165,4 +165,4 @@ class Rank(steps.Rank):
 
 
 def main() -> None:
-    steps.serve(Rank)
+    steps.serve(TorchRank)

@@ -12,7 +12,7 @@ from inspector.checks.playbooks import CommandName
 from inspector.facts.addresses import DEFAULT_BRIDGES
 from inspector.facts.run import OPERATIONS, STEPS, Operation, RankRun, Run
 from inspector.facts.snapshot import Host, HostFacts, Snapshot
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.rails import Defect, defects
 from inspector.model.fabric.segments import Fabric
 from inspector.model.fabric.topology import topology
@@ -69,7 +69,7 @@ class Context:
         self.fabric: Fabric = like.fabric.with_settings_of(run.snapshot) if like else Fabric(run.snapshot)
         self.topology = topology(self.fabric)
         self.model: Model = Model(self.fabric)
-        if like and like.fabric.endpoints is self.fabric.endpoints:
+        if like and like.fabric.rdma_ports is self.fabric.rdma_ports:
             self.model.judge = like.model.judge
         self.prediction = self.model.predict()
         # A run over Gloo says nothing about NCCL.
@@ -132,7 +132,7 @@ class Context:
     @cached_property
     def plugin_fabric(self) -> bool:
         """Return whether the network is one that only a plugin drives, so that ports and addresses say nothing."""
-        return any(node.foreign for node in self.prediction.known)
+        return any(node.plugin_fabric for node in self.prediction.known)
 
     @cached_property
     def isolated_containers(self) -> list[str]:
@@ -173,9 +173,9 @@ class Context:
         elsewhere = {defect.end for defect in unlike_rail if defect.kind in ("mode", "astray")}
         return unlike_rail + [defect for defect in outside_partition if defect.end not in elsewhere]
 
-    def gpu_ports(self, node: Node) -> list[Endpoint]:
+    def gpu_ports(self, node: Node) -> list[RdmaPort]:
         """Return the ports that NCCL takes on a host, less those that look meant for storage or management."""
-        return [lane.endpoint for lane in node.lanes if lane.endpoint not in self.model.auxiliary]
+        return [port_gid.rdma_port for port_gid in node.port_gids if port_gid.rdma_port not in self.model.auxiliary]
 
     # Settings that would work
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from inspector.checks.finding import Basis, Severity
 from inspector.checks.fixes import Fix, SetEnv
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.wording import MOST_EVIDENCE, grouped, unique
 
 EvidenceKind = Literal["fact", "prediction", "observation"]
@@ -123,7 +123,7 @@ def on_hosts(hosts: Iterable[str]) -> tuple[Place, ...]:
     return tuple(Place(host) for host in unique(hosts) if host)
 
 
-def on_ports(ports: Iterable[Endpoint]) -> tuple[Place, ...]:
+def on_ports(ports: Iterable[RdmaPort]) -> tuple[Place, ...]:
     return tuple(unique(Place(port.host, port.name) for port in ports))
 
 
@@ -149,7 +149,7 @@ def observed(lines: Iterable[str], most: int = MOST_EVIDENCE) -> tuple[Evidence,
     return capped_evidence((Evidence(line, "observation") for line in lines), most)
 
 
-def about_ports(text: str, *ports: Endpoint, kind: EvidenceKind = "fact") -> Evidence:
+def about_ports(text: str, *ports: RdmaPort, kind: EvidenceKind = "fact") -> Evidence:
     return Evidence(text, kind, on_ports(ports))
 
 

@@ -55,7 +55,7 @@ class LinksQuestion(Question):
     context: Context
 
     def is_answered(self) -> bool:
-        return any(host.wires and host.wires.tests for host in self.context.hosts)
+        return any(host.link_tests and host.link_tests.tests for host in self.context.hosts)
 
     def narrow(self, entries: list[Entry]) -> list[Entry]:
         """On a ring that closes, no link is missing: it is NCCL that asks for too many."""

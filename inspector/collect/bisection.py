@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
 from inspector.collect import run_plan
-from inspector.collect.session import Visit
-from inspector.facts.hang import TITLES, Ladder, Trial, identity
+from inspector.collect.session import Session
+from inspector.facts.hang import TITLES, Bisection, Trial, identity
 from inspector.facts.run import LiveRun, Run
 from inspector.facts.snapshot import Host, Snapshot
 from inspector.inputs.inventory import Variable
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.segments import Fabric
 from inspector.model.fabric.topology import ring_pairs
 from inspector.model.nccl.prediction import Model
@@ -25,7 +25,7 @@ def single_host_trials(snapshot: Snapshot) -> Iterator[Trial]:
             yield Trial(f"the {len(host.gpus)} GPUs of {host.name}", Snapshot([host]))
 
 
-def confined_to(host: Host, ends: Sequence[Endpoint]) -> Host:
+def confined_to(host: Host, ends: Sequence[RdmaPort]) -> Host:
     """Return the host with an NCCL_IB_HCA that names only these ports."""
     ports = ",".join(f"{end.device.name}:{end.port.number}" for end in ends)
     return host.changed(host.env | {"NCCL_IB_HCA": Variable(f"={ports}", "--bisect")})
@@ -38,7 +38,7 @@ def pair_trials(snapshot: Snapshot) -> Iterator[Trial]:
     """
     fabric = Fabric(snapshot)
     nodes = Model(fabric).predict().nodes
-    usable = {lane.endpoint for node in nodes.values() for lane in node.lanes if node.transport == "IB"}
+    usable = {port_gid.rdma_port for node in nodes.values() for port_gid in node.port_gids if node.transport == "IB"}
     all_pairs = list(combinations(fabric.hosts, 2))
     neighbours = {frozenset(pair) for pair in ring_pairs(tuple(fabric.hosts))}
     for pair in all_pairs:
@@ -61,22 +61,22 @@ def pair_trials(snapshot: Snapshot) -> Iterator[Trial]:
                 yield Trial(subject, Snapshot([confined_to(host, ends[host.name]) for host in hosts]))
 
 
-def climb(visit: Visit, run: Run, force: bool, progress: Callable[[str], None]) -> Ladder:
+def climb(session: Session, run: Run, force: bool, progress: Callable[[str], None]) -> Bisection:
     """Return the phases up to the first that fails. That one is finished, so every host or link at fault is named."""
     snapshot = run.snapshot
-    ladder = Ladder(run, [])
+    bisection = Bisection(run, [])
     obstacles = [obstacle for host in snapshot.hosts for obstacle in run_plan.obstacles(host, force)]
     if obstacles:
         run.live = LiveRun(obstacles=obstacles)
-        return ladder
+        return bisection
     together = Trial(f"{sum(len(host.gpus) for host in snapshot.hosts)} ranks", snapshot)
     phases = [list(single_host_trials(snapshot)), list(pair_trials(snapshot)), [together]]
     for number, trials in enumerate(phases, 1):
-        ladder.phases.append(trials)
+        bisection.phases.append(trials)
         for trial in trials:
             progress(f"Phase {number} of {len(TITLES)}, {TITLES[number - 1]}: {trial.subject}")
-            trial.live = visit.run_nccl(trial.snapshot, gpus=trial.gpus)
+            trial.live = session.run_nccl(trial.snapshot, gpus=trial.gpus)
         if not all(trial.passed for trial in trials):
             break
-    run.live = together.live if len(ladder.phases) == len(TITLES) else None
-    return ladder
+    run.live = together.live if len(bisection.phases) == len(TITLES) else None
+    return bisection

@@ -8,9 +8,9 @@ from typing import Any
 from inspector.agent.wire import Message
 from inspector.facts.link_tests import Stage
 from inspector.model.fabric.pairs import Pair
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.nccl import bootstrap
-from inspector.model.nccl.ports import lane_of, queue_pair_settings
+from inspector.model.nccl.ports import port_gid_of, queue_pair_settings
 from inspector.model.nccl.prediction import Prediction
 
 Ask = Callable[[str, Mapping[str, Message], float], dict[str, Message]]
@@ -94,25 +94,25 @@ class Perftest:
         self._ask = ask
         self._prediction = prediction
 
-    def _job(self, test: Sequence[str], end: Endpoint, *more: str) -> Message:
+    def _job(self, test: Sequence[str], end: RdmaPort, *more: str) -> Message:
         """Return the request that runs a test on a port, with the GID and the settings that NCCL would use."""
         node = self._prediction.nodes[end.host]
         argv = [*test, *COMMON, "-d", end.device.name, "-i", str(end.port.number)]
         if end.roce:
-            argv += ["-x", str(lane_of(node, end).index)]
+            argv += ["-x", str(port_gid_of(node, end).index)]
         options = {"traffic_class": "--tclass", "service_level": "--sl", "pkey_index": "--pkey_index"}
         argv += [f"{options[name]}={value}" for name, value in queue_pair_settings(node, end).items() if value]
         return {"argv": [*argv, *more], "device": end.device.name}
 
-    def _server_address(self, client: Endpoint, server: Endpoint) -> str | None:
+    def _server_address(self, client: RdmaPort, server: RdmaPort) -> str | None:
         """Return where the client can reach the server, since perftest sets up over TCP and IPv4.
 
         The first choice is an address that it has dialled, then the link's own, then one of any shared network.
         """
         fabric = self._prediction.fabric
         candidates = []
-        if wires := fabric.hosts[client.host].wires:
-            candidates += [address for address, failure in wires.dials.get(server.host, {}).items() if not failure]
+        if link_tests := fabric.hosts[client.host].link_tests:
+            candidates += [address for address, failure in link_tests.dials.get(server.host, {}).items() if not failure]
         for theirs in server.addresses:
             if any(theirs.ip in ours.network and theirs != ours for ours in client.addresses):
                 candidates.append(str(theirs.ip))

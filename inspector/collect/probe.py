@@ -62,13 +62,13 @@ def forget_lost(fleet: Fleet, snapshot: Snapshot) -> None:
     for host in snapshot.hosts:
         if host.name in fleet.lost and host.known:
             host.facts = unreached(fleet.lost[host.name])
-            host.heard = []
-            host.wires = None
-        host.heard = [beacon for beacon in host.heard if beacon.host not in fleet.lost]
-        if wires := host.wires:
-            wires.mtus = [path for path in wires.mtus if path.host not in fleet.lost]
-            wires.dials = {peer: results for peer, results in wires.dials.items() if peer not in fleet.lost}
-            wires.tests = [test for test in wires.tests if test.second.host not in fleet.lost]
+            host.beacons = []
+            host.link_tests = None
+        host.beacons = [beacon for beacon in host.beacons if beacon.host not in fleet.lost]
+        if link_tests := host.link_tests:
+            link_tests.mtus = [path for path in link_tests.mtus if path.host not in fleet.lost]
+            link_tests.dials = {peer: results for peer, results in link_tests.dials.items() if peer not in fleet.lost}
+            link_tests.tests = [test for test in link_tests.tests if test.second.host not in fleet.lost]
 
 
 def probe(

@@ -13,7 +13,7 @@ from inspector.collect.perftest import MARGIN_SECONDS, Ask, Perftest, use_tool
 from inspector.facts.link_tests import LinkTest, PortReading, Speed, Stage, Write
 from inspector.facts.snapshot import Snapshot
 from inspector.model.fabric.pairs import Pair, pairs, rounds
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.segments import Fabric
 from inspector.model.fabric.speed import ratings
 from inspector.model.nccl.ports import in_use, queue_pair_settings, side_of
@@ -56,7 +56,7 @@ class Tester:
         self._fabric = Fabric(snapshot)
         self._prediction = Model(self._fabric).predict()
         self._nodes = self._prediction.nodes
-        self._wires = {host.name: host.wires for host in snapshot.hosts if host.wires}
+        self._wires = {host.name: host.link_tests for host in snapshot.hosts if host.link_tests}
         self._perftest = Perftest(ask, self._prediction)
         self._tool_problems: dict[str, dict[str, str]] = {}  # by host and tool; empty where it works
 
@@ -76,7 +76,7 @@ class Tester:
         stopped: dict[Pair, Write] = {}
         names = {pair: str(number) for number, pair in enumerate(tested)}
 
-        def step(stage: Stage, job: Callable[[Pair, Endpoint], Message], seconds_each: float = 0) -> dict[str, Message]:
+        def step(stage: Stage, job: Callable[[Pair, RdmaPort], Message], seconds_each: float = 0) -> dict[str, Message]:
             """Take both ends of every pair that has not stopped through a stage, and return each host's results."""
             jobs: dict[str, dict[str, Message]] = {}
             going = [pair for pair in tested if pair not in stopped]
@@ -90,11 +90,11 @@ class Tester:
                     stopped[pair] = write
             return results
 
-        def open_job(_: Pair, end: Endpoint) -> Message:
+        def open_job(_: Pair, end: RdmaPort) -> Message:
             side = side_of(self._nodes[end.host], end)
             return {"device": side.device, "port": side.port, "gid_index": side.gid_index, "seed": secrets.token_hex(8)}
 
-        def connect_job(pair: Pair, end: Endpoint) -> Message:
+        def connect_job(pair: Pair, end: RdmaPort) -> Message:
             far = pair.second if end is pair.first else pair.first
             return {"peer": opened[far.host][names[pair]], **queue_pair_settings(self._nodes[end.host], end)}
 
@@ -155,9 +155,9 @@ class Tester:
             waiting = [pair for pair, rating in ratings(self._fabric, slower, used).items() if rating.slow]
         return speeds
 
-    def _read_ports(self, before: Mapping[Endpoint, Message]) -> dict[Endpoint, Message]:
+    def _read_ports(self, before: Mapping[RdmaPort, Message]) -> dict[RdmaPort, Message]:
         """Record each active port's counters and their rise since `before`, and return the readings."""
-        ends = {host: [end for end in self._fabric.endpoints[host] if end.active] for host in self._wires}
+        ends = {host: [end for end in self._fabric.rdma_ports[host] if end.active] for host in self._wires}
         requests = {
             host: {"ports": [[end.device.name, end.port.number, end.port.netdev] for end in ends[host]]}
             for host in ends
@@ -174,11 +174,11 @@ class Tester:
 
     def run(self, speed: bool, force: bool) -> None:
         """Test every link and add the results to the hosts. Without `force`, a host whose GPUs are busy is left out."""
-        for name, wires in self._wires.items():
+        for name, link_tests in self._wires.items():
             host = self._fabric.hosts[name]
-            wires.busy = []
+            link_tests.busy = []
             if host.known and host.known.cuda and not force:
-                wires.busy = list(run_plan.busy(host))
+                link_tests.busy = list(run_plan.busy(host))
         tested = [pair for pair in pairs(self._fabric) if not any(self._wires[host].busy for host in pair.hosts)]
         if not tested:
             return

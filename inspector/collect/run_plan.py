@@ -45,7 +45,9 @@ def answering(snapshot: Snapshot) -> Snapshot:
         return snapshot
     fabric = Fabric(Snapshot(known))
     # The kind is open where the rails cannot be told apart, or only a plugin knows the network.
-    switched = any(host.foreign for host in known) or any(len(one.hosts) == len(known) > 2 for one in fabric.segments)
+    switched = any(host.plugin_fabric for host in known) or any(
+        len(one.hosts) == len(known) > 2 for one in fabric.segments
+    )
     return Snapshot(known) if switched or topology(fabric).kind in ("switched", "rails") else snapshot
 
 

@@ -1,4 +1,4 @@
-"""One visit to the hosts: a single connection to each serves the probe and every live step."""
+"""A session with the hosts: a single connection to each serves the probe and every live step."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -29,7 +29,7 @@ class Options:
     backend: Backend = "nccl"
 
 
-class Visit:
+class Session:
     def __init__(self, fleet: Fleet, hosts: Sequence[Host], options: Options) -> None:
         self._fleet = fleet
         self._hosts = {host.name: host for host in hosts}
@@ -64,7 +64,7 @@ class Visit:
     def run_nccl(
         self,
         snapshot: Snapshot,
-        insisted: Collection[Operation] = (),
+        required_operations: Collection[Operation] = (),
         unset: Collection[str] = (),
         gpus: Mapping[str, Sequence[int]] | None = None,
         gloo_group: bool = False,
@@ -80,7 +80,7 @@ class Visit:
         prediction = Model(Fabric(snapshot)).predict()
         over_tcp = self._options.backend == "gloo" or prediction.transports == {"Socket"}
         meshed = prediction.fabric.complete or over_tcp  # TCP needs no cable between two hosts
-        operations = [name for name in OPERATIONS if name != "all_to_all" or name in insisted or meshed]
+        operations = [name for name in OPERATIONS if name != "all_to_all" or name in required_operations or meshed]
         request = self._request(snapshot, prediction, operations, unset)
         request = replace(
             request, gpus=gpus, diagnostics=diagnostics, gloo_group=gloo_group and request.runner == "torch"
@@ -135,12 +135,12 @@ class Visit:
 
 
 @contextmanager
-def visit(hosts: Sequence[Host], options: Options) -> Iterator[Visit]:
-    """Yield a visit to the hosts, and end all that it started on them however the block is left."""
+def visit(hosts: Sequence[Host], options: Options) -> Iterator[Session]:
+    """Yield a session with the hosts, and end all that it started on them however the block is left."""
     connector = Connector(start_seconds(options.timeout), options.accept_new_host_keys, options.ask)
     fleet = Fleet(connector, options.timeout)
     try:
-        yield Visit(fleet, hosts, options)
+        yield Session(fleet, hosts, options)
     finally:
         fleet.close()
         connector.close()

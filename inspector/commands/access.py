@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from inspector import inputs
-from inspector.collect.session import Options, Visit, visit
+from inspector.collect.session import Options, Session, visit
 from inspector.errors import InputError
 from inspector.facts.run import Backend, Runner
 
@@ -33,7 +33,7 @@ class Access:
             raise InputError("--backend gloo is part of torch, so it does not go with --runner ctypes")
 
     @contextmanager
-    def visit(self, hosts: Sequence[inputs.Host]) -> Iterator[Visit]:
+    def visit(self, hosts: Sequence[inputs.Host]) -> Iterator[Session]:
         """Connect to the hosts for the length of the block."""
         self.validate()
         options = Options(

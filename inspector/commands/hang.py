@@ -13,7 +13,7 @@ from inspector.commands.saving import Saver
 from inspector.commands.source import Source
 from inspector.errors import InputError
 from inspector.facts.run import Run
-from inspector.report.hang import HangReport, of_job, of_ladder, of_traces
+from inspector.report.hang import HangReport, of_bisection, of_job, of_traces
 
 
 def hang(
@@ -51,7 +51,7 @@ def hang(
         run = session.probe(send_traffic=bisect)
         saver.keep(run)
         if bisect:
-            report = of_ladder(climb(session, run, access.force, access.progress))
+            report = of_bisection(climb(session, run, access.force, access.progress))
         else:
             first, second = ras.samples(session, run.snapshot, access.timeout, access.progress)
             report = of_job(run, first, second)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from inspector import inputs
 from inspector.agent.settings import is_relevant
-from inspector.collect.session import Visit
+from inspector.collect.session import Session
 from inspector.commands import what_if
 from inspector.errors import InputError
 from inspector.facts.launch import ORIGIN, Launch
@@ -78,7 +78,7 @@ def with_variables(hosts: Sequence[AnyHost], launch: Launch | None) -> list[AnyH
     return changed
 
 
-def with_model(launch: Launch, model_named: bool, session: Visit, host: str) -> tuple[Launch, bool]:
+def with_model(launch: Launch, model_named: bool, session: Session, host: str) -> tuple[Launch, bool]:
     """Return the launch with the model's sizes if the host has its config.json, and whether the host failed to say.
 
     `model_named` says that the user named the model, and did not merely have it in the command.
@@ -95,7 +95,7 @@ def with_doubt(launch: Launch, doubt: str) -> Launch:
     return replace(launch, doubts=[*launch.doubts, doubt])
 
 
-def attach(run: Run, hosts: Sequence[inputs.Host], session: Visit) -> Run:
+def attach(run: Run, hosts: Sequence[inputs.Host], session: Session) -> Run:
     """Return the run with the job of hosts.yaml, and with its hosts in the order in which NCCL is to be tested."""
     job = job_of(hosts)
     if not job:

@@ -74,8 +74,8 @@ def differences_of_host(before: Context, now: Context, name: str, with_cabling: 
     old_traits, new_traits = traits.of_host(before, old_host, with_cabling), traits.of_host(now, new_host, with_cabling)
     found = {}
     for key in old_traits | new_traits:
-        old = old_traits.get(key) or traits.absent(key, old_host, before.fabric.endpoints[name])
-        new = new_traits.get(key) or traits.absent(key, new_host, now.fabric.endpoints[name])
+        old = old_traits.get(key) or traits.absent(key, old_host, before.fabric.rdma_ports[name])
+        new = new_traits.get(key) or traits.absent(key, new_host, now.fabric.rdma_ports[name])
         if old and new and old != new:
             found[key] = old, new
     return without_echoes(found)
@@ -108,7 +108,7 @@ def unread_ports(before: Context, now: Context, hosts: Sequence[str]) -> Iterato
 
 def why_cabling_is_not_compared(before: Context, now: Context) -> str | None:
     def was_not_traced(context: Context) -> bool:
-        return len(context.hosts) > 1 and not any(host.heard for host in context.hosts)
+        return len(context.hosts) > 1 and not any(host.beacons for host in context.hosts)
 
     if untraced := [when for context, when in ((before, "then"), (now, "now")) if was_not_traced(context)]:
         return f"the cabling, which was not traced {' or '.join(untraced)}"

@@ -21,7 +21,7 @@ from inspector.facts.snapshot import (
     Unreached,
     Unreadable,
 )
-from inspector.model.fabric.ports import Endpoint, addresses_of
+from inspector.model.fabric.ports import RdmaPort, addresses_of
 from inspector.model.fabric.routes import MAIN_TABLE
 from inspector.model.fabric.segments import Segment
 from inspector.model.nccl.gids import is_addressed
@@ -47,20 +47,20 @@ def joined(values: Iterable[object]) -> str:
 @lru_cache(maxsize=256)  # a segment holds on to its whole cluster
 def usual_ports(segment: Segment) -> str:
     """A rail is known by the name that most of its ports have."""
-    counts = Counter(end.name for end in segment.endpoints)
+    counts = Counter(end.name for end in segment.rdma_ports)
     return listed(sorted(name for name, count in counts.items() if 2 * count > max(counts.values())))
 
 
-def far_end(context: Context, end: Endpoint) -> str | None:
+def far_end(context: Context, end: RdmaPort) -> str | None:
     segment = context.fabric.segment(end)
     if not segment.measured:
         return "no listed host" if end.roce else None
-    if len(segment.plugs) > 2:
+    if len(segment.physical_ports) > 2:
         return f"a switch with the others' {usual_ports(segment)}"
-    return str(next((one for one in segment.endpoints if one.plug != end.plug), "no listed host"))
+    return str(next((one for one in segment.rdma_ports if one.physical_port != end.physical_port), "no listed host"))
 
 
-def of_port(context: Context, end: Endpoint, with_cabling: bool) -> Traits:
+def of_port(context: Context, end: RdmaPort, with_cabling: bool) -> Traits:
     port, name = end.port, end.name
     yield Key("port", "state", name), port.state
     yield Key("port", "link layer", name), port.link_layer
@@ -75,7 +75,7 @@ def of_port(context: Context, end: Endpoint, with_cabling: bool) -> Traits:
     if not end.active:  # all else follows from that
         return
     # On a Spark two devices share a cable.
-    leads = end is next(one for one in context.fabric.endpoints[end.host] if one.plug == end.plug)
+    leads = end is next(one for one in context.fabric.rdma_ports[end.host] if one.physical_port == end.physical_port)
     yield Key("rate", "rate", name), port.rate
     yield Key("cabling", "far end", name), far_end(context, end) if with_cabling and leads else None
     if context.fabric.hosts[end.host].network:
@@ -157,7 +157,7 @@ def of_machine(host: Host, facts: HostFacts) -> Traits:
 def of_host(context: Context, host: Host, with_cabling: bool) -> dict[Key, str]:
     if isinstance(facts := host.facts, Unreached):
         return {Key("host", "inspection"): f"failed: {facts.cause}"}
-    ends = context.fabric.endpoints[host.name]
+    ends = context.fabric.rdma_ports[host.name]
     ports = {one.name for end in ends for one in end.interfaces}
     traits = [
         (Key("host", "inspection"), "done"),
@@ -173,7 +173,7 @@ def of_host(context: Context, host: Host, with_cabling: bool) -> dict[Key, str]:
     return {key: str(value) for key, value in traits if value is not None}
 
 
-def absent(key: Key, host: Host, ends: list[Endpoint]) -> str | None:
+def absent(key: Key, host: Host, ends: list[RdmaPort]) -> str | None:
     """What to call a trait that a host lacks, or None if that only means that it is not known."""
     if key.subject == "setting" and not key.of:
         return "not set" if host.known else None

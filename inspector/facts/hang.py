@@ -33,7 +33,7 @@ class Trial:
 
 
 @dataclass
-class Ladder:
+class Bisection:
     run: Run  # all the hosts; it has a live run if the last phase was reached, or if none could start
     phases: list[list[Trial]]  # those that were run
 

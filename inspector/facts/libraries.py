@@ -50,7 +50,7 @@ class Mapping(Struct):
     chosen_by: str | None = None  # the variable that names it
 
 
-class Process(Struct):
+class RunningProcess(Struct):
     pid: int
     name: str
     mapped: list[Mapping]
@@ -62,6 +62,6 @@ class Process(Struct):
 
 
 class Running(Struct, tag=True):
-    processes: list[Process]
+    processes: list[RunningProcess]
     hidden: int = 0  # how many processes this user may not read
     pattern: bool = False  # only the processes that match a pattern were looked at

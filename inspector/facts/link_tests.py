@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Stage = Literal["open", "connect", "write", "compare"]
 
@@ -69,10 +69,10 @@ class PortReading(Struct):
     moved: dict[str, int] = {}  # the error and flap counters that rose during the tests
 
 
-class Wires(Struct):
+class LinkTests(Struct):
     """All that the link tests measured on one host."""
 
-    deaf: str = ""  # why it could not listen for beacons
+    listen_error: str = field(default="", name="deaf")  # why it could not listen for beacons
     mtus: list[PathMtu] = []
     dials: dict[str, dict[str, str]] = {}  # by host and address: why TCP did not connect, or "" if it did
     busy: list[str] = []  # why the RDMA tests were not run on it

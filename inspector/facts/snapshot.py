@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from inspector.facts.addresses import ip_address, ip_interface, ip_network
@@ -12,7 +12,7 @@ from inspector.facts.container import Container, JobProcess
 from inspector.facts.libraries import Copy, Loader, Running
 from inspector.facts.libraries import Library as Library
 from inspector.facts.libraries import Torch as Torch
-from inspector.facts.link_tests import Wires
+from inspector.facts.link_tests import LinkTests
 from inspector.inputs.inventory import Variable
 from inspector.versions import Requirement
 
@@ -211,7 +211,7 @@ class Unreached(Struct, tag=True):
     detail: str = ""
 
 
-class Heard(Struct, frozen=True):
+class Beacon(Struct, frozen=True):
     """A beacon from another host arrived on `netdev`, so the two share a link."""
 
     netdev: str
@@ -224,9 +224,9 @@ class Host(Struct):
     facts: HostFacts | Unreached
     env: dict[str, Variable] = {}  # from the inventory and --env
     require: str | None = None  # the range of NCCL versions that it must have
-    heard: list[Heard] = []
+    beacons: list[Beacon] = field(default_factory=list, name="heard")
     address: str = ""  # as it was given to SSH
-    wires: Wires | None = None
+    link_tests: LinkTests | None = field(default=None, name="wires")
 
     def __post_init__(self) -> None:
         if self.require:
@@ -274,7 +274,7 @@ class Host(Struct):
         return self.known.devices if self.known and isinstance(self.known.devices, list) else []
 
     @property
-    def foreign(self) -> str | None:
+    def plugin_fabric(self) -> str | None:
         """Return the name of the host's fabric if only a net plugin can drive it, and otherwise None."""
         if any(device.driver == "efa" for device in self.devices):
             return "EFA"

@@ -33,7 +33,7 @@ class Assignment(NamedTuple):
     exported: bool
 
 
-def assignments(path: Path, foreign: bool = False) -> Iterator[Assignment]:
+def assignments(path: Path, of_other_tool: bool = False) -> Iterator[Assignment]:
     """Yield the file's assignments as written, with no variable expanded.
 
     A `foreign` file is another tool's, in which only the lines about NCCL must be clear.
@@ -49,7 +49,7 @@ def assignments(path: Path, foreign: bool = False) -> Iterator[Assignment]:
         exports_earlier_name = value is None and name in names
         if is_comment or exports_earlier_name or _SHELL_OPTIONS.fullmatch(source):
             continue
-        matters = not foreign or any(map(is_relevant, re.findall(r"\w+", source)))
+        matters = not of_other_tool or any(map(is_relevant, re.findall(r"\w+", source)))
         if name is None or value is None or not NAME.fullmatch(name):
             if matters or "\n" in source.rstrip():  # an open quote takes the next lines with it
                 hint = "Check the name and the quotes, or start the line with #."
@@ -79,7 +79,7 @@ def read_env_file(path: Path, outer: Mapping[str, str] | None = None) -> dict[st
     found: dict[str, Variable] = {}
     values: dict[str, str] = {}
     expander = Expander(ChainMap(values, dict(outer or {})))
-    for name, written, line, quote, *_ in assignments(path, foreign=outer is not None):
+    for name, written, line, quote, *_ in assignments(path, of_other_tool=outer is not None):
         try:
             values[name], complete = (written, True) if quote == "'" else expander.expand(written)
         except ValueError as error:

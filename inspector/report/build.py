@@ -10,7 +10,7 @@ from inspector.checks.questions import ClusterQuestion
 from inspector.drift.changes import compare
 from inspector.facts.run import STEPS, LiveRun, Run
 from inspector.model.nccl.block import Block
-from inspector.model.nccl.node import Lane
+from inspector.model.nccl.node import PortGid
 from inspector.model.nccl.prediction import Use
 from inspector.report import environment, evidence, job
 from inspector.report.model import (
@@ -37,23 +37,25 @@ def links(context: Context) -> Iterator[Link]:
     for segment in context.fabric.segments:
         if not segment.shared:
             continue
-        subnets = unique(address.network for port in segment.endpoints for address in port.addresses)
+        subnets = unique(address.network for port in segment.rdma_ports for address in port.addresses)
         yield Link(
             ports={host: [port.name for port in host_ports] for host, host_ports in segment.hosts.items()},
             subnets=[str(subnet) for subnet in subnets],
             measured=segment.measured,
-            infiniband=not segment.endpoints[0].roce,
+            infiniband=not segment.rdma_ports[0].roce,
             certain=segment.certain,
         )
 
 
 def ports(context: Context) -> Iterator[Port]:
     """Yield each physical port, and then those that a host lacks and the others of its rail have."""
-    defects = {defect.end.plug: defect.kind for defect in context.defects if defect.end}
-    by_plug = grouped((port.plug, port) for host_ports in context.fabric.endpoints.values() for port in host_ports)
-    for plug, rdma_ports in by_plug.items():
+    defects = {defect.end.physical_port: defect.kind for defect in context.defects if defect.end}
+    by_physical_port = grouped(
+        (port.physical_port, port) for host_ports in context.fabric.rdma_ports.values() for port in host_ports
+    )
+    for physical_port, rdma_ports in by_physical_port.items():
         devices = {port.name: list(map(str, port.addresses)) for port in rdma_ports}
-        yield Port(plug.host, devices, any(port.active for port in rdma_ports), defects.get(plug))
+        yield Port(physical_port.host, devices, any(port.active for port in rdma_ports), defects.get(physical_port))
     for defect in context.defects:
         if not defect.end:
             yield Port(defect.host, {defect.fellow.name: []}, False, defect.kind)
@@ -75,8 +77,8 @@ def predicted_ranks(context: Context) -> Iterator[Rank]:
         library, listener = node.host.library, context.prediction.listeners.get(name)
         devices, fused = [], {}
         if node.transport == "IB":
-            devices = [lane.endpoint.device.name for lane in node.lanes]
-            fused = {str(nic.number): nic.name for nic in node.nics if len(nic.lanes) > 1}
+            devices = [port_gid.rdma_port.device.name for port_gid in node.port_gids]
+            fused = {str(nic.number): nic.name for nic in node.nics if len(nic.port_gids) > 1}
         for rank in context.rank_numbers[name]:
             yield Rank(
                 rank,
@@ -118,8 +120,10 @@ def gloo_ranks(context: Context) -> Iterator[Rank]:
         yield Rank(rank.rank, rank.host, version, path, "Gloo", steps=rank.steps)
 
 
-def end(lane: Lane) -> End:
-    return End(lane.endpoint.host, lane.endpoint.name, lane.index, lane.gid.address if lane.gid else None)
+def end(port_gid: PortGid) -> End:
+    return End(
+        port_gid.rdma_port.host, port_gid.rdma_port.name, port_gid.index, port_gid.gid.address if port_gid.gid else None
+    )
 
 
 def connections(uses: Iterable[Use], only_failing: bool = False) -> list[Connection]:

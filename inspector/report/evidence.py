@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from inspector.agent.secrecy import may_be_kept
 from inspector.analysis.logs import events
-from inspector.analysis.logs.rank_log import RankLog, Seen
+from inspector.analysis.logs.rank_log import Occurrence, RankLog
 from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING, Settings
 from inspector.report.model import HostSettings
 from inspector.wording import capped, grouped, unique
@@ -14,7 +14,7 @@ MOST_LINES = 24
 
 def lines(log: RankLog) -> list[str]:
     """Return a rank's version, device and routing lines, as NCCL wrote them and in that order."""
-    seen: list[Seen] = [line for version, line in log.of(events.Version).items() if version.origin != "headers"]
+    seen: list[Occurrence] = [line for version, line in log.of(events.Version).items() if version.origin != "headers"]
     seen += [line for setting, line in log.of(events.Setting).items() if setting.name in (ROUTING, PREFIX_LENGTH)]
     for kind in (events.Bootstrap, events.Devices, events.Fused, events.Network, events.Override, events.Connected):
         seen += log.of(kind).values()

@@ -98,7 +98,7 @@ def context(block: Block, after: Context, only: str | None) -> dict[str, Any]:
                 interface=listener.interface if listener else "",
                 ip=str(listener.address.ip) if listener else "",
                 gpus=len(after.rank_numbers[name]),
-                devices=[lane.endpoint.device.name for lane in node.lanes],
+                devices=[port_gid.rdma_port.device.name for port_gid in node.port_gids],
                 lines=[] if only else block.hosts[name],
             )
         )

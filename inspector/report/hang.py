@@ -16,7 +16,7 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Unknown, unknowns
 from inspector.checks.engine import judge
 from inspector.checks.finding import Finding
-from inspector.facts.hang import TITLES, Ladder, Sample, Trial, identity
+from inspector.facts.hang import TITLES, Bisection, Sample, Trial, identity
 from inspector.facts.run import Run
 from inspector.report import common
 from inspector.report.build import build
@@ -186,9 +186,9 @@ def attempt(trial: Trial) -> Attempt:
     return Attempt(trial.subject, trial.hosts, devices, result)
 
 
-def phases(ladder: Ladder) -> Iterator[Phase]:
+def phases(bisection: Bisection) -> Iterator[Phase]:
     for number, title in enumerate(TITLES, 1):
-        trials = ladder.phases[number - 1] if number <= len(ladder.phases) else []
+        trials = bisection.phases[number - 1] if number <= len(bisection.phases) else []
         if not trials:
             result = "skipped"
         elif all(trial.passed for trial in trials):
@@ -198,11 +198,11 @@ def phases(ladder: Ladder) -> Iterator[Phase]:
         yield Phase(number, title, result, [attempt(trial) for trial in trials])
 
 
-def of_ladder(ladder: Ladder) -> HangReport:
+def of_bisection(bisection: Bisection) -> HangReport:
     """Return the report of --bisect."""
-    context, reached = Context(ladder.run), len(ladder.phases)
-    report = HangReport(**asdict(build(context)), phases=list(phases(ladder)))
-    if ladder.run.live:  # all ranks ran together, or none could start
+    context, reached = Context(bisection.run), len(bisection.phases)
+    report = HangReport(**asdict(build(context)), phases=list(phases(bisection)))
+    if bisection.run.live:  # all ranks ran together, or none could start
         if not reached:
             report.summary = summary(report)
         elif report.phases[-1].result == "ok":
@@ -211,7 +211,7 @@ def of_ladder(ladder: Ladder) -> HangReport:
             report.summary = f"Only phase 3, with all ranks, fails. {summary(report)}"
         return report
 
-    phase = FailedPhase(reached, ladder.phases[-1], context)
+    phase = FailedPhase(reached, bisection.phases[-1], context)
     judgement = judge(BisectionQuestion(phase))
     findings = judgement.findings
     report.summary = findings[0].message if findings else f"Phase {reached} could not be finished."

@@ -68,7 +68,7 @@ def link_result(link: Link, rating: Rating | None) -> LinkResult:
     write: Step = test.write.outcome if test else "not-done"
     tested_from_first_end = test and test.first.host == link.pair.first.host
     return LinkResult(
-        ends=[cluster_build.end(lane) for lane in link.lanes],
+        ends=[cluster_build.end(port_gid) for port_gid in link.port_gids],
         cabling=cabling(link),
         selected=link.used,
         path_mtu=link.path_mtu,

@@ -12,7 +12,7 @@ from inspector.checks.common.ports import netdev
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Unknown
 from inspector.model.fabric import addressing
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.nccl.ports import admitted
 from inspector.report.formats import templates
 from inspector.resources import TEMPLATES
@@ -48,7 +48,7 @@ def obstacles(context: Context) -> Iterator[Unknown]:
         yield Unknown(hosts, f"{reason}; `inspect explain discovery-filtered` says what to do")
 
 
-def carries_login(context: Context, port: Endpoint) -> bool:
+def carries_login(context: Context, port: RdmaPort) -> bool:
     return any(str(address.ip) == context.fabric.hosts[port.host].address for address in port.addresses)
 
 
@@ -75,7 +75,7 @@ def files_by_host(context: Context, plan: addressing.Plan, only: str | None) -> 
     environment.filters["key"] = yaml_key
     template = environment.get_template("netplan.j2")
     files = {}
-    for host, host_ports in context.fabric.endpoints.items():
+    for host, host_ports in context.fabric.rdma_ports.items():
         ports = [
             {
                 "netdev": netdev(port),

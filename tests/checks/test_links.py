@@ -86,7 +86,7 @@ def test_a_slow_link_is_given_with_its_direction_and_its_likely_cause():
     finding = facts.finding(report(snapshot), "slow-link")
     assert finding.evidence[0].startswith("host-1 rocep1s0f1 to host-0 rocep1s0f1: 13 Gb/s, against a limit of 126")
     assert finding.fix.startswith("Reboot host-0 and host-1")
-    snapshot.hosts[1].wires.ports = [PortReading("rocep1s0f1", 1, GEN5, Pcie("16.0 GT/s PCIe", 1))]
+    snapshot.hosts[1].link_tests.ports = [PortReading("rocep1s0f1", 1, GEN5, Pcie("16.0 GT/s PCIe", 1))]
     finding = facts.finding(report(snapshot), "slow-link")
     assert finding.hosts == ["host-1"] and "PCIe trained to 16.0 GT/s PCIe x1" in finding.evidence[1]
 
@@ -105,7 +105,7 @@ def test_an_older_slot_lowers_the_limit():
     snapshot, old = sound("pair"), Pcie("16.0 GT/s PCIe", 4)
     for test in tried(snapshot):
         test.speed = Speed(55.0, 55.0, 1.5)
-        snapshot.hosts[0].wires.ports.append(PortReading(test.first.device, 1, old, old))
+        snapshot.hosts[0].link_tests.ports.append(PortReading(test.first.device, 1, old, old))
     assert report(snapshot).verdict == "ready"
     assert [pcie_rate(Pcie(*one)) for one in (("5.0 GT/s", 8), ("Unknown", 16), ("8.0 GT/s", 255))] == [32, None, None]
 
@@ -120,7 +120,7 @@ def test_an_older_slot_lowers_the_limit():
 )
 def test_counters_that_moved_are_shown(moved, expected):
     snapshot = sound("pair")
-    snapshot.hosts[1].wires.ports = [PortReading("rocep1s0f1", 1, GEN5, GEN5, moved)]
+    snapshot.hosts[1].link_tests.ports = [PortReading("rocep1s0f1", 1, GEN5, GEN5, moved)]
     result = report(snapshot)
     assert (raised(result), result.counters) == (expected, {"host-1": {"rocep1s0f1": moved}})
 
@@ -167,8 +167,8 @@ def test_a_port_that_nccl_does_not_use_is_only_a_warning():
 def test_a_switch_with_a_smaller_mtu_than_the_ports(carried, expected):
     snapshot = sound("switch4", {"mtu": 9000})
     for host in snapshot.hosts:
-        host.wires.tests = []
-        for probe in host.wires.mtus:
+        host.link_tests.tests = []
+        for probe in host.link_tests.mtus:
             probe.largest = carried if "host-2" in (host.name, probe.host) else probe.largest
     assert raised(facts.report(snapshot)) == {expected: "2"}
 
@@ -177,9 +177,9 @@ def test_a_step_that_was_not_done_never_passes():
     no_tool, no_speed, no_dial, busy, lost = (sound("pair") for _ in range(5))
     tried(no_tool)[0].write = Write("not-done", detail="install the package python3-pyverbs")
     tried(no_speed)[0].speed = None
-    no_dial.hosts[0].wires.dials = {}
-    busy.hosts[0].wires.busy, busy.hosts[0].wires.tests = ["its GPU is in use (pid 7)"], []
-    lost.hosts[1].facts, lost.hosts[1].wires = Unreached("refused", "fix"), None
+    no_dial.hosts[0].link_tests.dials = {}
+    busy.hosts[0].link_tests.busy, busy.hosts[0].link_tests.tests = ["its GPU is in use (pid 7)"], []
+    lost.hosts[1].facts, lost.hosts[1].link_tests = Unreached("refused", "fix"), None
     other_gids = source.with_overrides(Run(sound("pair")), ["NCCL_IB_GID_INDEX=1"]).snapshot
     for snapshot in (no_tool, no_speed, no_dial, busy, lost, other_gids, facts.snapshot("pair")):
         assert report(snapshot).verdict == "unknown"
@@ -274,6 +274,6 @@ def test_bad_input_names_its_cause(arguments, message):
 
 def test_a_path_mtu_that_one_direction_did_not_answer_is_not_known():
     taken = sound("pair")
-    taken.hosts[0].wires.mtus[0].largest = 0
+    taken.hosts[0].link_tests.mtus[0].largest = 0
     result = report(taken)
     assert result.verdict == "unknown" and "path MTU" in result.unknown[0].reason

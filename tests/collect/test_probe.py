@@ -43,7 +43,7 @@ def test_the_constructed_facts_of_other_tests_equal_the_probed_ones(scenario):
     for probed, made in zip(snapshot.hosts, facts.snapshot(scenario, traced=True).hosts, strict=True):
         assert sorted(probed.devices, key=lambda device: device.pci_path) == made.devices
         assert (interfaces(probed), routes(probed)) == (interfaces(made), routes(made))
-        assert set(probed.heard) == set(made.heard)
+        assert set(probed.beacons) == set(made.beacons)
         assert (probed.library.version, probed.library.parameters) == (made.library.version, made.library.parameters)
         assert (probed.known.verbs, probed.known.device_nodes) == (made.known.verbs, made.known.device_nodes)
         (gpu,) = probed.gpus

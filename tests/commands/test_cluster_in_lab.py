@@ -117,8 +117,8 @@ def test_an_operation_that_never_ends_contradicts_the_prediction():
 
 
 def test_a_fault_that_the_facts_cannot_show_is_found_by_the_run():
-    deaf = {"commands": ["ip link set enp1s0f1np1 arp off"]}
-    with Lab(load("pair", {"hosts": {"host-1": deaf}})) as lab:
+    listen_error = {"commands": ["ip link set enp1s0f1np1 arp off"]}
+    with Lab(load("pair", {"hosts": {"host-1": listen_error}})) as lab:
         predicted, _ = in_lab(lab, "cluster", "--no-run")
         status, report = in_lab(lab, "cluster")
     assert (predicted, status, list(found(report))) == (0, 1, ["queue-pair-timeout"])

@@ -96,7 +96,7 @@ def test_the_cause_comes_before_the_noise(before, now, first, code):
 def test_a_moved_cable_names_both_far_ends():
     now = facts.snapshot("pair-two-cables", traced=True)
     for host, crossed in zip(now.hosts, facts.snapshot("pair-two-cables-crossed", traced=True).hosts, strict=True):
-        host.heard = crossed.heard
+        host.beacons = crossed.beacons
     found = drift(facts.snapshot("pair-two-cables", traced=True), now)
     assert rows(found)[0] == ("cabling", ["host-0"], "far end of rocep1s0f0", "host-1 rocep1s0f0", "host-1 rocep1s0f1")
     assert len(found.changes) == 4 and found.changes[0].explains == ["cable-mismatch"]

@@ -46,8 +46,8 @@ class Guests:
                 eventually(lambda log=log: any(w in log.read_text() for w in ("is ready", "panic")), BOOT_SECONDS)
                 assert "is ready" in log.read_text(), log.read_text()
             self.cable(*map(Cable, self.ring))
-            for number, plugs in enumerate(self.ring):
-                for end, (name, netdev) in enumerate((plug.split(":") for plug in plugs), 1):
+            for number, physical_ports in enumerate(self.ring):
+                for end, (name, netdev) in enumerate((physical_port.split(":") for physical_port in physical_ports), 1):
                     self.root(name, f"ip address add 10.0.{number}.{end}/24 dev {netdev}")
             self._stack = stack.pop_all()
         return self
@@ -92,8 +92,8 @@ class Guests:
         """Replaces the cabling. The management LAN stays."""
         self._panel.cables = [Cable(tuple(f"{name}:lan0" for name in self.names)), *cables]
 
-    def carrier(self, plugs, on):
-        for name, netdev in (plug.split(":") for plug in plugs):
+    def carrier(self, physical_ports, on):
+        for name, netdev in (physical_port.split(":") for physical_port in physical_ports):
             with socket.socket(socket.AF_UNIX) as monitor:
                 monitor.connect(str(self.folder / f"{name}.monitor"))
                 monitor.sendall(f"set_link {netdev} {'on' if on else 'off'}\n".encode())

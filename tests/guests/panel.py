@@ -14,7 +14,7 @@ ETHERNET_HEADER = 14
 class Cable:
     """Two plugs, or a switch with more. A plug is `guest:netdev`."""
 
-    plugs: tuple[str, ...]
+    physical_ports: tuple[str, ...]
     mtu: int = 9000
     multicast: bool = True  # IPv6's
     bytes_per_second: float | None = None
@@ -24,25 +24,25 @@ class Cable:
 
 
 class Panel:
-    def __init__(self, folder: Path, plugs):
+    def __init__(self, folder: Path, physical_ports):
         self.cables: list[Cable] = []
         self._folder, self._sockets = folder, {}
-        for plug in plugs:
-            self._sockets[plug] = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-            self._sockets[plug].bind(self.path(plug, "panel"))
-            threading.Thread(target=self._relay, args=(plug,), daemon=True).start()
+        for physical_port in physical_ports:
+            self._sockets[physical_port] = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+            self._sockets[physical_port].bind(self.path(physical_port, "panel"))
+            threading.Thread(target=self._relay, args=(physical_port,), daemon=True).start()
 
-    def path(self, plug, side):
-        return str(self._folder / f"{plug}.{side}")
+    def path(self, physical_port, side):
+        return str(self._folder / f"{physical_port}.{side}")
 
-    def _relay(self, plug):
-        with self._sockets[plug] as link:
+    def _relay(self, physical_port):
+        with self._sockets[physical_port] as link:
             while frame := link.recv(1 << 16):
                 for cable in self.cables:
-                    if plug in cable.plugs and cable.passes(frame):
+                    if physical_port in cable.physical_ports and cable.passes(frame):
                         if cable.bytes_per_second:
                             time.sleep(len(frame) / cable.bytes_per_second)
-                        for other in set(cable.plugs) - {plug}:
+                        for other in set(cable.physical_ports) - {physical_port}:
                             with contextlib.suppress(OSError):  # that guest is not running
                                 link.sendto(frame, self.path(other, "guest"))
 

@@ -68,13 +68,13 @@ def test_there_is_one_mtu_and_it_fits_the_path(tmp_path):
 
     snapshot = sound("switch4", {"mtu": 9000, "hosts": {"host-3": {"mtu": 1500}}})
     assert (mtus(), mtus("--mtu", "4200")) == ({9000}, {4200})
-    snapshot.hosts[0].wires.mtus[0].largest = 2200
+    snapshot.hosts[0].link_tests.mtus[0].largest = 2200
     assert mtus() == {2200}
 
 
 def test_no_plan_is_guessed(tmp_path):
     lost = sound("ring3")
-    lost.hosts[2].facts, lost.hosts[2].wires = Unreached("refused", "fix"), None
+    lost.hosts[2].facts, lost.hosts[2].link_tests = Unreached("refused", "fix"), None
     for snapshot in (lost, sound("ring3", unaddressed(3), traced=False)):
         result, _ = printed(tmp_path, snapshot)
         assert (result.exit_code, result.stdout) == (3, "") and "No address plan was made" in result.stderr

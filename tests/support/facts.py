@@ -11,11 +11,11 @@ from pathlib import Path
 from inspector.checks.context import Context
 from inspector.facts.run import Run
 from inspector.facts.snapshot import (
+    Beacon,
     Cuda,
     Device,
     Gid,
     Gpu,
-    Heard,
     Host,
     HostFacts,
     Interface,
@@ -145,7 +145,7 @@ def host_facts(host):
 
 def beacons(scenario, host):
     return [
-        Heard(device.netdev, other.name, far.netdev)
+        Beacon(device.netdev, other.name, far.netdev)
         for device in host.devices
         for other in scenario.ranks
         for far in other.devices
@@ -160,7 +160,7 @@ def snapshot(source, *overlays, traced=False):
     for host, entry in zip(scenario.ranks, written["hosts"], strict=True):
         env = written.get("env", {}) | (entry["env"] if isinstance(entry, dict) else {})
         variables = {name: Variable(value, "hosts.yaml") for name, value in env.items()}
-        hosts.append(Host(host.name, host_facts(host), variables, heard=beacons(scenario, host) if traced else []))
+        hosts.append(Host(host.name, host_facts(host), variables, beacons=beacons(scenario, host) if traced else []))
     return Snapshot(hosts)
 
 

@@ -1,6 +1,6 @@
 """Constructed measurements, put on the snapshot of a lab scenario."""
 
-from inspector.facts.link_tests import LinkTest, PathMtu, Speed, Wires, Write
+from inspector.facts.link_tests import LinkTest, LinkTests, PathMtu, Speed, Write
 from inspector.facts.run import Run
 from inspector.model.fabric.pairs import pairs
 from inspector.model.fabric.segments import Fabric
@@ -29,15 +29,15 @@ def passed(snapshot, gbps):
     listeners = list(now.listeners.values())
     for at, host in enumerate(snapshot.hosts):
         others = [listeners[to] for to in callees(at, len(listeners)) if to != at]
-        host.wires = Wires(dials={one.host: {str(one.address.ip): ""} for one in others})
+        host.link_tests = LinkTests(dials={one.host: {str(one.address.ip): ""} for one in others})
     for pair in pairs(now.fabric):
         sides = [side_of(now.nodes[end.host], end) for end in pair]
-        now.fabric.hosts[pair.first.host].wires.tests.append(
+        now.fabric.hosts[pair.first.host].link_tests.tests.append(
             LinkTest(*sides, Write("ok", "pyverbs"), Speed(gbps, gbps + 2, 1.5))
         )
         for own, far in (pair, pair[::-1]):
             mtu = min(end.interfaces[0].mtu for end in pair)
-            now.fabric.hosts[own.host].wires.mtus.append(PathMtu(own.port.netdev, far.host, far.port.netdev, mtu))
+            now.fabric.hosts[own.host].link_tests.mtus.append(PathMtu(own.port.netdev, far.host, far.port.netdev, mtu))
     return snapshot
 
 
@@ -46,7 +46,7 @@ def tried(snapshot, *hosts, device=""):
     return [
         test
         for host in snapshot.hosts
-        for test in host.wires.tests
+        for test in host.link_tests.tests
         if set(hosts) <= {side.host for side in (test.first, test.second) if device in side.device}
     ]
 

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 
 from inspector.facts.bench import Bench
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.segments import Fabric
 from inspector.model.fabric.speed import limit
 from inspector.model.nccl.prediction import Prediction
 
 
-def cable_gigabits(fabric: Fabric, ends: Collection[Endpoint]) -> float | None:
+def cable_gigabits(fabric: Fabric, ends: Collection[RdmaPort]) -> float | None:
     """Return what the devices on one cable can send together, or None if that is not known.
 
     Both halves of a DGX Spark's cable count, each with its PCIe link, up to the rate of the port.
@@ -28,10 +28,10 @@ def over_rdma(prediction: Prediction, ranks_per_host: int) -> float | None:
     """
     widths = []
     for hop in prediction.hops("ring"):
-        ends = {pair.sender.endpoint for pair in hop.queue_pairs}
+        ends = {pair.sender.rdma_port for pair in hop.queue_pairs}
         cables = []
-        for plug in {end.plug for end in ends}:
-            gigabits = cable_gigabits(prediction.fabric, [end for end in ends if end.plug == plug])
+        for physical_port in {end.physical_port for end in ends}:
+            gigabits = cable_gigabits(prediction.fabric, [end for end in ends if end.physical_port == physical_port])
             if not gigabits:
                 return None
             cables.append(gigabits)

@@ -28,7 +28,7 @@ class Status(Struct):
     considered_dead: bool = False
 
 
-class Rank(Struct):
+class RasRank(Struct):
     rank: Annotated[int, Meta(ge=0)]
     host: str = ""  # an address
     pid: int = -1
@@ -41,8 +41,8 @@ class Communicator(Struct):
     hash: str
     size: Annotated[int, Meta(ge=1, le=MOST_RANKS)]
     secondary_hash: str = ""
-    ranks: list[Rank] = []
-    missing_ranks: list[Rank] = []
+    ranks: list[RasRank] = []
+    missing_ranks: list[RasRank] = []
 
 
 class Answer(Struct):
@@ -58,17 +58,17 @@ def is_answer(start: bytes) -> bool:
     )
 
 
-def named_rank(ranks: dict[int, Rank], line: str) -> Rank | None:
+def named_rank(ranks: dict[int, RasRank], line: str) -> RasRank | None:
     """Return the rank that a line of the text form names, after noting its process in `ranks`."""
     if not (match := RANK.match(line)):
         return None
-    rank = ranks.setdefault(int(match[1]), Rank(int(match[1])))
+    rank = ranks.setdefault(int(match[1]), RasRank(int(match[1])))
     if match[4]:
         rank.cuda_dev, rank.pid, rank.host = int(match[2]), int(match[3]), match[4]
     return rank
 
 
-def read_counts(ranks: dict[int, Rank], operation: str, text: str) -> None:
+def read_counts(ranks: dict[int, RasRank], operation: str, text: str) -> None:
     """Note in `ranks` how often each has launched `operation`, from a MISMATCH block of the text form.
 
     Only the ranks of a minority are named, and the rest have the one count that is followed by no name.
@@ -90,7 +90,7 @@ def read_counts(ranks: dict[int, Rank], operation: str, text: str) -> None:
             rank.collective_counts[operation] = count
 
 
-def read_block(ranks: dict[int, Rank], kind: str, body: str) -> None:
+def read_block(ranks: dict[int, RasRank], kind: str, body: str) -> None:
     """Note in `ranks` what a MISMATCH, ERROR or INCOMPLETE block of the text form says about them."""
     if kind == "MISMATCH":
         pieces = SUBJECT.split(body)[1:]
@@ -107,12 +107,12 @@ def from_text(text: str) -> Answer:
     """Return the text form of an answer as the JSON form would give it."""
     summary = text.partition("\nErrors\n")[0]
     sizes = {group: min(int(size), MOST_RANKS) for group, size in SUMMARY_ROW.findall(summary)}
-    found: dict[str, dict[int, Rank]] = {}
+    found: dict[str, dict[int, RasRank]] = {}
     blocks = BLOCK.findall(text)
     check_members({name: sizes.get(group, 1) for group, name, *_ in reversed(blocks)}.values())
     for group, name, kind, body in blocks:
         if name not in found:
-            found[name] = {rank: Rank(rank, collective_counts={}) for rank in range(sizes.get(group, 1))}
+            found[name] = {rank: RasRank(rank, collective_counts={}) for rank in range(sizes.get(group, 1))}
         read_block(found[name], kind, body)
     communicators = [
         Communicator(
@@ -126,7 +126,7 @@ def from_text(text: str) -> Answer:
     # One of the largest size stands in for those that are in order, or a subgroup would be taken for the whole job.
     largest = max(sizes.values(), default=0)
     if largest > max((communicator.size for communicator in communicators), default=0):
-        ranks_in_order = [Rank(rank, collective_counts={}) for rank in range(largest)]
+        ranks_in_order = [RasRank(rank, collective_counts={}) for rank in range(largest)]
         communicators.append(Communicator("of all ranks", largest, ranks=ranks_in_order))
     return Answer(communicators, partial=True)
 

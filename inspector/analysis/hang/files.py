@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from inspector.analysis.hang import answers, coll, dumps, ras, recorder, watchdog
-from inspector.analysis.hang.record import Process, Trace
+from inspector.analysis.hang.record import RankProcess, Trace
 from inspector.analysis.logs.sources import files, read_lines, utf8_chunks
 from inspector.errors import InputError
 from inspector.facts.store import KIND
@@ -84,7 +84,7 @@ def read(paths: Sequence[Path], world_size: int | None = None) -> list[Trace]:
     return [trace for trace in traces if trace.groups or trace.doubts]
 
 
-def add_hosts(trace: Trace, placed: Mapping[int, Process]) -> None:
+def add_hosts(trace: Trace, placed: Mapping[int, RankProcess]) -> None:
     """Give PyTorch's records, which name no host, those of NCCL's lines, unless the lines are of a smaller job."""
     if len(trace.processes) > len(placed):
         return

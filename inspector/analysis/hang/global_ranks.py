@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from inspector.analysis.hang.record import Group, Member, Process, Trace, check_members
+from inspector.analysis.hang.record import Group, Member, RankProcess, Trace, check_members
 
 
 class GpuProcess(NamedTuple):
@@ -49,11 +49,11 @@ def add_groups(trace: Trace, communicators: Sequence[Communicator]) -> list[Grou
     world = world_of(communicators)
     keys: dict[object, int] = {}
     if world:
-        trace.processes = {rank: Process(seen=False) for rank in range(world.size)}
+        trace.processes = {rank: RankProcess(seen=False) for rank in range(world.size)}
         for process, member in world.members:
             assert member.position is not None
             keys[process] = member.position
-            trace.processes[member.position] = Process(process.host, process.pid) if process else Process()
+            trace.processes[member.position] = RankProcess(process.host, process.pid) if process else RankProcess()
 
     def key_of(communicator: Communicator, process: GpuProcess | None, member: Member) -> int:
         """Return the member's global rank, or else a key of its own, under which it has a name in place of a rank."""
@@ -64,9 +64,11 @@ def add_groups(trace: Trace, communicators: Sequence[Communicator]) -> list[Grou
         key = keys[process] = len(trace.processes)
         if process:
             gpu = f" GPU {process.device}" if process.device else ""
-            trace.processes[key] = Process(process.host, process.pid, alias=f"{process.host} pid {process.pid}{gpu}")
+            trace.processes[key] = RankProcess(
+                process.host, process.pid, alias=f"{process.host} pid {process.pid}{gpu}"
+            )
         else:
-            trace.processes[key] = Process(alias=f"member {member.position} of {communicator.name}")
+            trace.processes[key] = RankProcess(alias=f"member {member.position} of {communicator.name}")
         return key
 
     groups = []

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from operator import and_
 
-from inspector.analysis.hang.answers import Answer, Rank
+from inspector.analysis.hang.answers import Answer, RasRank
 from inspector.analysis.hang.global_ranks import Communicator, GpuProcess, add_groups
 from inspector.analysis.hang.record import Call, Member, Trace, operation_named
 
@@ -20,8 +20,8 @@ class View:
     """One communicator, from all the hosts that answered."""
 
     size: int
-    present: dict[int, Rank] = field(default_factory=dict)
-    missing: dict[int, Rank] = field(default_factory=dict)
+    present: dict[int, RasRank] = field(default_factory=dict)
+    missing: dict[int, RasRank] = field(default_factory=dict)
 
 
 def merged(answers: Iterable[Answer]) -> dict[tuple[str, str], View]:
@@ -35,13 +35,13 @@ def merged(answers: Iterable[Answer]) -> dict[tuple[str, str], View]:
     return views
 
 
-def launched(rank: Rank) -> Counter[str]:
+def launched(rank: RasRank) -> Counter[str]:
     """Return how often the rank has launched each operation, leaving out those that it never has."""
     counts = {operation_named(name): count for name, count in (rank.collective_counts or {}).items()}
     return Counter({operation: count for operation, count in counts.items() if count})
 
 
-def present_member(rank: Rank, common: Counter[str], nobody_behind: bool) -> Member:
+def present_member(rank: RasRank, common: Counter[str], nobody_behind: bool) -> Member:
     """Return the member for a rank that answered.
 
     RAS gives a count for each operation and no order, so only what goes beyond the `common` counts is a call.
@@ -65,7 +65,7 @@ def present_member(rank: Rank, common: Counter[str], nobody_behind: bool) -> Mem
     return member
 
 
-def missing_member(rank: Rank, starting: bool) -> Member:
+def missing_member(rank: RasRank, starting: bool) -> Member:
     """Return the member for a rank that RAS misses. `starting` says that the communicator is still being made."""
     if rank.status.considered_dead:
         return Member(rank.rank, missing=True, closed="lost", remark="RAS has given it up for dead")
@@ -75,7 +75,7 @@ def missing_member(rank: Rank, starting: bool) -> Member:
     return Member(rank.rank, missing=True, closed=None if starting else "destroyed", remark=remark)
 
 
-def process_of(rank: Rank, names: Mapping[str, str]) -> GpuProcess | None:
+def process_of(rank: RasRank, names: Mapping[str, str]) -> GpuProcess | None:
     return GpuProcess(names.get(rank.host, rank.host), rank.pid, rank.cuda_dev) if rank.pid >= 0 else None
 
 

@@ -88,7 +88,7 @@ class Group:
 
 
 @dataclass
-class Process:
+class RankProcess:
     """The process behind a rank."""
 
     host: str | None = None
@@ -103,7 +103,7 @@ class Trace:
     """All that one source says about a job."""
 
     source: Source
-    processes: dict[int, Process] = field(default_factory=dict)
+    processes: dict[int, RankProcess] = field(default_factory=dict)
     groups: list[Group] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # why finding nothing would not clear the job
     moving: bool = False  # it was seen to make progress

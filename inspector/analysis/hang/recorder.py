@@ -11,7 +11,7 @@ from inspector.analysis.hang.record import (
     Call,
     Group,
     Member,
-    Process,
+    RankProcess,
     State,
     Trace,
     check_members,
@@ -237,16 +237,16 @@ class Reader:
                 for number, call in enumerate(calls, skipped + 1):
                     member.add(number, call)
 
-    def process(self, rank: int) -> Process:
+    def process(self, rank: int) -> RankProcess:
         """Return the rank's process, and add a doubt to the trace if its dump does not tell all."""
         if not (dump := self.dumps.get(rank)):
-            return Process(seen=False)
+            return RankProcess(seen=False)
         if dump.damage:
             self.trace.doubts.append(f"{dump.file} cannot be read: {dump.damage}")
         elif unrecorded_transfer(dump):
             self.trace.doubts.append("a send or a receive was the last call of a rank, and Gloo does not record those")
-            return Process(remark="its last call was a send or a receive, which Gloo does not record")
-        return Process()
+            return RankProcess(remark="its last call was a send or a receive, which Gloo does not record")
+        return RankProcess()
 
 
 def trace(dumps: Sequence[Dump], world_size: int | None = None) -> Trace:

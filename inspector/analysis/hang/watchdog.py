@@ -7,7 +7,16 @@ from itertools import pairwise
 from math import inf, prod
 
 from inspector.agent.secrecy import hide
-from inspector.analysis.hang.record import MOST_RANKS, TRANSFERS, Call, Group, Member, Process, Trace, operation_named
+from inspector.analysis.hang.record import (
+    MOST_RANKS,
+    TRANSFERS,
+    Call,
+    Group,
+    Member,
+    RankProcess,
+    Trace,
+    operation_named,
+)
 from inspector.analysis.logs import programs
 from inspector.analysis.logs.events import Noted
 from inspector.analysis.logs.sources import SourceLine, Wanted
@@ -229,7 +238,7 @@ class Reader:
             highest_rank = max(highest_rank, self.highest)
         ranks = range(max(world_size or 0, highest_rank + 1))
         for rank in ranks:
-            trace.processes[rank] = Process(seen=bool(self.reports.get(rank)), remark=self.errors.get(rank, ""))
+            trace.processes[rank] = RankProcess(seen=bool(self.reports.get(rank)), remark=self.errors.get(rank, ""))
         known_size = world_size if world_size == len(ranks) else None
         groups = {world_name: Group(self.label(world_name), known_size, {rank: Member(rank) for rank in ranks})}
 

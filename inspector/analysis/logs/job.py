@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from inspector.analysis.logs import events as e
-from inspector.analysis.logs.rank_log import E, RankLog, Seen
+from inspector.analysis.logs.rank_log import E, Occurrence, RankLog
 from inspector.analysis.logs.warnings import Completion
 from inspector.versions import numbers
 
@@ -38,7 +38,7 @@ class Process:
         own = [self.hint] if self.hint is not None else [one.rank for one in self.log.of(e.Channel) if self.host]
         return own[:1]
 
-    def stage(self, *stages: e.Stage) -> list[Seen]:
+    def stage(self, *stages: e.Stage) -> list[Occurrence]:
         return [seen for one, seen in self.log.of(e.Member).items() if one.kind in stages]
 
     @cached_property
@@ -52,12 +52,12 @@ class Process:
         rank = f"rank {self.ranks[0]}" if len(self.ranks) == 1 else ""
         return f"{rank} on {self.host}" if rank and self.host else rank or self.host or ""
 
-    def cite(self, seen: Seen) -> str:
+    def cite(self, seen: Occurrence) -> str:
         text = seen.text if len(seen.text) <= LONGEST_QUOTE else f"{seen.text[:LONGEST_QUOTE]}..."
         return f"{seen.file}:{seen.number}{f' ({self.label})' if self.label else ''}: {text}"
 
 
-Line = tuple[Process, Seen]
+Line = tuple[Process, Occurrence]
 
 
 def in_order(lines: Iterable[Line]) -> list[Line]:
@@ -73,7 +73,7 @@ class Job:
     folded: bool = False  # Ray left out lines that it took for repeats
     crowded: bool = False  # there was more than is kept
 
-    def of(self, wanted: type[E]) -> Iterator[tuple[Process, E, Seen]]:
+    def of(self, wanted: type[E]) -> Iterator[tuple[Process, E, Occurrence]]:
         return ((one, event, seen) for one in self.processes for event, seen in one.log.of(wanted).items())
 
     @cached_property
@@ -179,7 +179,7 @@ class Job:
         owner = next((self.owners[rank] for rank in process.ranks if rank in self.owners), process)
         return process.host or owner.host or ""
 
-    def survived(self, process: Process, seen: Seen) -> bool:
+    def survived(self, process: Process, seen: Occurrence) -> bool:
         return max(process.last_success, self.finished.get(seen.file, 0)) > seen.last
 
     def version_of(self, process: Process) -> tuple[int, ...] | None:

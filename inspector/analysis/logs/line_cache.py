@@ -53,7 +53,7 @@ def content_of(body: str) -> Content | None:
     return content(message) if (message := only(INFO + body)) and "Cuda failure" not in body else None
 
 
-def said_in(line: SourceLine) -> list[tuple[Origin, Content]]:
+def messages_in(line: SourceLine) -> list[tuple[Origin, Content]]:
     """A thread starts all its lines alike, and all ranks say much the same, so each half is parsed once."""
     head, level, body = line.text.partition(INFO)
     if level and len(line.text) < LONGEST_CACHED and (who := origin_of(head)) and (what := content_of(body)):

@@ -23,7 +23,7 @@ def line_at(text: bytes, start: int) -> bytes:
     return text[start : text.index(b"\n", start)]
 
 
-class Sieve:
+class Prefilter:
     """A line that nothing in `wanted` matches is left out.
 
     So is a repeat: a match that has groups, with the same groups and the same text before it as an earlier one. A

@@ -19,7 +19,7 @@ E = TypeVar("E", bound=e.Event)
 
 
 @dataclass(slots=True)
-class Seen:
+class Occurrence:
     """The first line that gave an event. `first` and `last` count the lines read, through all files."""
 
     file: str
@@ -35,13 +35,13 @@ class Seen:
         return hide(self._text, ())
 
 
-def in_log_order(lines: Iterable[Seen]) -> list[Seen]:
+def in_log_order(lines: Iterable[Occurrence]) -> list[Occurrence]:
     return sorted(lines, key=lambda seen: seen.first)
 
 
 class RankLog:
     def __init__(self) -> None:
-        self._events: dict[type, dict[e.Event, Seen]] = {}
+        self._events: dict[type, dict[e.Event, Occurrence]] = {}
         self._kinds: dict[object, list[e.Event]] = {}
 
     def again(self, event: e.Event, order: int) -> bool:
@@ -51,7 +51,7 @@ class RankLog:
             seen.last = order
         return seen is not None
 
-    def add(self, event: e.Event, seen: Seen) -> int:
+    def add(self, event: e.Event, seen: Occurrence) -> int:
         """Of a flood, the earliest events and the latest one are kept. Returns how many more are now held."""
         if self.again(event, seen.last):
             return 0
@@ -65,24 +65,24 @@ class RankLog:
         kind.append(event)
         return int(not full)
 
-    def events(self) -> list[tuple[e.Event, Seen]]:
+    def events(self) -> list[tuple[e.Event, Occurrence]]:
         return [item for own in self._events.values() for item in own.items()]
 
-    def of(self, wanted: type[E]) -> dict[E, Seen]:
+    def of(self, wanted: type[E]) -> dict[E, Occurrence]:
         """In the order in which they were added."""
         return self._events.get(wanted, {})  # type: ignore[return-value]
 
-    def noted(self, *ids: str) -> list[Seen]:
+    def noted(self, *ids: str) -> list[Occurrence]:
         """Return the lines that have one of these signatures, or a special case of one."""
         notes = [seen for note, seen in self.of(e.Noted).items() if note.signature in ids or note.kind in ids]
         return in_log_order([*notes, *self.warned(*ids)])
 
-    def warned(self, *ids: str) -> list[Seen]:
+    def warned(self, *ids: str) -> list[Occurrence]:
         """Return those of `noted` that are NCCL's warnings."""
         return [seen for warning, seen in self.of(e.Warned).items() if warning.signature in ids or warning.kind in ids]
 
     @property
-    def signed_lines(self) -> list[tuple[signatures.Signature, Seen]]:
+    def signed_lines(self) -> list[tuple[signatures.Signature, Occurrence]]:
         """The lines that have a signature, in the order of the log."""
         lines = in_log_order([*self.of(e.Warned).values(), *self.of(e.Noted).values()])
         return [(signatures.by_id()[seen.signature], seen) for seen in lines if seen.signature]
@@ -156,7 +156,7 @@ def read(lines: Iterable[str]) -> RankLog:
         for message in messages(SourceLine("", number, line)):
             text = message.text[:LONGEST_MESSAGE]
             for event in events_of(message.level, text, message.whole):
-                log.add(event, Seen("", number, text, number, number))
+                log.add(event, Occurrence("", number, text, number, number))
     return log
 
 

@@ -10,9 +10,9 @@ from msgspec import Struct
 from inspector.analysis.logs import context, grammar, programs, signatures
 from inspector.analysis.logs import events as e
 from inspector.analysis.logs.job import Job, Process
-from inspector.analysis.logs.line_cache import said_in
+from inspector.analysis.logs.line_cache import messages_in
 from inspector.analysis.logs.names import Writer, resolve
-from inspector.analysis.logs.rank_log import LONGEST_MESSAGE, RankLog, Seen
+from inspector.analysis.logs.rank_log import LONGEST_MESSAGE, Occurrence, RankLog
 from inspector.analysis.logs.sources import SourceLine, natural, read_lines
 from inspector.analysis.logs.wanted import wanted
 
@@ -101,7 +101,7 @@ class Scanner:
                 continue  # any web server says this, such as a chat front end in the same compose file
             if key not in self.logs:
                 self.logs[key], self.held = RankLog(), self.held + WRITER_COST
-            self.held += self.logs[key].add(event, Seen(line.file, line.number, text, self.order, self.order))
+            self.held += self.logs[key].add(event, Occurrence(line.file, line.number, text, self.order, self.order))
 
     def count(self, writer: Writer, trusted: bool) -> Writer | None:
         if writer not in self.trusted:
@@ -114,7 +114,7 @@ class Scanner:
 
     def read_nccl(self, line: SourceLine) -> bool:
         """True if NCCL wrote the line."""
-        said, job = said_in(line), self.job
+        said, job = messages_in(line), self.job
         for who, what in said:
             job.mentions_nccl = True
             job.detailed |= what.level == "INFO"

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from inspector.analysis.logs.prefilter import Sieve
+from inspector.analysis.logs.prefilter import Prefilter
 from inspector.analysis.logs.prefilter import Wanted as Wanted
 from inspector.decoding import as_utf8
 from inspector.errors import InputError
@@ -155,11 +155,11 @@ def pieces(line: bytes) -> list[str]:
 
 
 def read_lines(paths: Sequence[Path], wanted: Wanted = ()) -> Iterator[SourceLine]:
-    """The lines of every file; `-` is standard input. With `wanted`, those that a `Sieve` drops may be left out."""
+    """The lines of every file; `-` is standard input. With `wanted`, those that a `Prefilter` drops may be left out."""
     size = 0
     for path in files(paths):
         name, number = STANDARD_INPUT if str(path) == "-" else str(path), 1
-        sieve = Sieve(wanted)
+        prefilter = Prefilter(wanted)
         for block in blocks(path):
             # It holds the logs of its own ranks, which would pass for the job's and hide what its steps showed.
             if number == 1 and block.startswith(SAVED_RUN):
@@ -169,7 +169,7 @@ def read_lines(paths: Sequence[Path], wanted: Wanted = ()) -> Iterator[SourceLin
             size += len(block)
             clean = plain(block).removesuffix(b"\n")
             sifted = wanted and size > READ_WHOLE
-            for offset, line in sieve.sift(clean) if sifted else enumerate(clean.split(b"\n")):
+            for offset, line in prefilter.sift(clean) if sifted else enumerate(clean.split(b"\n")):
                 for text in pieces(line):
                     yield SourceLine(name, number + offset, text)
             number += block.count(b"\n")

@@ -10,8 +10,8 @@ from inspector.checks.diagnostic import Diagnostic, about_ports, capped_evidence
 from inspector.checks.fixes import Command, Fix, command
 from inspector.facts.addresses import Ip
 from inspector.model.fabric.mismatches import Mismatch, free_beside, mismatches
-from inspector.model.fabric.paths import Verdict
-from inspector.model.fabric.ports import Endpoint, is_broadcast
+from inspector.model.fabric.paths import PathStatus
+from inspector.model.fabric.ports import RdmaPort, is_broadcast
 from inspector.model.fabric.swaps import misplaced
 from inspector.wording import listed
 
@@ -25,8 +25,12 @@ def subnet_mismatches(context: Context) -> list[Mismatch]:
         return []  # a port that is unlike its rail, or a cable in the wrong place, says it better
     # On a host with many GPUs, a port that the device list leaves out is usually meant for something else.
     ports = context.fabric.active if context.prediction.one_gpu_each else selected_ports(context)
-    plugs = {port.plug for port in ports if port not in context.model.auxiliary}
-    return [mismatch for mismatch in mismatches(context.fabric) if {mismatch.end.plug, mismatch.fellow.plug} <= plugs]
+    physical_ports = {port.physical_port for port in ports if port not in context.model.auxiliary}
+    return [
+        mismatch
+        for mismatch in mismatches(context.fabric)
+        if {mismatch.end.physical_port, mismatch.fellow.physical_port} <= physical_ports
+    ]
 
 
 def readdress(context: Context, found: list[Mismatch]) -> Fix:
@@ -60,13 +64,13 @@ def in_other_subnets(context: Context, stops_nccl: bool) -> Diagnostic:
     )
 
 
-def diverted_links(context: Context, ports: Collection[Endpoint], stops_nccl: bool) -> Diagnostic | None:
+def diverted_links(context: Context, ports: Collection[RdmaPort], stops_nccl: bool) -> Diagnostic | None:
     """Return the finding for links of these ports that are in one subnet, and that a route or a sysctl stops."""
 
     def is_diverted(link: Link) -> bool:
         first, second = link.pair
         return (
-            link.predicted in (Verdict.NO_ROUTE, Verdict.NOT_FORWARDED, Verdict.ARP_REFUSED)
+            link.predicted in (PathStatus.NO_ROUTE, PathStatus.NOT_FORWARDED, PathStatus.ARP_REFUSED)
             and all(port in ports and port.addresses for port in link.pair)
             and first.addresses[0].network == second.addresses[0].network
         )
@@ -102,11 +106,11 @@ def diverted_links(context: Context, ports: Collection[Endpoint], stops_nccl: bo
 def broadcast_addresses(context: Context) -> Diagnostic | None:
     """Return the finding for ports whose chosen GID is the last address of its subnet."""
     wrong = [
-        (lane.endpoint, address)
+        (port_gid.rdma_port, address)
         for node in context.prediction.known
-        for lane in node.lanes
-        for address in lane.endpoint.addresses
-        if lane.gid and lane.gid.address == str(address.ip) and is_broadcast(address)
+        for port_gid in node.port_gids
+        for address in port_gid.rdma_port.addresses
+        if port_gid.gid and port_gid.gid.address == str(address.ip) and is_broadcast(address)
     ]
     if not wrong:
         return None
@@ -122,7 +126,7 @@ def broadcast_addresses(context: Context) -> Diagnostic | None:
     )
 
 
-def fault_of_addressing(context: Context, ports: Collection[Endpoint], stops_nccl: bool) -> Diagnostic | None:
+def fault_of_addressing(context: Context, ports: Collection[RdmaPort], stops_nccl: bool) -> Diagnostic | None:
     """Return the fault of addresses or routes, if any, for which these ports fail."""
     if any(mismatch.end in ports or mismatch.fellow in ports for mismatch in subnet_mismatches(context)):
         return in_other_subnets(context, stops_nccl)

@@ -6,7 +6,7 @@ from inspector.checks.common.offers import NOT_RAY, nearest_plans
 from inspector.checks.common.paths import PATTERN_NAMES, examples, failing_paths
 from inspector.checks.diagnostic import Diagnostic, Evidence, Unknown, capped_evidence, on_hosts, unknowns
 from inspector.checks.fixes import Command, Fix, HostOrder, set_env
-from inspector.model.fabric.paths import Verdict
+from inspector.model.fabric.paths import PathStatus
 from inspector.model.nccl.prediction import Use
 from inspector.model.parallelism.cables import Cables, Remedy, Span
 from inspector.model.parallelism.engine import Group
@@ -63,7 +63,9 @@ def kinds_of_group(cables: Cables, uncabled: Uncabled) -> str:
 
 
 def no_order_works(fit: Fit, cables: Cables) -> Diagnostic:
-    uncabled = cables.uncabled(Remedy(cables.order, ("algorithm", "lazy"))) or cables.uncabled(cables.present)
+    uncabled = cables.uncabled(Remedy(cables.order, ("algorithm", "runtime-connect"))) or cables.uncabled(
+        cables.present
+    )
     what, fix = cables.engine.describe(), Fix()
     if all_to_all := [(span, use) for span, use in uncabled if use.pattern == "all_to_all"]:
         what, uncabled = "all-to-all", all_to_all
@@ -99,7 +101,7 @@ def parts_of_remedy(fit: Fit, cables: Cables, remedy: Remedy) -> Iterator[Diagno
         algorithms, kinds = listed(PATTERN_NAMES[use.pattern] for _, use in uncabled), kinds_of_group(cables, uncabled)
         message = f"NCCL picks {algorithms} for some sizes in the {kinds} group, and that lacks cables."
         yield lacking_cables(cables, uncabled, "no-cable", message, set_env({"NCCL_ALGO": "Ring"}))
-    if uncabled := without("lazy"):
+    if uncabled := without("runtime-connect"):
         is_imposed = cables.imposed(cables.order[0]).get("NCCL_CUMEM_ENABLE") == "0"
         cause = "SGLang sets NCCL_CUMEM_ENABLE=0" if is_imposed else "Lazy connection is off"
         message = f"{cause}, so init connects Tree and PAT whatever NCCL_ALGO says, and they lack cables."
@@ -162,7 +164,7 @@ def why_unpredictable(cables: Cables, span: Span) -> str:
     path = next(failing_paths(prediction.all_uses(span.operations), "depends"), None)
     if not path:
         return ""
-    if path.why is Verdict.UNMODELLED:
+    if path.why is PathStatus.UNMODELLED:
         return f": {listed(reason for node in prediction.known for reason in node.unmodelled)}"
     return f": {path.why.meaning}"
 

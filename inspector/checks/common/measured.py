@@ -8,13 +8,13 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Place, on_ports
 from inspector.facts.link_tests import LinkTest, PathMtu, Speed, Write
 from inspector.model.fabric.pairs import Pair, pairs
-from inspector.model.fabric.paths import Verdict
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.paths import PathStatus
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.speed import Rating, ratings
 from inspector.model.nccl import bootstrap
 from inspector.model.nccl.bootstrap import callees
-from inspector.model.nccl.node import Lane
-from inspector.model.nccl.ports import in_use, lane_of
+from inspector.model.nccl.node import PortGid
+from inspector.model.nccl.ports import in_use, port_gid_of
 from inspector.wording import unique
 
 LARGEST_IP_PACKET = 65535
@@ -27,8 +27,8 @@ class Link:
     like: "Link | None" = None  # the first between the same ports of equal hosts
 
     @cached_property
-    def lanes(self) -> list[Lane]:
-        return [lane_of(self.context.prediction.nodes[port.host], port) for port in self.pair]
+    def port_gids(self) -> list[PortGid]:
+        return [port_gid_of(self.context.prediction.nodes[port.host], port) for port in self.pair]
 
     @cached_property
     def used(self) -> bool:
@@ -36,15 +36,15 @@ class Link:
         return in_use(self.context.prediction.nodes, self.pair)
 
     @property
-    def predicted(self) -> Verdict:
-        return self.context.model.judge(*(self.like or self).lanes)
+    def predicted(self) -> PathStatus:
+        return self.context.model.judge(*(self.like or self).port_gids)
 
     @cached_property
     def test(self) -> LinkTest | None:
         """Return its RDMA test. One with other GIDs, as in a what-if on a saved run, says nothing about these."""
-        sides = {lane.side for lane in self.lanes}
+        sides = {port_gid.side for port_gid in self.port_gids}
         for host in self.pair.hosts:
-            measured = self.context.fabric.hosts[host].wires
+            measured = self.context.fabric.hosts[host].link_tests
             for test in measured.tests if measured else []:
                 if {test.first, test.second} == sides:
                     return test
@@ -66,11 +66,11 @@ class Link:
         return self.test.write if self.test and self.outcome == "failed" else None
 
     @cached_property
-    def probes(self) -> list[tuple[Endpoint, Endpoint, PathMtu]]:
+    def probes(self) -> list[tuple[RdmaPort, RdmaPort, PathMtu]]:
         """Return the MTU probes, each with the port that sent it and the one that it was for."""
         found = []
         for source, target in (self.pair, self.pair[::-1]):
-            measured = self.context.fabric.hosts[source.host].wires
+            measured = self.context.fabric.hosts[source.host].link_tests
             for probe in measured.mtus if measured else []:
                 if probe.host == target.host and source.interface(probe.netdev) and target.interface(probe.host_netdev):
                     found.append((source, target, probe))
@@ -111,7 +111,7 @@ def measured_links(context: Context) -> list[Link]:
 
 def tested_links(context: Context) -> list[Link]:
     """Return the links, or none if no host took part in a measurement."""
-    return measured_links(context) if any(host.wires for host in context.hosts) else []
+    return measured_links(context) if any(host.link_tests for host in context.hosts) else []
 
 
 def ports_at_fault(bad: list[Link], tried: list[Link]) -> tuple[Place, ...]:
@@ -123,15 +123,18 @@ def ports_at_fault(bad: list[Link], tried: list[Link]) -> tuple[Place, ...]:
     return on_ports(port for ports in suspects for port in ports if len(in_all) != 1 or port.host in in_all)
 
 
-def untraced_ports(context: Context) -> list[Endpoint]:
+def untraced_ports(context: Context) -> list[RdmaPort]:
     """Return the ports on which no beacon was heard, although one should have been. None crosses a router."""
     fabric = context.fabric
-    listened = [port for port in fabric.active if port.roce and fabric.hosts[port.host].wires]
+    listened = [port for port in fabric.active if port.roce and fabric.hosts[port.host].link_tests]
     heard = {
-        port.plug for port in listened for beacon in fabric.hosts[port.host].heard if port.interface(beacon.netdev)
+        port.physical_port
+        for port in listened
+        for beacon in fabric.hosts[port.host].beacons
+        if port.interface(beacon.netdev)
     }
     paired = {port for link in measured_links(context) for port in link.pair if fabric.segment(port).shared}
-    return [port for port in listened if port.plug not in heard and (port in paired or not port.addresses)]
+    return [port for port in listened if port.physical_port not in heard and (port in paired or not port.addresses)]
 
 
 def undialled_hosts(context: Context) -> list[str]:

@@ -2,11 +2,11 @@
 
 from inspector.checks.common.ports import selected_ports
 from inspector.checks.context import Context
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.wording import grouped
 
 
-def uneven_links(context: Context) -> list[dict[Endpoint, int]]:
+def uneven_links(context: Context) -> list[dict[RdmaPort, int]]:
     """Return each port's MTU, for every cable or switch on which NCCL's ports of one subnet differ."""
     selected, found = set(selected_ports(context)), []
     for members in context.fabric.subnets:

@@ -20,7 +20,7 @@ def conditions(offer: Offer) -> list[str]:
             found.append(f"the hosts in the order {', '.join(order)}")
         if "algorithm" in remedy.mends:
             found.append("NCCL_ALGO=Ring")
-        if "lazy" in remedy.mends:
+        if "runtime-connect" in remedy.mends:
             found.append("NCCL_CUMEM_ENABLE=1")
     return found + [f"{name} unset" for name in offer.unset]
 

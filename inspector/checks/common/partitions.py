@@ -6,7 +6,7 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, about_ports, error_if, facts, on_ports
 from inspector.checks.fixes import Fix
 from inspector.facts.snapshot import Pkey
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.nccl import changes
 from inspector.model.nccl.partitions import BY_INDEX, BY_VALUE, FULL, table
 from inspector.wording import by_host, grouped, listed
@@ -17,7 +17,7 @@ ASK_THE_ADMINISTRATOR = (
 )
 
 
-def membership(port: Endpoint, slot: Pkey) -> str:
+def membership(port: RdmaPort, slot: Pkey) -> str:
     """Return the partition key that NCCL takes on a port, and the others in its table."""
     others = [f"{other.key:#06x} at index {other.index}" for other in table(port) or [] if other != slot]
     if not slot.key:
@@ -35,7 +35,7 @@ def choose_partition(context: Context) -> Fix:
     return (ASK_THE_ADMINISTRATOR,)
 
 
-def outside_partition(context: Context, ports: list[Endpoint], stops_nccl: bool) -> Diagnostic:
+def outside_partition(context: Context, ports: list[RdmaPort], stops_nccl: bool) -> Diagnostic:
     memberships = {port: membership(port, slot) for port, slot in context.prediction.partitions.items() if slot}
     described = {}
     for host, ports_of_host in grouped((port.host, port) for port in ports).items():

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from inspector.checks.diagnostic import Evidence, about_ports, capped_evidence
-from inspector.model.fabric.paths import Verdict
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.paths import PathStatus
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.nccl.prediction import Prediction, Use
 from inspector.model.nccl.routing import QueuePair
 from inspector.wording import unique
@@ -22,7 +22,7 @@ PATTERN_NAMES = {
 class FailingPath(NamedTuple):
     use: Use
     queue_pair: QueuePair | None  # None where the whole hop is ruled out
-    why: Verdict
+    why: PathStatus
 
     @property
     def hosts(self) -> tuple[str, str]:
@@ -37,7 +37,7 @@ def failing_paths(uses: Iterable[Use], status: str = "fails") -> Iterator[Failin
         if use.hop.verdict:
             yield FailingPath(use, None, use.hop.verdict)
         for pair in use.hop.queue_pairs:
-            if pair.verdict.status == "fails" or (status == "depends" and pair.verdict is not Verdict.DIRECT):
+            if pair.verdict.status == "fails" or (status == "depends" and pair.verdict is not PathStatus.DIRECT):
                 yield FailingPath(use, pair, pair.verdict)
 
 
@@ -55,9 +55,9 @@ def hosts_at_fault(prediction: Prediction, hops: Iterable[tuple[str, str]]) -> l
 
 def described(path: FailingPath) -> Evidence:
     hop, pair = path.use.hop, path.queue_pair
-    if pair and path.why is not Verdict.NO_CABLE:
+    if pair and path.why is not PathStatus.NO_CABLE:
         text = f"{pair.sender} would try {pair.receiver}: {path.why.meaning}"
-        return about_ports(text, pair.sender.endpoint, pair.receiver.endpoint, kind="prediction")
+        return about_ports(text, pair.sender.rdma_port, pair.receiver.rdma_port, kind="prediction")
     text = f"{PATTERN_NAMES[path.use.pattern]} would join {hop.sender} and {hop.receiver}: {path.why.meaning}"
     return Evidence(text, "prediction")
 
@@ -70,10 +70,10 @@ def examples(paths: Iterable[FailingPath], most: int = 3) -> tuple[Evidence, ...
     return capped_evidence(map(described, firsts.values()), most + 1)
 
 
-def with_peers(prediction: Prediction, ports: Iterable[Endpoint]) -> list[Endpoint]:
+def with_peers(prediction: Prediction, ports: Iterable[RdmaPort]) -> list[RdmaPort]:
     """Return these ports, and those that they stand for on the other hosts of their classes."""
     found = []
     for first_host, name in unique((prediction.peers[port.host][0], port.name) for port in ports):
         for host in prediction.peers[first_host]:
-            found += [port for port in prediction.fabric.endpoints[host] if port.name == name]
+            found += [port for port in prediction.fabric.rdma_ports[host] if port.name == name]
     return found

@@ -9,7 +9,7 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Place, error_if, facts, on_ports
 from inspector.checks.fixes import Command, Fix, command
 from inspector.facts.snapshot import Host
-from inspector.model.fabric.ports import Endpoint, Plug
+from inspector.model.fabric.ports import PhysicalPort, RdmaPort
 from inspector.model.fabric.routes import MAIN_TABLE, look_up
 from inspector.model.fabric.segments import subnet_groups
 from inspector.model.fabric.swaps import swaps
@@ -22,44 +22,44 @@ MOST_ADDRESSES_OFFERED = 16
 ROCE_HEADER_BYTES = 96
 
 
-def netdev(port: Endpoint) -> str:
+def netdev(port: RdmaPort) -> str:
     return port.port.netdev or port.name
 
 
-def hosts_of(ports: Iterable[Endpoint]) -> str:
+def hosts_of(ports: Iterable[RdmaPort]) -> str:
     return listed(port.host for port in ports)
 
 
-def selected_ports(context: Context) -> list[Endpoint]:
+def selected_ports(context: Context) -> list[RdmaPort]:
     """Return the ports that NCCL takes. Where the device list matches none, mending it will bring in every port."""
     ports = []
     for node in context.prediction.known:
-        ports += [lane.endpoint for lane in node.lanes] or node.offered
+        ports += [port_gid.rdma_port for port_gid in node.port_gids] or node.offered
     return ports
 
 
-def without_address(ports: Iterable[Endpoint]) -> list[Endpoint]:
+def without_address(ports: Iterable[RdmaPort]) -> list[RdmaPort]:
     return [port for port in ports if port.roce and port.interfaces and not port.addresses]
 
 
-def plugs_to_move(context: Context) -> set[Plug]:
+def physical_ports_to_move(context: Context) -> set[PhysicalPort]:
     """Return the sockets of misplaced cables. Each leaves one port down and another without an address."""
-    return {plug for move in swaps(context.fabric) for plug in move}
+    return {physical_port for move in swaps(context.fabric) for physical_port in move}
 
 
 def roce_mtu(netdev_mtu: int) -> int:
     return next((size for size in (4096, 2048, 1024, 512) if size + ROCE_HEADER_BYTES <= netdev_mtu), 256)
 
 
-def set_mtu(port: Endpoint, size: int) -> Command:
+def set_mtu(port: RdmaPort, size: int) -> Command:
     return command("sudo", "ip", "link", "set", netdev(port), "mtu", size, on=[port.host])
 
 
-def is_switched_off(port: Endpoint) -> bool:
+def is_switched_off(port: RdmaPort) -> bool:
     return bool(port.interfaces) and not port.interfaces[0].up
 
 
-def state_of(port: Endpoint) -> str:
+def state_of(port: RdmaPort) -> str:
     text = f"{port} is {port.port.state}"
     if why := "switched off" if is_switched_off(port) else port.port.physical_state:
         text += f" ({why})"
@@ -70,7 +70,7 @@ def state_of(port: Endpoint) -> str:
 
 def has_dead_link(context: Context) -> bool:
     """Return whether ports that NCCL may use share a subnet, and one of them is down."""
-    usable = (port for node in context.prediction.known for port in node.endpoints if admitted(node, port))
+    usable = (port for node in context.prediction.known for port in node.rdma_ports if admitted(node, port))
     for members in subnet_groups(usable):
         ports = [port for port, _ in members]
         if len({port.host for port in ports}) > 1 and not all(port.active for port in ports):
@@ -78,7 +78,7 @@ def has_dead_link(context: Context) -> bool:
     return False
 
 
-def bring_up(context: Context, ports: list[Endpoint]) -> Fix:
+def bring_up(context: Context, ports: list[RdmaPort]) -> Fix:
     if switched_off := list(filter(is_switched_off, ports)):
         commands = (command("sudo", "ip", "link", "set", netdev(port), "up", on=[port.host]) for port in switched_off)
         return ("Bring the ports up:", *commands)
@@ -91,7 +91,7 @@ def bring_up(context: Context, ports: list[Endpoint]) -> Fix:
     return ("Reseat the cable at both ends, and look at the switch port.",)
 
 
-def port_down(context: Context, ports: list[Endpoint], message: str, stops_nccl: bool) -> Diagnostic:
+def port_down(context: Context, ports: list[RdmaPort], message: str, stops_nccl: bool) -> Diagnostic:
     """NCCL may work round a link that is missing, but where the links are the question that is an error too."""
     return Diagnostic(
         code="port-down",
@@ -103,11 +103,11 @@ def port_down(context: Context, ports: list[Endpoint], message: str, stops_nccl:
     )
 
 
-def free_address(context: Context, port: Endpoint) -> str | None:
+def free_address(context: Context, port: RdmaPort) -> str | None:
     """Return a free address in the subnet of a peer that has no partner on this port's host."""
     fabric = context.fabric
-    taken = {address.network for sibling in fabric.endpoints[port.host] for address in sibling.addresses}
-    peers = [peer for peer in fabric.segment(port).endpoints if peer.host != port.host]
+    taken = {address.network for sibling in fabric.rdma_ports[port.host] for address in sibling.addresses}
+    peers = [peer for peer in fabric.segment(port).rdma_ports if peer.host != port.host]
     if not peers:
         fellows = (defect.fellow for defect in context.defects if defect.end is port)
         peers = [fellow for fellow in fellows if fellow not in fabric.behind_routers]
@@ -119,7 +119,7 @@ def free_address(context: Context, port: Endpoint) -> str | None:
     return None
 
 
-def give_addresses(context: Context, ports: list[Endpoint]) -> Fix:
+def give_addresses(context: Context, ports: list[RdmaPort]) -> Fix:
     addresses = {port: address for port in ports[:MOST_ADDRESSES_OFFERED] if (address := free_address(context, port))}
     if len(set(addresses.values())) == len(ports):
         commands = (
@@ -134,7 +134,7 @@ def give_addresses(context: Context, ports: list[Endpoint]) -> Fix:
     return ("Give each an address on its rail. If a port is not meant for the job, leave it out of NCCL_IB_HCA.",)
 
 
-def port_unaddressed(context: Context, ports: list[Endpoint], effect: str, stops_nccl: bool) -> Diagnostic:
+def port_unaddressed(context: Context, ports: list[RdmaPort], effect: str, stops_nccl: bool) -> Diagnostic:
     return Diagnostic(
         code="port-unaddressed",
         severity=error_if(stops_nccl),
@@ -162,7 +162,7 @@ def duplicate_addresses(context: Context) -> dict[object, dict[Place, str]]:
     return clashes
 
 
-def is_source_routed(host: Host, port: Endpoint) -> bool:
+def is_source_routed(host: Host, port: RdmaPort) -> bool:
     """Return whether a rule sends the port's traffic through it and only it answers ARP."""
     address = port.addresses[0]
     route = look_up(host.network, address.ip, address.network[0]) if host.network else None
@@ -174,11 +174,11 @@ class SharedSubnet(NamedTuple):
     host: str
     subnet: str
     interfaces: list[str]
-    ports: list[Endpoint]  # of those interfaces
+    ports: list[RdmaPort]  # of those interfaces
 
 
 def shared_subnets_of(context: Context, host: Host) -> Iterator[SharedSubnet]:
-    roce_ports = [port for port in context.fabric.endpoints[host.name] if port.active and port.roce]
+    roce_ports = [port for port in context.fabric.rdma_ports[host.name] if port.active and port.roce]
     ports = {interface.name: port for port in roce_ports for interface in port.interfaces}
     subnets = [
         (address.network, name) for name, port in ports.items() if name == netdev(port) for address in port.addresses
@@ -205,7 +205,7 @@ def shared_subnets(context: Context) -> list[SharedSubnet]:
     return [shared for host, _ in context.known for shared in shared_subnets_of(context, host)]
 
 
-def pcie_link(port: Endpoint) -> str | None:
+def pcie_link(port: RdmaPort) -> str | None:
     """Return the speed and width that the port's PCIe link trained to, such as "32.0 GT/s x16"."""
     speed, width = port.device.trained_speed, port.device.trained_width
     return f"{speed.removesuffix(' PCIe')} x{width}" if speed and width else None

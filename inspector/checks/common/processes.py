@@ -5,7 +5,7 @@ from functools import cached_property
 
 from inspector.agent.resolution import ENGINE_VARIABLES
 from inspector.checks.context import Context
-from inspector.facts.libraries import Library, Mapping, Process, Running
+from inspector.facts.libraries import Library, Mapping, Running, RunningProcess
 from inspector.facts.snapshot import Host
 from inspector.model.nccl.settings import Settings
 
@@ -15,7 +15,7 @@ class Worker:
     """A process that has a libnccl mapped."""
 
     host: Host
-    process: Process
+    process: RunningProcess
 
     def __str__(self) -> str:
         return f"{self.host.name} pid {self.process.pid}"

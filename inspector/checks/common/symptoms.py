@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from inspector.agent.steps import NO_STORE
 from inspector.analysis.logs.events import QueuePairFailure
-from inspector.analysis.logs.rank_log import RankLog, Seen
+from inspector.analysis.logs.rank_log import Occurrence, RankLog
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import (
     Diagnostic,
@@ -22,7 +22,7 @@ from inspector.checks.diagnostic import (
 )
 from inspector.checks.fixes import Command, Fix
 from inspector.facts.run import STEPS, RankRun
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.wording import grouped, listed, minority
 
 WHERE_THE_LOGS_ARE = "`inspect cluster --save run.json` keeps every rank's log, in `run.live.ranks`."
@@ -126,10 +126,10 @@ class LogSource:
 
     host: str  # empty if it is not known
     log: RankLog
-    cite: Callable[[Seen], str]
+    cite: Callable[[Occurrence], str]
 
 
-def port_with_gid(context: Context, address: str | None, other_than: str) -> Endpoint | None:
+def port_with_gid(context: Context, address: str | None, other_than: str) -> RdmaPort | None:
     if not address:
         return None
     for port in context.fabric.active:

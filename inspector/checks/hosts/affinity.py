@@ -10,17 +10,17 @@ from inspector.checks.diagnostic import Diagnostic, facts, on_hosts, on_ports
 from inspector.checks.fixes import Command, Fix, capped_commands, on_which, shell_word, unset_env
 from inspector.checks.registry import check
 from inspector.model.fabric.affinity import beside, bridges, nearest
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.nccl.node import Node
 from inspector.wording import by_host, grouped, listed, ranges, unique
 
 
 def rdma_nodes(context: Context) -> list[Node]:
-    return [node for node in context.prediction.known if node.transport in ("IB", "plugin") and not node.foreign]
+    return [node for node in context.prediction.known if node.transport in ("IB", "plugin") and not node.plugin_fabric]
 
 
-def ports_of(node: Node) -> list[Endpoint]:
-    return [lane.endpoint for lane in node.lanes]
+def ports_of(node: Node) -> list[RdmaPort]:
+    return [port_gid.rdma_port for port_gid in node.port_gids]
 
 
 def list_gpu_ports(context: Context, nodes: list[Node]) -> Fix:
@@ -29,9 +29,9 @@ def list_gpu_ports(context: Context, nodes: list[Node]) -> Fix:
     for node in nodes:
         # A port that is down stays in, so that the list is still right once it is mended.
         taken = ports_of(node)
-        near = [port for gpu in node.host.gpus for port in nearest(gpu, node.endpoints, taken)]
+        near = [port for gpu in node.host.gpus for port in nearest(gpu, node.rdma_ports, taken)]
         wanted = {*near, *taken} - context.model.auxiliary
-        edits[node.name] = {"NCCL_IB_HCA": "=" + ",".join(port.name for port in node.endpoints if port in wanted)}
+        edits[node.name] = {"NCCL_IB_HCA": "=" + ",".join(port.name for port in node.rdma_ports if port in wanted)}
     return instructions(context, edits)
 
 
@@ -42,7 +42,7 @@ def gpus_without_their_nic(context: Context, node: Node) -> Iterator[str]:
     if not idle:
         return
     for number, gpu in enumerate(node.host.gpus):
-        nearest_ports = nearest(gpu, node.endpoints, taken)
+        nearest_ports = nearest(gpu, node.rdma_ports, taken)
         left_out = [port for port in idle if port in nearest_ports]
         if left_out and not any(port in nearest_ports for port in taken):
             where = "beside" if beside(gpu, left_out[0]) else f"on NUMA node {gpu.numa_node} with"
@@ -69,11 +69,13 @@ def storage_nics_taken(context: Context) -> Iterator[Diagnostic]:
     found = {}
     for node in rdma_nodes(context):
         ports = [port for port in ports_of(node) if port in auxiliary]
-        if 0 < len(ports) < len(node.lanes):
+        if 0 < len(ports) < len(node.port_gids):
             found[node] = ports
     if not found:
         return
-    may_be_used = any(lane.endpoint in auxiliary for node in found for nic in node.usable for lane in nic.lanes)
+    may_be_used = any(
+        port_gid.rdma_port in auxiliary for node in found for nic in node.usable for port_gid in nic.port_gids
+    )
     effect = "and may send through them" if may_be_used else "though it should prefer the GPUs' own"
     described = {
         node.name: listed(f"{port.name} ({port.port.link_layer}, {port.speed:g} Gb/s)" for port in ports)
@@ -91,12 +93,12 @@ def storage_nics_taken(context: Context) -> Iterator[Diagnostic]:
 
 def gpus_that_share_a_nic(context: Context, node: Node) -> Iterator[str]:
     """Yield nothing unless the host has a NIC for each GPU."""
-    nics = [nic for nic in node.wiring.starts if nic.lanes[0].endpoint not in context.model.auxiliary]
+    nics = [nic for nic in node.net_devices.starts if nic.port_gids[0].rdma_port not in context.model.auxiliary]
     if len(nics) != len(node.host.gpus) or node.unmodelled or node.settings.text("CUDA_VISIBLE_DEVICES"):
         return
-    for nic, users in Counter(filter(None, node.homes)).items():
+    for nic, users in Counter(filter(None, node.gpu_nics)).items():
         if users > 1:
-            gpus = listed(number for number, nearest_nic in enumerate(node.homes) if nearest_nic is nic)
+            gpus = listed(number for number, nearest_nic in enumerate(node.gpu_nics) if nearest_nic is nic)
             yield f"GPU {gpus} are nearest to {nic.name}"
 
 
@@ -118,7 +120,7 @@ def suits_gpu_direct(node: Node) -> bool:
     """Return whether the host has discrete GPUs, one of which is beside a port that NCCL takes."""
     if any(gpu.integrated for gpu in node.host.gpus):
         return False
-    return any(beside(gpu, lane.endpoint) for gpu in node.host.gpus for lane in node.lanes)
+    return any(beside(gpu, port_gid.rdma_port) for gpu in node.host.gpus for port_gid in node.port_gids)
 
 
 @check("gpudirect-off", needs=("fabric", "gpus"))

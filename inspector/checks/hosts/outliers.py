@@ -10,7 +10,7 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, facts, on_hosts
 from inspector.checks.registry import check
 from inspector.facts.snapshot import Cuda
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.nccl.node import Node
 from inspector.wording import grouped, listed, minority, per_host
 
@@ -23,12 +23,12 @@ class Trait:
 
     name: str
     in_changes: str = ""  # what --since calls it, if not the same
-    of_port: Callable[[Endpoint], object] | None = None
+    of_port: Callable[[RdmaPort], object] | None = None
     of_host: Callable[[Node], object] | None = None
     costs_speed: bool = False  # for certain
     fix: str
 
-    def read(self, node: Node, ports: list[Endpoint]) -> Values:
+    def read(self, node: Node, ports: list[RdmaPort]) -> Values:
         found = {}
         if self.of_port:
             found = {port.name: self.of_port(port) for port in ports}
@@ -37,7 +37,7 @@ class Trait:
         return {key: str(value) for key, value in found.items() if value}
 
 
-def netdev_mtu(port: Endpoint) -> int | None:
+def netdev_mtu(port: RdmaPort) -> int | None:
     return port.interfaces[0].mtu if port.roce and port.interfaces else None
 
 

@@ -14,7 +14,7 @@ from inspector.wording import grouped, listed
 def missing_rdma(context: Context) -> Iterator[Diagnostic]:
     lacks = []
     for host, facts in context.known:
-        uses_plugin = context.prediction.nodes[host.name].transport == "plugin" or host.foreign
+        uses_plugin = context.prediction.nodes[host.name].transport == "plugin" or host.plugin_fabric
         if not uses_plugin and (lack := lack_of(host, facts)):
             lacks.append((lack, host.name))
     others_use_rdma = "IB" in context.prediction.transports

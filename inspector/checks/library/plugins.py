@@ -29,7 +29,7 @@ def suspect_if_stopped(context: Context) -> Severity:
 
 def lacks_named_plugin(node: Node) -> bool:
     asked_for = node.settings.text("NCCL_NET_PLUGIN").split(",")
-    if node.plugin or node.foreign:
+    if node.plugin or node.plugin_fabric:
         return False
     return any(plugin.name in asked_for and not plugin.file for plugin in probed_plugins(node))
 
@@ -57,7 +57,9 @@ def plugin_does_not_load(context: Context) -> Iterator[Diagnostic]:
 @check("net-plugin", needs=("plugins",))
 def plugin_replaces_transport(context: Context) -> Iterator[Diagnostic]:
     users = [
-        (node.plugin, node.name) for node in context.prediction.known if node.transport == "plugin" and not node.foreign
+        (node.plugin, node.name)
+        for node in context.prediction.known
+        if node.transport == "plugin" and not node.plugin_fabric
     ]
     if not users:
         return
@@ -79,8 +81,8 @@ def plugin_replaces_transport(context: Context) -> Iterator[Diagnostic]:
 
 @check("net-plugin", needs=("plugins",))
 def network_needs_plugin(context: Context) -> Iterator[Diagnostic]:
-    on_such_networks = [node for node in context.prediction.known if node.foreign and node.transport != "unknown"]
-    kinds = grouped(((node.foreign, node.transport == "plugin"), node) for node in on_such_networks)
+    on_such_networks = [node for node in context.prediction.known if node.plugin_fabric and node.transport != "unknown"]
+    kinds = grouped(((node.plugin_fabric, node.transport == "plugin"), node) for node in on_such_networks)
     for (network, has_plugin), nodes in kinds.items():
         hosts, transport = [node.name for node in nodes], nodes[0].transport
         if has_plugin:

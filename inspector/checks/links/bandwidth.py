@@ -13,7 +13,7 @@ from inspector.facts.link_tests import Pcie
 from inspector.model.fabric.speed import SLOW_OF_LIMIT, limit, pcie_rate
 from inspector.model.nccl.changes import applied
 from inspector.model.nccl.node import Node
-from inspector.model.nccl.search import lanes_in_use
+from inspector.model.nccl.search import port_gids_in_use
 from inspector.wording import by_host, grouped, listed
 
 BOOT_SECONDS = 300
@@ -24,7 +24,9 @@ ADVERTISE_ALL_GIDS = "NCCL_IB_EXTENDED_IPV4_GIDS"
 def one_gpu_could_use_every_port(context: Context) -> bool:
     if context.defects or context.model.auxiliary or not context.prediction.one_gpu_each:
         return False
-    return all(not node.unmodelled and (node.takes_turns or not any(node.homes)) for node in context.prediction.known)
+    return all(
+        not node.unmodelled and (node.round_robin or not any(node.gpu_nics)) for node in context.prediction.known
+    )
 
 
 @check("half-bandwidth", needs=("ports",))
@@ -34,16 +36,23 @@ def idle_ports(context: Context) -> Iterator[Diagnostic]:
     nearest, widest, active = context.solutions.nearest, context.solutions.widest, context.fabric.active
     if nearest.prediction.carries("all_reduce") != "connects" or any(change.narrows for change in nearest.changes):
         return  # a fix that gives up ports already says so
-    used = {lane.endpoint for lane in lanes_in_use(nearest.prediction)}
-    usable = {lane.endpoint for lane in lanes_in_use(widest.prediction)}
+    used = {port_gid.rdma_port for port_gid in port_gids_in_use(nearest.prediction)}
+    usable = {port_gid.rdma_port for port_gid in port_gids_in_use(widest.prediction)}
     if len(usable) > len(used):
         idle = [port for port in active if port in usable and port not in used]
         fix = instructions_in_line_with_block(context, applied(widest.base, widest.changes).edits)
     elif without_address(active) or subnet_mismatches(context):
         return  # they have findings of their own
     else:
-        used_plugs, used_halves = {port.plug for port in used}, {(port.plug, port.pci_slot) for port in used}
-        idle = [port for port in active if port.plug in used_plugs and (port.plug, port.pci_slot) not in used_halves]
+        used_physical_ports, used_halves = (
+            {port.physical_port for port in used},
+            {(port.physical_port, port.pci_slot) for port in used},
+        )
+        idle = [
+            port
+            for port in active
+            if port.physical_port in used_physical_ports and (port.physical_port, port.pci_slot) not in used_halves
+        ]
         fix = ("Give each PCI half of a cable an address in a subnet of its own.",)
     if idle:
         names = grouped((port.host, port.name) for port in idle)
@@ -59,7 +68,7 @@ def idle_ports(context: Context) -> Iterator[Diagnostic]:
 
 def advertises_only_two_ports(node: Node) -> bool:
     advertises_all = ADVERTISE_ALL_GIDS in node.parameters and node.settings.number(ADVERTISE_ALL_GIDS, 0)
-    return node.ring_build and node.routes and len(node.lanes) > 2 and not advertises_all
+    return node.ring_build and node.routes and len(node.port_gids) > 2 and not advertises_all
 
 
 @check("half-bandwidth", needs=("fabric",))
@@ -87,13 +96,15 @@ def sparks(context: Context) -> list[Node]:
 
 def speed_was_measured(context: Context) -> bool:
     """A measurement has the last word on a link, but for its port rate, which is the limit that it is held to."""
-    return any(test.speed and test.speed.slower for host in context.hosts if host.wires for test in host.wires.tests)
+    return any(
+        test.speed and test.speed.slower for host in context.hosts if host.link_tests for test in host.link_tests.tests
+    )
 
 
 @check("slow-link", needs=("fabric",))
 def low_port_rate(context: Context) -> Iterator[Diagnostic]:
     """Both ends of a cable agree on a rate, so on a pair no host is the odd one."""
-    ports = [lane.endpoint for node in sparks(context) for lane in node.lanes]
+    ports = [port_gid.rdma_port for node in sparks(context) for port_gid in node.port_gids]
     if len({port.speed for port in ports}) == 1 and 0 < ports[0].speed < SLOWEST_SPARK_GIGABITS:
         yield Diagnostic(
             code="slow-link",
@@ -138,7 +149,7 @@ def cable_plugged_in_after_boot(context: Context) -> Iterator[Diagnostic]:
     """A DGX Spark's NIC joins the PCI bus when the first cable is plugged in."""
     late = {}
     for node in sparks(context):
-        seconds = max((lane.endpoint.device.appeared or 0 for lane in node.lanes), default=0)
+        seconds = max((port_gid.rdma_port.device.appeared or 0 for port_gid in node.port_gids), default=0)
         if seconds > BOOT_SECONDS:
             late[node.name] = f"the NIC appeared {seconds // 60} minutes after boot"
     if late and not (context.run.bench or speed_was_measured(context)):

@@ -8,14 +8,14 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Unknown, facts, on_hosts, on_ports, unknowns
 from inspector.checks.registry import check
 from inspector.facts.snapshot import Host
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.nccl.ports import admitted
 from inspector.wording import by_host, grouped, listed, unique
 
 
-def why_untraced(host: Host, ports: list[Endpoint]) -> str:
-    if host.wires and host.wires.deaf:
-        return host.wires.deaf
+def why_untraced(host: Host, ports: list[RdmaPort]) -> str:
+    if host.link_tests and host.link_tests.listen_error:
+        return host.link_tests.listen_error
     interfaces = [port.interfaces[0] for port in ports if port.interfaces]
     if without_ipv6 := [
         netdev.name for netdev in interfaces if not any(":" in address for address in netdev.addresses)
@@ -26,7 +26,7 @@ def why_untraced(host: Host, ports: list[Endpoint]) -> str:
 
 @check("discovery-filtered", needs=("rdma",))
 def cables_not_traced(context: Context) -> Iterator[Diagnostic]:
-    if not any(host.wires for host in context.hosts):
+    if not any(host.link_tests for host in context.hosts):
         return
     untraced = untraced_ports(context)
     ports = grouped((port.host, port) for port in untraced)
@@ -44,14 +44,20 @@ def cables_not_traced(context: Context) -> Iterator[Diagnostic]:
 
 @check("gpu-busy", only_in=("links",))
 def links_left_alone(context: Context) -> Iterator[Diagnostic]:
-    if reasons := {host.name: listed(host.wires.busy) for host in context.hosts if host.wires and host.wires.busy}:
+    if reasons := {
+        host.name: listed(host.link_tests.busy) for host in context.hosts if host.link_tests and host.link_tests.busy
+    }:
         yield gpu_busy(reasons, "The links were not tested with RDMA")
 
 
 @check("gid-index", only_in=("links",))
 def gids_at_different_indexes(context: Context) -> Iterator[Diagnostic]:
-    lanes = unique(lane for link in measured_links(context) if link.used for lane in link.lanes)
-    ports = grouped((lane.index, lane.endpoint) for lane in lanes if lane.endpoint.roce and lane.endpoint.addresses)
+    port_gids = unique(port_gid for link in measured_links(context) if link.used for port_gid in link.port_gids)
+    ports = grouped(
+        (port_gid.index, port_gid.rdma_port)
+        for port_gid in port_gids
+        if port_gid.rdma_port.roce and port_gid.rdma_port.addresses
+    )
     if len(ports) > 1:
         usual = max(ports, key=lambda index: (len(ports[index]), -index))
         yield Diagnostic(
@@ -68,7 +74,7 @@ def gids_at_different_indexes(context: Context) -> Iterator[Diagnostic]:
 def tests_not_done(link: Link) -> Iterator[str]:
     if link.test is None:
         hosts = (link.context.fabric.hosts[host] for host in link.pair.hosts)
-        if not any(host.wires and host.wires.busy for host in hosts):  # gpu-busy says it
+        if not any(host.link_tests and host.link_tests.busy for host in hosts):  # gpu-busy says it
             yield "this run holds no RDMA test with these GIDs; run `inspect links` on the hosts"
         return
     if link.failed_write:

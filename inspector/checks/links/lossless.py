@@ -8,7 +8,7 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, facts, on_ports
 from inspector.checks.fixes import Fix
 from inspector.checks.registry import check
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.nccl.node import Node
 from inspector.wording import by_host, grouped, listed, ranges
 
@@ -18,12 +18,12 @@ SWITCHLESS = ("pair", "mesh", "ring", "chain")
 
 
 class LossyPort(NamedTuple):
-    port: Endpoint
+    port: RdmaPort
     dscp: int  # that NCCL sends
     lossless: tuple[int, ...]  # the values that PFC covers
 
 
-def dscp_sent(node: Node, port: Endpoint) -> int:
+def dscp_sent(node: Node, port: RdmaPort) -> int:
     """Return the top six bits of the traffic class (ncclIbConnectImpl in transport/net_ib/connect.cc, v2.30.7-1)."""
     traffic_class = port.port.traffic_class
     if traffic_class is None:

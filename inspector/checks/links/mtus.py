@@ -10,7 +10,7 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, about_ports, capped_evidence, error_if, on_ports
 from inspector.checks.fixes import capped_commands
 from inspector.checks.registry import check
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.wording import grouped, listed, unique
 
 
@@ -33,7 +33,7 @@ def uneven_mtus(context: Context) -> Iterator[Diagnostic]:
     if not links:
         return
     overall = Counter(port.interfaces[0].mtu for port in set(selected_ports(context)) if port.roce and port.interfaces)
-    wanted: dict[Endpoint, int] = {}  # for the ports at fault
+    wanted: dict[RdmaPort, int] = {}  # for the ports at fault
     evidence = []
     for mtus in links:
         # The two ends of a cable always tie, so the other cables decide.

@@ -7,7 +7,7 @@ from inspector.checks.common.ports import (
     duplicate_addresses,
     hosts_of,
     netdev,
-    plugs_to_move,
+    physical_ports_to_move,
     port_down,
     port_unaddressed,
     selected_ports,
@@ -18,7 +18,7 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, about_ports, capped_evidence, error_if, facts, on_hosts, on_ports
 from inspector.checks.registry import check
 from inspector.model.fabric.affinity import beside
-from inspector.model.fabric.ports import Endpoint, Plug
+from inspector.model.fabric.ports import PhysicalPort, RdmaPort
 from inspector.model.fabric.swaps import misplaced, swaps
 from inspector.model.nccl.node import Node
 from inspector.model.nccl.ports import admitted
@@ -42,14 +42,18 @@ def one_address_on_two_ports(context: Context) -> Iterator[Diagnostic]:
         )
 
 
-def socket_name(context: Context, plug: Plug) -> str:
-    return one_line(netdev(next(port for port in context.fabric.endpoints[plug.host] if port.plug == plug)))
+def socket_name(context: Context, physical_port: PhysicalPort) -> str:
+    return one_line(
+        netdev(
+            next(port for port in context.fabric.rdma_ports[physical_port.host] if port.physical_port == physical_port)
+        )
+    )
 
 
-def how_to_recable(context: Context, moves: list[tuple[Plug, Plug]]) -> Iterator[str]:
-    with_cable = {port.plug for port in context.fabric.active}
+def how_to_recable(context: Context, moves: list[tuple[PhysicalPort, PhysicalPort]]) -> Iterator[str]:
+    with_cable = {port.physical_port for port in context.fabric.active}
     for move in moves:
-        source, target = sorted(move, key=lambda plug: plug not in with_cable)
+        source, target = sorted(move, key=lambda physical_port: physical_port not in with_cable)
         from_socket, to_socket = socket_name(context, source), socket_name(context, target)
         here, there = one_line(source.host), one_line(target.host)
         if target not in with_cable:
@@ -62,8 +66,8 @@ def how_to_recable(context: Context, moves: list[tuple[Plug, Plug]]) -> Iterator
             yield f"Swap the cable in {from_socket} of {here} with that in {to_socket} of {there}."
 
 
-def far_end(context: Context, port: Endpoint) -> str:
-    peers = [peer for peer in context.fabric.segment(port).endpoints if peer.host != port.host]
+def far_end(context: Context, port: RdmaPort) -> str:
+    peers = [peer for peer in context.fabric.segment(port).rdma_ports if peer.host != port.host]
     return listed([peer for peer in peers if peer.pci_slot == port.pci_slot] or peers, 3)
 
 
@@ -81,7 +85,7 @@ def cables_against_addresses(context: Context) -> Iterator[Diagnostic]:
         evidence.append(about_ports(text, port, partner))
         odd_ports += [port, partner]
     moves = swaps(context.fabric)
-    hosts = unique(plug.host for move in moves for plug in move)
+    hosts = unique(physical_port.host for move in moves for physical_port in move)
     either_end_will_do = len(context.hosts) == 2 and all(port.active for port in odd_ports)
     places = on_ports(odd_ports)
     if hosts and not either_end_will_do:
@@ -97,12 +101,12 @@ def cables_against_addresses(context: Context) -> Iterator[Diagnostic]:
     )
 
 
-def down_beside_gpus(node: Node) -> Iterator[Endpoint]:
+def down_beside_gpus(node: Node) -> Iterator[RdmaPort]:
     """Yield the InfiniBand ports of GPUs that have none up. No address shows that they are meant for use."""
-    if not node.lanes:
+    if not node.port_gids:
         return
     for gpu in node.host.gpus:
-        near = [port for port in node.endpoints if beside(gpu, port)]
+        near = [port for port in node.rdma_ports if beside(gpu, port)]
         if not any(port.active for port in near):
             yield from (port for port in near if not port.roce and admitted(node, port))
 
@@ -111,11 +115,13 @@ def down_beside_gpus(node: Node) -> Iterator[Endpoint]:
 def ports_down(context: Context) -> Iterator[Diagnostic]:
     """A port with no cable is normal, unless an address or its GPU shows that it was meant to be used."""
     nodes = context.prediction.known
-    addressed = [port for node in nodes for port in node.endpoints if port.addresses and not port.active]
-    misplaced_plugs = plugs_to_move(context) if addressed else set()
-    if ports := [port for port in addressed if port.plug not in misplaced_plugs]:
+    addressed = [port for node in nodes for port in node.rdma_ports if port.addresses and not port.active]
+    misplaced_physical_ports = physical_ports_to_move(context) if addressed else set()
+    if ports := [port for port in addressed if port.physical_port not in misplaced_physical_ports]:
         yield port_down(context, ports, f"Ports that have an address are down on {hosts_of(ports)}.", stops_nccl=False)
-    elif ports := [port for node in nodes for port in down_beside_gpus(node) if port.plug not in misplaced_plugs]:
+    elif ports := [
+        port for node in nodes for port in down_beside_gpus(node) if port.physical_port not in misplaced_physical_ports
+    ]:
         message = f"A GPU's own NIC is down on {hosts_of(ports)}, so GPUs share a farther one."
         yield port_down(context, ports, message, stops_nccl=False)
 
@@ -129,8 +135,10 @@ def ports_without_address(context: Context) -> Iterator[Diagnostic]:
         wanted |= {port for port in fabric.active if fabric.segment(port).shared}
     wanted -= context.model.auxiliary
     wanted -= {defect.end for defect in context.defects if defect.kind == "mode"}
-    misplaced_plugs = plugs_to_move(context)
-    if ports := without_address(port for port in fabric.active if port in wanted and port.plug not in misplaced_plugs):
+    misplaced_physical_ports = physical_ports_to_move(context)
+    if ports := without_address(
+        port for port in fabric.active if port in wanted and port.physical_port not in misplaced_physical_ports
+    ):
         effect = "so NCCL can at best use RoCE v1 on them, and cannot tell where they lead"
         yield port_unaddressed(context, ports, effect, stops_nccl=False)
 

@@ -7,7 +7,7 @@ from inspector.checks.common.ports import has_spark, hosts_of
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, error_if, facts, observed, on_ports
 from inspector.checks.registry import check
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.speed import SLOW_OF_SIBLINGS, Rating, limit, pcie_rate, reading, siblings
 from inspector.wording import listed, unique
 
@@ -49,7 +49,7 @@ def shortfall(link: Link, rating: Rating) -> str:
     return f"{source} to {target}: {figure(rating.measured)} Gb/s, against {listed(yardsticks)}"
 
 
-def downtrained(context: Context, port: Endpoint) -> str | None:
+def downtrained(context: Context, port: RdmaPort) -> str | None:
     """Return a line about the port's PCIe link, if that carries less than the port could."""
     read = reading(context.fabric, port)
     carried = pcie_rate(read.trained) if read else None
@@ -109,7 +109,7 @@ def slow_links(context: Context) -> Iterator[Diagnostic]:
 @check("link-errors", needs=("rdma",))
 def error_counters_rose(context: Context) -> Iterator[Diagnostic]:
     """Retransmissions are shown in the report and are no finding: congestion causes them too."""
-    rises: dict[Endpoint, dict[str, int]] = {}
+    rises: dict[RdmaPort, dict[str, int]] = {}
     for port in context.fabric.active:
         read = reading(context.fabric, port)
         if read and (names := [name for name in (*FLAP_COUNTERS, *DAMAGE_COUNTERS) if name in read.moved]):

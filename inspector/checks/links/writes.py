@@ -20,7 +20,7 @@ from inspector.checks.diagnostic import (
 from inspector.checks.fixes import Fix, unset_env
 from inspector.checks.registry import check
 from inspector.facts.link_tests import Write
-from inspector.model.fabric.paths import Verdict
+from inspector.model.fabric.paths import PathStatus
 from inspector.wording import capped, grouped
 
 
@@ -36,22 +36,22 @@ class Reading(NamedTuple):
 UNPIN_GID = unset_env(["NCCL_IB_GID_INDEX"], "Remove NCCL_IB_GID_INDEX, so that NCCL finds each port's own.")
 CHOOSE_PKEY = ("Set NCCL_IB_PKEY to the index of a partition in which both ports are full members.",)
 BY_PREDICTION = {
-    Verdict.EMPTY_GID: Reading("gid-index", UNPIN_GID, ("wrong-gid",)),
-    Verdict.ROCE_VERSION: Reading("gid-index", UNPIN_GID, ("wrong-gid",)),
-    Verdict.ADDRESS_FAMILY: Reading("port-unaddressed", (NETPLAN,), ("mixed-address-families",)),
-    Verdict.WRONG_PORT: Reading("cable-mismatch", (NETPLAN,)),
-    Verdict.NO_CABLE: Reading("cable-mismatch", (NETPLAN,)),
-    Verdict.DUPLICATE_ADDRESS: Reading("duplicate-address", (NETPLAN,)),
-    Verdict.NO_ROUTE: Reading("address-plan", (NETPLAN,), ("no-route",)),
-    Verdict.BROADCAST_ADDRESS: Reading("address-plan", (NETPLAN,)),
-    Verdict.NOT_FORWARDED: Reading("address-plan", (NETPLAN,)),
-    Verdict.ARP_REFUSED: Reading("subnet-overlap", (NETPLAN,), ("arp-refused",)),
-    Verdict.ARP_FLUX: Reading("subnet-overlap", (NETPLAN,)),
-    Verdict.LINK_LAYER: Reading("link-mode", ("Set both ports to one mode with mlxconfig.",)),
-    Verdict.SAME_LID: Reading("cable-mismatch", ("Take both hosts from one InfiniBand subnet.",)),
-    Verdict.NO_PARTITION: Reading("ib-partition", CHOOSE_PKEY),
-    Verdict.OTHER_PARTITION: Reading("ib-partition", CHOOSE_PKEY),
-    Verdict.LIMITED_MEMBERS: Reading("ib-partition", CHOOSE_PKEY),
+    PathStatus.EMPTY_GID: Reading("gid-index", UNPIN_GID, ("wrong-gid",)),
+    PathStatus.ROCE_VERSION: Reading("gid-index", UNPIN_GID, ("wrong-gid",)),
+    PathStatus.ADDRESS_FAMILY: Reading("port-unaddressed", (NETPLAN,), ("mixed-address-families",)),
+    PathStatus.WRONG_PORT: Reading("cable-mismatch", (NETPLAN,)),
+    PathStatus.NO_CABLE: Reading("cable-mismatch", (NETPLAN,)),
+    PathStatus.DUPLICATE_ADDRESS: Reading("duplicate-address", (NETPLAN,)),
+    PathStatus.NO_ROUTE: Reading("address-plan", (NETPLAN,), ("no-route",)),
+    PathStatus.BROADCAST_ADDRESS: Reading("address-plan", (NETPLAN,)),
+    PathStatus.NOT_FORWARDED: Reading("address-plan", (NETPLAN,)),
+    PathStatus.ARP_REFUSED: Reading("subnet-overlap", (NETPLAN,), ("arp-refused",)),
+    PathStatus.ARP_FLUX: Reading("subnet-overlap", (NETPLAN,)),
+    PathStatus.LINK_LAYER: Reading("link-mode", ("Set both ports to one mode with mlxconfig.",)),
+    PathStatus.SAME_LID: Reading("cable-mismatch", ("Take both hosts from one InfiniBand subnet.",)),
+    PathStatus.NO_PARTITION: Reading("ib-partition", CHOOSE_PKEY),
+    PathStatus.OTHER_PARTITION: Reading("ib-partition", CHOOSE_PKEY),
+    PathStatus.LIMITED_MEMBERS: Reading("ib-partition", CHOOSE_PKEY),
 }
 BY_STAGE = {
     "open": Reading(REGISTRATION.code, REGISTRATION.fix, message=REGISTRATION.message),
@@ -84,8 +84,8 @@ def misdelivered(link: Link) -> list[Evidence]:
     return [
         about_ports(f"packets from {source} for {target} arrive on {other}", source, target, other, kind="observation")
         for source, target, probe in link.probes
-        for other in link.context.fabric.endpoints[target.host]
-        if other.interface(probe.arrived_on) and other.plug != target.plug
+        for other in link.context.fabric.rdma_ports[target.host]
+        if other.interface(probe.arrived_on) and other.physical_port != target.physical_port
     ]
 
 
@@ -105,7 +105,7 @@ def reading_of(link: Link, write: Write) -> Reading:
 
 
 def described(link: Link, write: Write) -> Evidence:
-    text = f"{' to '.join(map(str, link.lanes))} {STOPPED_AT.get(write.stage or '', 'wrote')}: {write.detail}"
+    text = f"{' to '.join(map(str, link.port_gids))} {STOPPED_AT.get(write.stage or '', 'wrote')}: {write.detail}"
     return about_ports(text, *link.pair, kind="observation")
 
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from inspector.analysis.logs import events
 from inspector.analysis.logs.job import Job, Line, Process
-from inspector.analysis.logs.rank_log import Seen
+from inspector.analysis.logs.rank_log import Occurrence
 from inspector.checks.common.signatures import consequence_ids
 from inspector.checks.diagnostic import Unknown
 from inspector.checks.logs.quoting import RERUN, first_quoted
@@ -26,7 +26,7 @@ ENDS_IN: dict[Step, str] = {
 class Begun(NamedTuple):
     position: int  # in the logs
     step: Step
-    line: Seen
+    line: Occurrence
 
 
 def steps_begun(process: Process) -> Iterator[Begun]:

@@ -137,7 +137,8 @@ def ranks_cannot_reach_each_other(context: Context) -> Iterator[Diagnostic]:
 
     # Between the ports of a cable, a wrong address is likelier than a firewall.
     on_one_lan = all(
-        target.address.ip in source.address.network and not bootstrap.rdma_port(fabric, target.host, target.interface)
+        target.address.ip in source.address.network
+        and not bootstrap.rdma_port_of(fabric, target.host, target.interface)
         for source, target in measured
     )
     if measured and on_one_lan:

@@ -8,7 +8,7 @@ from inspector.checks.common.ports import (
     NETPLAN,
     duplicate_addresses,
     hosts_of,
-    plugs_to_move,
+    physical_ports_to_move,
     port_down,
     port_unaddressed,
     shared_subnets,
@@ -17,8 +17,8 @@ from inspector.checks.common.ports import (
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, facts, on_hosts, on_ports
 from inspector.checks.registry import check
-from inspector.model.fabric.paths import Verdict
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.paths import PathStatus
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.swaps import misplaced
 from inspector.model.fabric.topology import ring_pairs
 from inspector.wording import by_host, grouped, listed, minority, per_host, unique
@@ -30,16 +30,16 @@ SUBNET_PER_LINK = (
 SAME_KIND_OF_GID = "Give every port an address of the same kind, and leave NCCL_IB_GID_INDEX unset."
 # The code and the fix, by why the path fails.
 BEYOND_SETTINGS = {
-    Verdict.LINK_LAYER: ("hca-selection", "Select ports of one link layer with NCCL_IB_HCA on every host."),
-    Verdict.EMPTY_GID: ("gid-index", SAME_KIND_OF_GID),
-    Verdict.ROCE_VERSION: ("gid-index", SAME_KIND_OF_GID),
-    Verdict.SAME_LID: ("cable-mismatch", "Two ports have one LID: take all hosts from one InfiniBand subnet."),
-    Verdict.OTHER_PARTITION: (
+    PathStatus.LINK_LAYER: ("hca-selection", "Select ports of one link layer with NCCL_IB_HCA on every host."),
+    PathStatus.EMPTY_GID: ("gid-index", SAME_KIND_OF_GID),
+    PathStatus.ROCE_VERSION: ("gid-index", SAME_KIND_OF_GID),
+    PathStatus.SAME_LID: ("cable-mismatch", "Two ports have one LID: take all hosts from one InfiniBand subnet."),
+    PathStatus.OTHER_PARTITION: (
         "ib-partition",
         "Have the subnet manager give every port the job's partition at one index.",
     ),
-    Verdict.DUPLICATE_ADDRESS: ("duplicate-address", SUBNET_PER_LINK),
-    Verdict.ARP_REFUSED: ("subnet-overlap", SUBNET_PER_LINK),
+    PathStatus.DUPLICATE_ADDRESS: ("duplicate-address", SUBNET_PER_LINK),
+    PathStatus.ARP_REFUSED: ("subnet-overlap", SUBNET_PER_LINK),
 }
 
 
@@ -54,7 +54,7 @@ def closes_as_addressed(context: Context) -> bool:
 
 def separate_infiniband_subnets(context: Context) -> Diagnostic | None:
     managers = {}
-    for host, ports in context.fabric.endpoints.items():
+    for host, ports in context.fabric.rdma_ports.items():
         if lids := frozenset(port.port.sm_lid for port in ports if port.active and not port.roce):
             managers[host] = lids
     if context.topology.kind != "partitioned" or len(set(managers.values())) < 2:
@@ -72,7 +72,7 @@ def separate_infiniband_subnets(context: Context) -> Diagnostic | None:
     )
 
 
-def missing_link(context: Context, hosts: list[str], without_peer: list[Endpoint], where: str) -> Diagnostic:
+def missing_link(context: Context, hosts: list[str], without_peer: list[RdmaPort], where: str) -> Diagnostic:
     fabric = context.fabric
 
     def neighbours(host: str) -> str:
@@ -100,16 +100,16 @@ def missing_link(context: Context, hosts: list[str], without_peer: list[Endpoint
 @check("no-cable", "port-down", needs=("connections", "ports"))
 def open_ring(context: Context) -> Iterator[Diagnostic]:
     fabric = context.fabric
-    if context.topology.closed or not cabling_can_be_judged(context) or plugs_to_move(context):
+    if context.topology.closed or not cabling_can_be_judged(context) or physical_ports_to_move(context):
         return  # moving a misplaced plug may close it
     breaks = [pair for pair in ring_pairs(context.topology.order) if fabric.adjacent(*pair) is False]
     hosts = unique(host for pair in breaks for host in pair)
-    if not all(fabric.endpoints[host] for host in hosts):
+    if not all(fabric.rdma_ports[host] for host in hosts):
         return  # no-rdma-device says it
 
-    all_down = [host for host in hosts if not any(port.active for port in fabric.endpoints[host])]
-    down = [port for host in all_down or hosts for port in fabric.endpoints[host] if not port.active]
-    active = (port for host in hosts for port in fabric.endpoints[host] if port.active)
+    all_down = [host for host in hosts if not any(port.active for port in fabric.rdma_ports[host])]
+    down = [port for host in all_down or hosts for port in fabric.rdma_ports[host] if not port.active]
+    active = (port for host in hosts for port in fabric.rdma_ports[host] if port.active)
     without_peer = [port for port in active if not fabric.segment(port).shared]
     where = f"the ring is open between {'; '.join(unique(listed(sorted(pair)) for pair in breaks[:3]))}"
     on_direct_cables = context.prediction.one_gpu_each and not fabric.large
@@ -122,7 +122,7 @@ def open_ring(context: Context) -> Iterator[Diagnostic]:
         yield missing_link(context, hosts, without_peer, where)
 
 
-def empty_gid_tables(ports: list[Endpoint]) -> Diagnostic:
+def empty_gid_tables(ports: list[RdmaPort]) -> Diagnostic:
     return Diagnostic(
         code="gid-index",
         severity="error",
@@ -153,7 +153,7 @@ def cabled_hosts_that_no_setting_joins(context: Context) -> Iterator[Diagnostic]
     for path in failing_paths(best.all_uses(context.required)):
         if path.queue_pair and fabric.adjacent(*path.hosts) is not False:
             paths.append(path)
-            ports += [path.queue_pair.sender.endpoint, path.queue_pair.receiver.endpoint]
+            ports += [path.queue_pair.sender.rdma_port, path.queue_pair.receiver.rdma_port]
     every_such_port = with_peers(best, ports)
     if without_gids := [port for port in every_such_port if port.roce and port.port.gids == []]:
         yield empty_gid_tables(without_gids)
@@ -163,17 +163,17 @@ def cabled_hosts_that_no_setting_joins(context: Context) -> Iterator[Diagnostic]
         return
     # Subnet-aware routing passes a port by that is in the wrong subnet, and then fails on another.
     segments = {segment for path in paths for segment in fabric.between(*path.hosts)}
-    involved = {*ports, *(port for segment in segments for port in segment.endpoints)}
+    involved = {*ports, *(port for segment in segments for port in segment.rdma_ports)}
     if cause := fault_of_addressing(context, involved, stops_nccl=True):
         yield cause
         return
     otherwise = ("subnet-overlap" if shared_subnets(context) else "address-plan", SUBNET_PER_LINK)
     for (code, fix), alike in grouped((BEYOND_SETTINGS.get(path.why, otherwise), path) for path in paths).items():
-        if alike[0].why is Verdict.DUPLICATE_ADDRESS and duplicate_addresses(context):
+        if alike[0].why is PathStatus.DUPLICATE_ADDRESS and duplicate_addresses(context):
             continue  # the check of the ports names the addresses
         yield Diagnostic(
             code=code,
-            subject="link-layer" if alike[0].why is Verdict.LINK_LAYER else "",
+            subject="link-layer" if alike[0].why is PathStatus.LINK_LAYER else "",
             severity="error",
             places=on_hosts(hosts_at_fault(best, (path.hosts for path in alike))),
             message="With these addresses no NCCL settings join the hosts, although they share a link.",
@@ -187,11 +187,11 @@ def cannot_connect_lazily(context: Context) -> Iterator[Diagnostic]:
     if not closes_as_addressed(context):
         return
     best = context.solutions.nearest.prediction
-    if uncabled := [path for path in failing_paths(best.init_uses) if path.why is Verdict.NO_CABLE]:
+    if uncabled := [path for path in failing_paths(best.init_uses) if path.why is PathStatus.NO_CABLE]:
         yield Diagnostic(
             code="eager-connect",
             severity="error",
-            places=on_hosts(node.name for node in best.known if not node.lazy),
+            places=on_hosts(node.name for node in best.known if not node.runtime_connect),
             message="This driver or NCCL cannot connect lazily, so init connects Tree and PAT, and they lack cables.",
             evidence=examples(uncabled),
             fix=("Use NCCL 2.22 or later, on a driver for CUDA 12 or later with virtual memory management.",),
@@ -208,7 +208,7 @@ def no_all_to_all(context: Context) -> Iterator[Diagnostic]:
     if is_required:
         paths = failing_paths(context.prediction.uses("all_to_all"))
         uncabled = [
-            FailingPath(path.use, None, Verdict.NO_CABLE)
+            FailingPath(path.use, None, PathStatus.NO_CABLE)
             for path in paths
             if context.fabric.adjacent(*path.hosts) is False
         ]

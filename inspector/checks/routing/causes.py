@@ -14,8 +14,8 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, about_ports, capped_evidence, error_if, facts, on_hosts
 from inspector.checks.fixes import Alternative, Fix, HostOrder
 from inspector.checks.registry import check
-from inspector.model.fabric.paths import Verdict
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.paths import PathStatus
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.swaps import misplaced
 from inspector.model.nccl.agreement import disagreements
 from inspector.model.nccl.changes import Change, differs
@@ -23,7 +23,12 @@ from inspector.model.nccl.prediction import Prediction
 from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING
 from inspector.wording import by_host, listed, unique
 
-CHOOSE_THE_HOPS = ("order", "algorithm", "lazy", "rails")  # kinds of change that avoid hops, and do not mend them
+CHOOSE_THE_HOPS = (
+    "order",
+    "algorithm",
+    "runtime-connect",
+    "rails",
+)  # kinds of change that avoid hops, and do not mend them
 
 
 @dataclass
@@ -92,7 +97,7 @@ class Cause:
         return replace(real_cause, evidence=real_cause.evidence + evidence, fix=(*real_cause.fix, way_round))
 
 
-def unaddressed_ports(cause: Cause, ports: list[Endpoint]) -> Diagnostic:
+def unaddressed_ports(cause: Cause, ports: list[RdmaPort]) -> Diagnostic:
     found = port_unaddressed(cause.context, ports, "and NCCL uses them all the same", cause.is_certain)
     return cause.as_way_round(found, cause.mended_paths)
 
@@ -164,14 +169,19 @@ def list_matches_nothing(cause: Cause, hosts: list[str]) -> Diagnostic:
 
 def wrong_device_list(cause: Cause) -> Diagnostic | None:
     context, nodes = cause.context, cause.without.nodes
-    if without_ports := [host for host in cause.hosts if not nodes[host].lanes]:
+    if without_ports := [host for host in cause.hosts if not nodes[host].port_gids]:
         return list_matches_nothing(cause, without_ports)
     reasons = {path.why for path in failing_paths(cause.without.uses("broadcast"))}
-    if reasons - {Verdict.NO_CABLE} == {Verdict.DUPLICATE_ADDRESS}:
+    if reasons - {PathStatus.NO_CABLE} == {PathStatus.DUPLICATE_ADDRESS}:
         return None  # giving up the ports would only hide it
 
-    kept = {lane.endpoint for node in cause.solved.known for lane in node.lanes}
-    dropped = [lane.endpoint for node in cause.without.known for lane in node.lanes if lane.endpoint not in kept]
+    kept = {port_gid.rdma_port for node in cause.solved.known for port_gid in node.port_gids}
+    dropped = [
+        port_gid.rdma_port
+        for node in cause.without.known
+        for port_gid in node.port_gids
+        if port_gid.rdma_port not in kept
+    ]
     if dropped and context.model.auxiliary.issuperset(dropped):
         message = f"NCCL is also given ports that look meant for storage or management on {listed(cause.hosts)}."
         return cause.diagnostic("hca-selection", message)
@@ -180,7 +190,10 @@ def wrong_device_list(cause: Cause) -> Diagnostic | None:
     if real_cause := fault_of_addressing(context, set(dropped), cause.is_certain):
         return cause.as_way_round(real_cause)
 
-    taken = {host: f"NCCL takes {listed(lane.endpoint.name for lane in nodes[host].lanes)}" for host in cause.hosts}
+    taken = {
+        host: f"NCCL takes {listed(port_gid.rdma_port.name for port_gid in nodes[host].port_gids)}"
+        for host in cause.hosts
+    }
     alone = (
         about_ports(f"no other host is in the subnet of {port} ({listed(port.addresses)})", port)
         for port in dropped
@@ -199,11 +212,11 @@ def wrong_gid(cause: Cause) -> Diagnostic:
         return unaddressed_ports(cause, without_address(cause.context.fabric.active))
     hosts, evidence = [], []
     for before, after in zip(cause.without.known, cause.solved.known, strict=True):
-        for old, new in zip(before.lanes, after.lanes, strict=True):
+        for old, new in zip(before.port_gids, after.port_gids, strict=True):
             if old.index != new.index:
                 address = f" ({new.gid.address})" if new.gid else ""
-                evidence.append(about_ports(f"{old} should use index {new.index}{address}", old.endpoint))
-                hosts.append(old.endpoint.host)
+                evidence.append(about_ports(f"{old} should use index {new.index}{address}", old.rdma_port))
+                hosts.append(old.rdma_port.host)
     nodes = cause.context.prediction.nodes
     is_pinned = any(nodes[host].settings.number("NCCL_IB_GID_INDEX", -1) >= 0 for host in hosts)
     what = "The pinned GID index is wrong" if is_pinned else "NCCL picks the wrong GID"
@@ -264,7 +277,7 @@ EXPLANATIONS: dict[str, Callable[[Cause], Diagnostic | None]] = {
     "rails": crosses_rails,
     "order": wrong_rank_order,
     "algorithm": algorithm_lacks_cables,
-    "lazy": connects_at_init,
+    "runtime-connect": connects_at_init,
     "channels": too_few_channels,
 }
 

@@ -8,7 +8,7 @@ from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Place, error_if, facts
 from inspector.checks.fixes import Command, capped_commands, command
 from inspector.checks.registry import check
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.rails import Defect
 from inspector.model.fabric.routes import MAIN_TABLE
 from inspector.model.fabric.swaps import misplaced
@@ -30,7 +30,7 @@ def hosts_of(defects: list[Defect]) -> str:
     return listed(defect.host for defect in defects)
 
 
-def with_fellows(defects: list[Defect]) -> list[tuple[Endpoint, Endpoint]]:
+def with_fellows(defects: list[Defect]) -> list[tuple[RdmaPort, RdmaPort]]:
     """Return each faulty port with a sound one of the same rail."""
     return [(defect.end, defect.fellow) for defect in defects if defect.end]
 
@@ -60,7 +60,7 @@ def unopened_nic(defects: list[Defect], is_error: bool) -> Diagnostic:
     )
 
 
-def subnet_of(port: Endpoint) -> str:
+def subnet_of(port: RdmaPort) -> str:
     return f"has {listed(port.addresses)}" if port.roce else f"has the subnet manager at LID {port.port.sm_lid}"
 
 
@@ -98,7 +98,7 @@ def same_lid(defects: list[Defect]) -> Diagnostic:
     )
 
 
-def switch_mode(port: Endpoint) -> Command:
+def switch_mode(port: RdmaPort) -> Command:
     """A ConnectX has a PCI function for each port, or before ConnectX-4 one for both."""
     function = port.device.physical_function or port.pci_address
     number = port.port.number + 1 if function.endswith(".1") else port.port.number
@@ -121,14 +121,14 @@ def in_other_mode(defects: list[Defect], is_error: bool) -> Diagnostic:
     )
 
 
-def route_by_source(context: Context, port: Endpoint) -> Iterator[Command]:
+def route_by_source(context: Context, port: RdmaPort) -> Iterator[Command]:
     network, address = context.fabric.hosts[port.host].network, port.addresses[0]
     routes = network.routes if network else []
     ip = ["sudo", "ip", "-6"] if address.version == 6 else ["sudo", "ip"]
     table = next((route.table for route in routes if route.gateway and port.interface(route.interface)), MAIN_TABLE)
     if table >= FIRST_RESERVED_TABLE:  # it has no table of its own yet
         last_taken = max([FIRST_TABLE, *(route.table for route in routes if route.table < FIRST_RESERVED_TABLE)])
-        table = last_taken + 1 + context.fabric.endpoints[port.host].index(port)
+        table = last_taken + 1 + context.fabric.rdma_ports[port.host].index(port)
         yield command(
             *ip, "route", "add", "default", "via", "GATEWAY", "dev", netdev(port), "table", table, on=[port.host]
         )

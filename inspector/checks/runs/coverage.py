@@ -6,7 +6,7 @@ from inspector.checks.common.paths import FailingPath, failing_paths, hosts_at_f
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Unknown
 from inspector.checks.registry import check
-from inspector.model.fabric.paths import Verdict
+from inspector.model.fabric.paths import PathStatus
 from inspector.wording import grouped, listed
 
 
@@ -29,12 +29,12 @@ def failure_that_was_left_out(context: Context) -> Iterator[Unknown]:
 
 def doubts_about(context: Context, path: FailingPath) -> Iterator[tuple[str, tuple[str, str]]]:
     """Yield why the model cannot say whether a path works, with the hosts that the reason is about."""
-    if path.why is Verdict.UNMODELLED:
+    if path.why is PathStatus.UNMODELLED:
         for host in path.hosts:
             yield from ((reason, (host, host)) for reason in context.prediction.nodes[host].unmodelled)
     elif path.why.status == "fails":
         yield f"NCCL might make a connection on which {path.why.meaning}", path.hosts
-    elif path.why is not Verdict.UNREADABLE:  # the fact that could not be read is listed by itself
+    elif path.why is not PathStatus.UNREADABLE:  # the fact that could not be read is listed by itself
         yield path.why.meaning, path.hosts
 
 

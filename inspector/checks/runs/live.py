@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from inspector.analysis.logs.events import Warned
-from inspector.analysis.logs.rank_log import RankLog, Seen
+from inspector.analysis.logs.rank_log import Occurrence, RankLog
 from inspector.analysis.logs.warnings import REFUSED, Fault
 from inspector.checks.common.ports import has_spark
 from inspector.checks.common.signatures import is_error_of_nccl, meaning_of
@@ -46,7 +46,7 @@ ALWAYS_CONNECTED = {"ring", "send_recv_neighbours", "all_to_all"}
 
 
 def log_sources(context: Context) -> list[LogSource]:
-    def cite(rank: int, line: Seen) -> str:
+    def cite(rank: int, line: Occurrence) -> str:
         return f"rank {rank}: {line.text}"
 
     ranks_and_logs = zip(context.ranks, context.logs, strict=True)

@@ -66,7 +66,7 @@ def no_algorithm_left(context: Context) -> Iterator[Diagnostic]:
 @check("setting-invalid", needs=("prediction",))
 def no_such_network(context: Context) -> Iterator[Diagnostic]:
     """Where IB or a plugin's own network is asked for, the missing device or plugin is the cause."""
-    without_network = [node for node in context.prediction.known if node.transport == "none" and not node.foreign]
+    without_network = [node for node in context.prediction.known if node.transport == "none" and not node.plugin_fabric]
     if hosts := [node.name for node in without_network if node.settings.text("NCCL_NET").lower() != "ib"]:
         yield Diagnostic(
             code="setting-invalid",
@@ -117,7 +117,9 @@ def rdma_switched_off(context: Context) -> Iterator[Diagnostic]:
     names = that_are_set(context, hosts, "NCCL_IB_DISABLE", "NCCL_NET")
     fix = unset_env(names, f"Unless TCP is what you want on every host, remove {listed(names)}.", hosts)
     lacks = (
-        (lack_of(host, known), host.name) for host, known in context.known if context.chose_tcp and not host.foreign
+        (lack_of(host, known), host.name)
+        for host, known in context.known
+        if context.chose_tcp and not host.plugin_fabric
     )
     for lack, lacking in grouped(lacks).items():
         if lack:
@@ -136,7 +138,7 @@ def rdma_switched_off(context: Context) -> Iterator[Diagnostic]:
 def shared_host_id(context: Context) -> Iterator[Diagnostic]:
     """From 2.30 on, NCCL accepts hosts that share an NCCL_HOSTID. `refused_values` reports the earlier refusal."""
     prediction = context.prediction
-    if hosts := [node.name for node in prediction.namesakes if node.name not in prediction.refused]:
+    if hosts := [node.name for node in prediction.duplicate_hostids if node.name not in prediction.refused]:
         yield Diagnostic(
             code="setting-invalid",
             severity="warning",

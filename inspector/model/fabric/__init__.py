@@ -1,1 +1,1 @@
-"""What the facts say about the wires: links, routes, paths and topology. Nothing here knows NCCL."""
+"""What the facts say about the network: links, routes, paths and topology. Nothing here knows NCCL."""

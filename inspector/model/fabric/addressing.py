@@ -7,7 +7,7 @@ from ipaddress import IPv4Interface, IPv4Network
 
 from inspector.facts.addresses import ip_network
 from inspector.model.fabric.pairs import planes
-from inspector.model.fabric.ports import Endpoint, is_broadcast
+from inspector.model.fabric.ports import RdmaPort, is_broadcast
 from inspector.model.fabric.segments import Fabric
 
 PREFIX, MOST_HOSTS = 24, 254
@@ -24,13 +24,13 @@ class NoPlan(Exception):
 
 @dataclass(frozen=True)
 class Plan:
-    addresses: dict[Endpoint, IPv4Interface]
-    peers: dict[Endpoint, list[Endpoint]]  # by port: the other ports of its subnet
+    addresses: dict[RdmaPort, IPv4Interface]
+    peers: dict[RdmaPort, list[RdmaPort]]  # by port: the other ports of its subnet
     mtu: int
-    left: list[Endpoint]  # cabled ports that are left out, because they are part of a larger design
+    left: list[RdmaPort]  # cabled ports that are left out, because they are part of a larger design
 
 
-def is_plain(fabric: Fabric, port: Endpoint) -> bool:
+def is_plain(fabric: Fabric, port: RdmaPort) -> bool:
     """Return whether an address is all that the port needs.
 
     Bonds, VLANs and routed ports need more, and someone has planned them.
@@ -56,7 +56,7 @@ def networks_in_use(fabric: Fabric) -> NetworkUsers:
     return users
 
 
-def addresses_to_keep(plane: list[Endpoint], in_use: NetworkUsers) -> list[IPv4Interface]:
+def addresses_to_keep(plane: list[RdmaPort], in_use: NetworkUsers) -> list[IPv4Interface]:
     """Return the ports' present addresses if they already do what the plan would, and otherwise an empty list."""
     addresses = []
     for port in plane:
@@ -95,23 +95,23 @@ def free_subnets(in_use: Collection[IPv4Network]) -> Iterator[IPv4Network]:
                 yield subnet
 
 
-def usual_mtu(ports: Collection[Endpoint]) -> int:
+def usual_mtu(ports: Collection[RdmaPort]) -> int:
     """Return the commonest MTU, and the larger one on a tie."""
     counts = Counter(port.interfaces[0].mtu for port in ports)
     return max(counts, key=lambda size: (counts[size], size))
 
 
-def plan(fabric: Fabric, wanted: Collection[Endpoint], mtu: int | None, carried: int | None) -> Plan:
+def plan(fabric: Fabric, wanted: Collection[RdmaPort], mtu: int | None, carried: int | None) -> Plan:
     """Return addresses and an MTU for those of the `wanted` ports that share a link, or raise NoPlan.
 
     `mtu` is the one that the user asked for, and `carried` the least that a switch was seen to impose.
     """
-    groups: list[list[Endpoint]] = []  # each gets one subnet
-    left_out: list[Endpoint] = []
+    groups: list[list[RdmaPort]] = []  # each gets one subnet
+    left_out: list[RdmaPort] = []
     for segment in fabric.segments:
         if not segment.shared:
             continue
-        ports = [port for port in segment.endpoints if port.roce and port in wanted]
+        ports = [port for port in segment.rdma_ports if port.roce and port in wanted]
         if all(is_plain(fabric, port) for port in ports):
             groups += [plane for plane in planes(ports) if len(plane) > 1]
         else:
@@ -123,8 +123,8 @@ def plan(fabric: Fabric, wanted: Collection[Endpoint], mtu: int | None, carried:
 
     in_use = networks_in_use(fabric)
     free = free_subnets(in_use)
-    addresses: dict[Endpoint, IPv4Interface] = {}
-    peers: dict[Endpoint, list[Endpoint]] = {}
+    addresses: dict[RdmaPort, IPv4Interface] = {}
+    peers: dict[RdmaPort, list[RdmaPort]] = {}
     for group in groups:
         chosen = addresses_to_keep(group, in_use)
         if not chosen:

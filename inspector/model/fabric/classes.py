@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from inspector.facts.snapshot import Host, Network
-from inspector.model.fabric.ports import Endpoint, ip_of
+from inspector.model.fabric.ports import RdmaPort, ip_of
 from inspector.model.fabric.routes import Prefix, holds, prefix
 from inspector.model.fabric.segments import Fabric
 
@@ -30,7 +30,7 @@ def hosts_by_prefix(fabric: Fabric) -> dict[Prefix, set[str]]:
     return hosts
 
 
-def gid_addresses(port: Endpoint) -> set[str]:
+def gid_addresses(port: RdmaPort) -> set[str]:
     """Return the IP addresses in the port's GID table. An InfiniBand port has none."""
     return {gid.address for gid in port.gids} if port.roce else set()
 
@@ -61,7 +61,7 @@ class Signatures:
             return address
         return tuple((host, interface.forwarding) for host, interface in self.fabric.owners.get(ip_of(address), []))
 
-    def of_address(self, port: Endpoint, text: str, rule_sources: list[Prefix]) -> Hashable:
+    def of_address(self, port: RdmaPort, text: str, rule_sources: list[Prefix]) -> Hashable:
         ip = ip_of(text)
         owners = self.fabric.owners.get(ip, [])
         holders = tuple(interface.name if host == port.host else self.of_owners(text) for host, interface in owners)
@@ -70,11 +70,11 @@ class Signatures:
         link_local = text.startswith("fe80")
         return ip.version, link_local, self.prefixes_of[text], holders, matching_rules
 
-    def of_port(self, port: Endpoint, rule_sources: list[Prefix]) -> Hashable:
+    def of_port(self, port: RdmaPort, rule_sources: list[Prefix]) -> Hashable:
         if not port.active:
             return port.name
         segment, device = self.fabric.segment(port), port.device
-        link = segment if segment.shared else (segment.addressed, len(segment.plugs))
+        link = segment if segment.shared else (segment.addressed, len(segment.physical_ports))
         addresses = {text: self.of_address(port, text, rule_sources) for text in gid_addresses(port)}
         gids = tuple((gid.index, gid.version, gid.netdev, addresses.get(gid.address)) for gid in port.gids)
         interfaces = tuple(
@@ -122,7 +122,7 @@ class Signatures:
             for rule in network.rules
         )
         rule_sources = [prefix(rule.source) for rule in network.rules]
-        ports = tuple(self.of_port(port, rule_sources) for port in fabric.endpoints[host.name])
+        ports = tuple(self.of_port(port, rule_sources) for port in fabric.rdma_ports[host.name])
         duplicates = self.duplicate_addresses(network)
         return fabric.readable(host.name), host.name in fabric.routed, routes, rules, ports, duplicates
 

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from inspector.model.fabric.ports import Endpoint, ip_of
+from inspector.model.fabric.ports import RdmaPort, ip_of
 
 SubnetId = tuple[int | None, int | None]  # the subnet prefix and the subnet manager's LID; None where unreadable
 
 
-def subnet_id(port: Endpoint) -> SubnetId:
+def subnet_id(port: RdmaPort) -> SubnetId:
     prefix = int(ip_of(port.gids[0].address)) >> 64 if port.gids else None
     return prefix, port.port.sm_lid
 
@@ -22,7 +22,7 @@ def completed(partial: SubnetId, known: Sequence[SubnetId]) -> SubnetId:
     return partial
 
 
-def subnets(ports: Sequence[Endpoint]) -> list[list[Endpoint]]:
+def subnets(ports: Sequence[RdmaPort]) -> list[list[RdmaPort]]:
     """Return the ports, grouped by the subnet that they seem to be in.
 
     What could not be read is taken to be as on most ports, so that it is no fault. `may_be_one_subnet` then doubts it.
@@ -38,12 +38,12 @@ def subnets(ports: Sequence[Endpoint]) -> list[list[Endpoint]]:
     return list(members.values())
 
 
-def may_be_one_subnet(ports: Sequence[Endpoint]) -> bool:
+def may_be_one_subnet(ports: Sequence[RdmaPort]) -> bool:
     """Return False at any sign that ports which look alike are in several subnets. True is no proof."""
     if any(not port.gids or port.port.sm_lid is None for port in ports):
         return False
-    plug_lids = {(port.plug, port.lid) for port in ports if port.lid}
-    if len(plug_lids) > len({lid for _, lid in plug_lids}):  # a subnet gives each LID out once
+    physical_port_lids = {(port.physical_port, port.lid) for port in ports if port.lid}
+    if len(physical_port_lids) > len({lid for _, lid in physical_port_lids}):  # a subnet gives each LID out once
         return False
     # IPoIB is one broadcast domain, so hosts that it joins have little reason to share no IP subnet on it.
     networks_by_host = defaultdict(set)

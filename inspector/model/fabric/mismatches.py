@@ -7,20 +7,20 @@ from itertools import chain
 
 from inspector.facts.addresses import Ip, ip_interface
 from inspector.model.fabric.pairs import planes
-from inspector.model.fabric.ports import Address, Endpoint
+from inspector.model.fabric.ports import Address, RdmaPort
 from inspector.model.fabric.segments import Fabric
 
 
 @dataclass(frozen=True)
 class Mismatch:
-    end: Endpoint  # the port to change
-    fellow: Endpoint  # the port that it faces
+    end: RdmaPort  # the port to change
+    fellow: RdmaPort  # the port that it faces
     tied: bool  # nothing proves that `fellow` has the right address
 
 
-def matched_ports(fabric: Fabric) -> set[Endpoint]:
+def matched_ports(fabric: Fabric) -> set[RdmaPort]:
     """Return the ports that share a subnet with another host on their own link."""
-    found: set[Endpoint] = set()
+    found: set[RdmaPort] = set()
     for members in fabric.subnets:
         segments_and_hosts = {(fabric.segment(port), port.host) for port, _ in members}
         hosts_on = Counter(segment for segment, _ in segments_and_hosts)
@@ -28,23 +28,23 @@ def matched_ports(fabric: Fabric) -> set[Endpoint]:
     return found
 
 
-def suspicion(fabric: Fabric, port: Endpoint, matched: set[Endpoint]) -> tuple[bool, bool, int]:
+def suspicion(fabric: Fabric, port: RdmaPort, matched: set[RdmaPort]) -> tuple[bool, bool, int]:
     """Return a key that sorts last the port whose address is likeliest to be the mistake.
 
     Worst is an address that leaves no room for a peer, then one that the host gave itself, and then one that is far
     from the addresses that work.
     """
 
-    def working_among(ports: Iterable[Endpoint]) -> list[Address]:
+    def working_among(ports: Iterable[RdmaPort]) -> list[Address]:
         return [address for peer in ports if peer in matched for address in peer.addresses]
 
     address = port.addresses[0]
-    working = working_among(fabric.segment(port).endpoints) or working_among(fabric.active)
+    working = working_among(fabric.segment(port).rdma_ports) or working_among(fabric.active)
     distance = min((int(address.ip) ^ int(other.ip) for other in working), default=0)
     return address.network.num_addresses < 2, address.ip.is_link_local, distance.bit_length()
 
 
-def mismatches_among(fabric: Fabric, ports: Sequence[Endpoint], matched: set[Endpoint]) -> list[Mismatch]:
+def mismatches_among(fabric: Fabric, ports: Sequence[RdmaPort], matched: set[RdmaPort]) -> list[Mismatch]:
     """Return the mismatches among addressed ports that should all be in one subnet."""
     unmatched = [port for port in ports if port not in matched]
     if not unmatched:
@@ -65,21 +65,21 @@ def mismatches(fabric: Fabric) -> list[Mismatch]:
     for segment in fabric.segments:
         if not (segment.shared and segment.certain):
             continue
-        for plane in planes(segment.endpoints):
+        for plane in planes(segment.rdma_ports):
             ports = [port for port in plane if port.roce and port.addresses]
             if fabric.behind_routers.isdisjoint(ports):
                 found += mismatches_among(fabric, ports, matched)
     return found
 
 
-def free_beside(fabric: Fabric, port: Endpoint, peer: Endpoint, given: set[Ip]) -> Address | None:
+def free_beside(fabric: Fabric, port: RdmaPort, peer: RdmaPort, given: set[Ip]) -> Address | None:
     """Return a free address for `port` in the subnet of `peer`, with its present last byte if it can keep that.
 
     `given` holds the addresses already proposed for other ports. Return None if the subnet is full, or if another port
     of the same host is in it.
     """
     network = peer.addresses[0].network
-    for sibling in fabric.endpoints[port.host]:
+    for sibling in fabric.rdma_ports[port.host]:
         if sibling is not port and any(address.ip in network for address in sibling.addresses):
             return None
 

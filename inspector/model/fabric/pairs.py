@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.segments import Fabric, Segment
 from inspector.model.fabric.swaps import misplaced
 
 
 class Pair(NamedTuple):
-    first: Endpoint
-    second: Endpoint
+    first: RdmaPort
+    second: RdmaPort
 
     @property
     def hosts(self) -> tuple[str, str]:
@@ -22,24 +22,24 @@ class Pair(NamedTuple):
         return f"{self.first} - {self.second}"
 
 
-def planes(ports: Iterable[Endpoint]) -> list[list[Endpoint]]:
+def planes(ports: Iterable[RdmaPort]) -> list[list[RdmaPort]]:
     """Return every host's first port, then every host's second, and so on.
 
     These groups are the PCI halves of a cable, or the rails of a switch.
     """
-    by_plug = defaultdict(list)
+    by_physical_port = defaultdict(list)
     for port in ports:
-        by_plug[port.plug].append(port)
+        by_physical_port[port.physical_port].append(port)
     by_position = defaultdict(list)
     counted: Counter[str] = Counter()
-    for plug, plug_ports in by_plug.items():
+    for physical_port, plug_ports in by_physical_port.items():
         for port in plug_ports:
-            counted[plug.host] += 1
-            by_position[counted[plug.host]].append(port)
+            counted[physical_port.host] += 1
+            by_position[counted[physical_port.host]].append(port)
     return list(by_position.values())
 
 
-def ring_in_each_plane(ports: Sequence[Endpoint]) -> Iterator[Pair]:
+def ring_in_each_plane(ports: Sequence[RdmaPort]) -> Iterator[Pair]:
     """Yield each port with the next of its plane. On a switch each gets two peers, which shows who is at fault."""
     for plane in planes(ports):
         for first, second in pairwise(plane):
@@ -48,10 +48,10 @@ def ring_in_each_plane(ports: Sequence[Endpoint]) -> Iterator[Pair]:
             yield Pair(plane[-1], plane[0])
 
 
-def ports_by_subnet(segment: Segment) -> list[list[Endpoint]]:
+def ports_by_subnet(segment: Segment) -> list[list[RdmaPort]]:
     """Return the segment's RoCE ports, grouped by IP subnet."""
     members = defaultdict(list)
-    for port in segment.endpoints:
+    for port in segment.rdma_ports:
         if port.roce:
             for network in dict.fromkeys(address.network for address in port.addresses):
                 members[network].append(port)
@@ -64,7 +64,7 @@ def pairs(fabric: Fabric) -> list[Pair]:
     Ports of one subnet face each other, as they do in NCCL, even where the cables lead elsewhere.
     """
     found: list[Pair] = []
-    paired: set[Endpoint] = set()
+    paired: set[RdmaPort] = set()
 
     def add(new_pairs: Iterable[Pair]) -> None:
         for pair in new_pairs:
@@ -78,10 +78,10 @@ def pairs(fabric: Fabric) -> list[Pair]:
         for members in ports_by_subnet(segment):
             if not paired.issuperset(members):
                 add(ring_in_each_plane(members))
-        add(ring_in_each_plane([port for port in segment.endpoints if port not in paired]))
-        for port in segment.endpoints:  # a host may have more ports than its peers
+        add(ring_in_each_plane([port for port in segment.rdma_ports if port not in paired]))
+        for port in segment.rdma_ports:  # a host may have more ports than its peers
             if port not in paired:
-                peer = next(other for other in segment.endpoints if other.host != port.host)
+                peer = next(other for other in segment.rdma_ports if other.host != port.host)
                 add([Pair(port, peer)])
     unpaired = [port for port in fabric.active if port not in paired]
     add(ring_in_each_plane([port for port in unpaired if port.addresses and port in fabric.behind_routers]))

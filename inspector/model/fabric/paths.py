@@ -5,7 +5,7 @@ from typing import Literal
 
 from inspector.facts.addresses import Ip, ip_address
 from inspector.facts.snapshot import Gid, Interface, Network, Unreadable
-from inspector.model.fabric.ports import Endpoint, addresses_of, is_broadcast
+from inspector.model.fabric.ports import RdmaPort, addresses_of, is_broadcast
 from inspector.model.fabric.routes import look_up
 from inspector.model.fabric.segments import Fabric
 
@@ -13,7 +13,7 @@ Status = Literal["connects", "depends", "fails"]
 WORST_FIRST = ("fails", "depends", "connects")
 
 
-class Verdict(Enum):
+class PathStatus(Enum):
     """Whether data passes between two ports, and why."""
 
     DIRECT = "connects", "the two ports share a link"
@@ -51,27 +51,27 @@ class Verdict(Enum):
         return self.name.lower().replace("_", "-")
 
 
-def worst(*verdicts: Verdict) -> Verdict:
+def worst(*verdicts: PathStatus) -> PathStatus:
     """Return the verdict with the worst status, and the first of them on a tie."""
     return min(verdicts, key=lambda verdict: WORST_FIRST.index(verdict.status))
 
 
-def link_verdict(fabric: Fabric, source: Endpoint, target: Endpoint) -> Verdict:
+def link_verdict(fabric: Fabric, source: RdmaPort, target: RdmaPort) -> PathStatus:
     """Return the verdict of the cabling alone."""
     linked = fabric.linked(source, target)
     if linked is None:
-        return Verdict.CABLING_UNKNOWN
+        return PathStatus.CABLING_UNKNOWN
     if linked:
-        return Verdict.DIRECT
-    return Verdict.WRONG_PORT if fabric.between(source.host, target.host) else Verdict.NO_CABLE
+        return PathStatus.DIRECT
+    return PathStatus.WRONG_PORT if fabric.between(source.host, target.host) else PathStatus.NO_CABLE
 
 
-def infiniband_verdict(fabric: Fabric, source: Endpoint, target: Endpoint) -> Verdict:
+def infiniband_verdict(fabric: Fabric, source: RdmaPort, target: RdmaPort) -> PathStatus:
     """Return the verdict on two InfiniBand ports, which must be in one subnet."""
     verdict = link_verdict(fabric, source, target)
-    if verdict is not Verdict.CABLING_UNKNOWN:
+    if verdict is not PathStatus.CABLING_UNKNOWN:
         return verdict
-    return Verdict.SAME_LID if source.lid and source.lid == target.lid else Verdict.SUBNET_UNKNOWN
+    return PathStatus.SAME_LID if source.lid and source.lid == target.lid else PathStatus.SUBNET_UNKNOWN
 
 
 def answers_arp(network: Network, interface: Interface, asker: Ip, wanted: Ip) -> bool:
@@ -95,17 +95,17 @@ def answers_arp(network: Network, interface: Interface, asker: Ip, wanted: Ip) -
     return True
 
 
-def gateway_verdict(fabric: Fabric, gid: Gid, gateway: Ip) -> Verdict:
+def gateway_verdict(fabric: Fabric, gid: Gid, gateway: Ip) -> PathStatus:
     """Return the verdict on a path whose route leads through `gateway`."""
     if gid.version == 1:
-        return Verdict.NO_ROUTE  # RoCE v1 has no IP header
-    relays = fabric.owners.get(gateway)
-    if not relays:
-        return Verdict.ROUTED
-    return Verdict.RELAYED if any(interface.forwarding for _, interface in relays) else Verdict.NOT_FORWARDED
+        return PathStatus.NO_ROUTE  # RoCE v1 has no IP header
+    routers = fabric.owners.get(gateway)
+    if not routers:
+        return PathStatus.ROUTED
+    return PathStatus.RELAYED if any(interface.forwarding for _, interface in routers) else PathStatus.NOT_FORWARDED
 
 
-def one_way_verdict(fabric: Fabric, source: Endpoint, gid: Gid, target: Endpoint, remote: Gid) -> Verdict:
+def one_way_verdict(fabric: Fabric, source: RdmaPort, gid: Gid, target: RdmaPort, remote: Gid) -> PathStatus:
     """Return the verdict on one direction of a RoCE path.
 
     The kernel resolves it in two steps: a route bound to the GID's netdev, and then the neighbour's MAC address.
@@ -116,35 +116,35 @@ def one_way_verdict(fabric: Fabric, source: Endpoint, gid: Gid, target: Endpoint
     source_network, target_network = fabric.hosts[source.host].network, fabric.hosts[target.host].network
     sending, receiving = source.interface(gid.netdev), target.interface(remote.netdev)
     if not (source_network and target_network and sending and receiving):
-        return Verdict.UNREADABLE
+        return PathStatus.UNREADABLE
     owners = fabric.owners.get(target_ip, [])
     if target_ip.version == 4 and any(host == source.host for host, _ in owners):
-        return Verdict.DUPLICATE_ADDRESS
+        return PathStatus.DUPLICATE_ADDRESS
     if any(address.ip == target_ip and is_broadcast(address) for address in target.addresses):
-        return Verdict.BROADCAST_ADDRESS
+        return PathStatus.BROADCAST_ADDRESS
 
     # The route.
     route = look_up(source_network, source_ip, target_ip, sending.name)
     if route is None and target_ip.version == 6:  # IPv4 assumes that the address is on-link instead
-        return Verdict.NO_ROUTE
+        return PathStatus.NO_ROUTE
     if route and route.gateway and ip_address(route.gateway) != target_ip:
         return gateway_verdict(fabric, gid, ip_address(route.gateway))
 
     # The link.
     verdict = link_verdict(fabric, source, target)
-    if verdict is Verdict.NO_CABLE and route is None and target.host in fabric.routed:
-        return Verdict.NO_ROUTE
-    if verdict is not Verdict.DIRECT:
+    if verdict is PathStatus.NO_CABLE and route is None and target.host in fabric.routed:
+        return PathStatus.NO_ROUTE
+    if verdict is not PathStatus.DIRECT:
         return verdict
     if sending.vlan != receiving.vlan:
         if route is None or (sending.vlan and receiving.vlan):
-            return Verdict.NO_ROUTE
-        verdict = Verdict.VLAN_UNKNOWN
+            return PathStatus.NO_ROUTE
+        verdict = PathStatus.VLAN_UNKNOWN
 
     # The neighbour.
     on_link = fabric.segment(source).hosts
     if any(host != target.host and host in on_link for host, _ in owners):
-        return Verdict.DUPLICATE_ADDRESS
+        return PathStatus.DUPLICATE_ADDRESS
     if target_ip.version == 6:
         return verdict
     answering = set()
@@ -153,24 +153,24 @@ def one_way_verdict(fabric: Fabric, source: Endpoint, gid: Gid, target: Endpoint
             if interface.vlan == receiving.vlan and answers_arp(target_network, interface, source_ip, target_ip):
                 answering.add(interface.name)
     if receiving.name not in answering:
-        return Verdict.ARP_REFUSED
-    return Verdict.ARP_FLUX if len(answering) > 1 else verdict
+        return PathStatus.ARP_REFUSED
+    return PathStatus.ARP_FLUX if len(answering) > 1 else verdict
 
 
-def path(fabric: Fabric, first: Endpoint, gid: Gid | None, second: Endpoint, remote: Gid | None) -> Verdict:
+def path(fabric: Fabric, first: RdmaPort, gid: Gid | None, second: RdmaPort, remote: Gid | None) -> PathStatus:
     """Return whether data passes both ways between two ports that use these GIDs. None stands for an empty slot."""
     if first.roce != second.roce:
-        return Verdict.LINK_LAYER
+        return PathStatus.LINK_LAYER
     if not first.roce:
         return infiniband_verdict(fabric, first, second)
     if isinstance(first.port.gids, Unreadable) or isinstance(second.port.gids, Unreadable):
-        return Verdict.UNREADABLE
+        return PathStatus.UNREADABLE
     if gid is None or remote is None:
-        return Verdict.EMPTY_GID
+        return PathStatus.EMPTY_GID
     if ip_address(gid.address).version != ip_address(remote.address).version:
-        return Verdict.ADDRESS_FAMILY
+        return PathStatus.ADDRESS_FAMILY
     out = one_way_verdict(fabric, first, gid, second, remote)
     back = one_way_verdict(fabric, second, remote, first, gid)
     if gid.version != remote.version:
-        return worst(out, back, Verdict.ROCE_VERSION)
+        return worst(out, back, PathStatus.ROCE_VERSION)
     return worst(out, back)

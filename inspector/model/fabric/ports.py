@@ -22,7 +22,7 @@ def leading_number(text: str | None) -> float | None:
     return float(match[0]) or None
 
 
-class Plug(NamedTuple):
+class PhysicalPort(NamedTuple):
     """Where one cable goes in. On a DGX Spark two RDMA devices, in two PCI domains, share each."""
 
     host: str
@@ -31,13 +31,13 @@ class Plug(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Endpoint:
+class RdmaPort:
     """One port of one RDMA device."""
 
     host: str
     device: Device
     port: Port
-    plug: Plug
+    physical_port: PhysicalPort
     interfaces: tuple[Interface, ...]  # its netdev, then any VLANs on it
     addresses: tuple[Address, ...]  # without IPv6 link-local ones
 
@@ -118,21 +118,21 @@ def ip_of(text: str) -> Ip:
     return ip_address(text.partition("/")[0])
 
 
-def plug_of(host: str, device: Device, port: Port) -> Plug:
+def physical_port_of(host: str, device: Device, port: Port) -> PhysicalPort:
     """Return the physical socket that a port sends through."""
     pci_function = device.physical_function or (device.pci_path or "").rpartition("/")[2]
     if not pci_function:
-        return Plug(host, device.name, str(port.number))
+        return PhysicalPort(host, device.name, str(port.number))
     slot, _, function_number = pci_function.rpartition(".")
     # The card's GUID is the same in both PCI domains; the slot is not. A GUID of zeros means that there is none.
     guid = device.system_guid or ""
     card = guid if guid.strip("0:") else slot
     # A virtual function may have a port name of its own, which is not the socket's.
     socket = port.plug_name if port.plug_name and not device.physical_function else f"p{function_number}"
-    return Plug(host, card, f"{socket}/{port.number}")
+    return PhysicalPort(host, card, f"{socket}/{port.number}")
 
 
-def endpoints_of(host: Host) -> list[Endpoint]:
+def rdma_ports_of(host: Host) -> list[RdmaPort]:
     """Return the host's RoCE and InfiniBand ports, in PCI order."""
     by_name = {interface.name: interface for interface in host.network.interfaces} if host.network else {}
     found = []
@@ -144,5 +144,7 @@ def endpoints_of(host: Host) -> list[Endpoint]:
             netdevs = dict.fromkeys([port.netdev, *(gid.netdev for gid in gids)])
             interfaces = tuple(by_name[name] for name in netdevs if name in by_name)
             addresses = tuple(address for interface in interfaces for address in addresses_of(interface))
-            found.append(Endpoint(host.name, device, port, plug_of(host.name, device, port), interfaces, addresses))
-    return sorted(found, key=lambda endpoint: endpoint.pci_address)
+            found.append(
+                RdmaPort(host.name, device, port, physical_port_of(host.name, device, port), interfaces, addresses)
+            )
+    return sorted(found, key=lambda rdma_port: rdma_port.pci_address)

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Literal
 
 from inspector.facts.snapshot import Verbs
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.routes import look_up
 from inspector.model.fabric.segments import Fabric
 
@@ -30,22 +30,22 @@ class Defect:
         "partition",  # it is no full member of the usual InfiniBand partition
     ]
     host: str
-    end: Endpoint | None  # None if it is absent
-    fellow: Endpoint  # a sound port of the same rail
+    end: RdmaPort | None  # None if it is absent
+    fellow: RdmaPort  # a sound port of the same rail
 
 
-def rail_of(port: Endpoint) -> Rail:
+def rail_of(port: RdmaPort) -> Rail:
     return port.pci_address or port.device.name, port.port.number
 
 
-def subnet_of(fabric: Fabric, port: Endpoint) -> Hashable:
+def subnet_of(fabric: Fabric, port: RdmaPort) -> Hashable:
     """Return a value that is equal for ports in the same IP subnets, or in the same InfiniBand subnet."""
     if port.roce:
         return frozenset(address.network for address in port.addresses)
     return fabric.segment(port)
 
 
-def fails_to_open(fabric: Fabric, port: Endpoint) -> bool:
+def fails_to_open(fabric: Fabric, port: RdmaPort) -> bool:
     """Return whether libibverbs opens other devices of the host, and not this one."""
     facts = fabric.hosts[port.host].known
     if not facts or not isinstance(facts.verbs, Verbs) or not facts.verbs.devices:
@@ -53,7 +53,7 @@ def fails_to_open(fabric: Fabric, port: Endpoint) -> bool:
     return port.device.name not in facts.verbs.devices
 
 
-def lacks_route(fabric: Fabric, port: Endpoint, peer: Endpoint) -> bool:
+def lacks_route(fabric: Fabric, port: RdmaPort, peer: RdmaPort) -> bool:
     """Return whether `port` is known to need a route to `peer`, and to have none."""
     network = fabric.hosts[port.host].network
     address_pairs = [
@@ -69,9 +69,9 @@ def lacks_route(fabric: Fabric, port: Endpoint, peer: Endpoint) -> bool:
     return True
 
 
-def duplicate_lids(fabric: Fabric, ports: Sequence[Endpoint]) -> Iterator[Defect]:
+def duplicate_lids(fabric: Fabric, ports: Sequence[RdmaPort]) -> Iterator[Defect]:
     """Yield a defect for both of any two ports that seem to be in one subnet, and have the same LID."""
-    holders: dict[Hashable, Endpoint] = {}
+    holders: dict[Hashable, RdmaPort] = {}
     for port in ports:
         if not port.lid:
             continue
@@ -81,7 +81,7 @@ def duplicate_lids(fabric: Fabric, ports: Sequence[Endpoint]) -> Iterator[Defect
             yield Defect("twin", port.host, port, first)
 
 
-def with_usual_link_layer(ports: Sequence[Endpoint], on_all_rails: Counter[bool]) -> list[Endpoint]:
+def with_usual_link_layer(ports: Sequence[RdmaPort], on_all_rails: Counter[bool]) -> list[RdmaPort]:
     """Return the ports of a rail that have its commoner link layer. `on_all_rails` counts ports by `roce`.
 
     On a tie the other rails decide, and then InfiniBand wins, unless the Ethernet ports were given addresses.
@@ -95,7 +95,7 @@ def with_usual_link_layer(ports: Sequence[Endpoint], on_all_rails: Counter[bool]
     return ethernet if ethernet_votes > infiniband_votes else infiniband
 
 
-def missing_routes(fabric: Fabric, ports: Sequence[Endpoint]) -> Iterator[Defect]:
+def missing_routes(fabric: Fabric, ports: Sequence[RdmaPort]) -> Iterator[Defect]:
     """Yield a defect for each port of a routed rail that has no route to the rest of it."""
     for index, port in enumerate(ports):
         peer = ports[(index + len(ports) // 2) % len(ports)]  # far enough to be on another leaf switch
@@ -103,7 +103,7 @@ def missing_routes(fabric: Fabric, ports: Sequence[Endpoint]) -> Iterator[Defect
             yield Defect("unrouted", port.host, port, peer)
 
 
-def wrong_subnets(fabric: Fabric, ports: Sequence[Endpoint]) -> Iterator[Defect]:
+def wrong_subnets(fabric: Fabric, ports: Sequence[RdmaPort]) -> Iterator[Defect]:
     """Yield a defect for each port outside the subnet of the rail's majority, if there is one."""
     usual, count = Counter(subnet_of(fabric, port) for port in ports).most_common(1)[0]
     if count == 1 or 2 * count <= len(ports):
@@ -117,7 +117,7 @@ def wrong_subnets(fabric: Fabric, ports: Sequence[Endpoint]) -> Iterator[Defect]
             yield Defect("astray", port.host, port, reference)
 
 
-def address_defects(fabric: Fabric, ports: Sequence[Endpoint]) -> Iterator[Defect]:
+def address_defects(fabric: Fabric, ports: Sequence[RdmaPort]) -> Iterator[Defect]:
     """Yield the defects in the addresses of one rail. A rail that mostly has no addresses has none."""
     addressable = [port for port in ports if port.addressable]
     if 2 * len(addressable) < len(ports):
@@ -132,9 +132,9 @@ def address_defects(fabric: Fabric, ports: Sequence[Endpoint]) -> Iterator[Defec
         yield from missing_routes(fabric, addressable)
 
 
-def lost_rails(fabric: Fabric, host: str, usual: Mapping[Rail, Sequence[Endpoint]]) -> Iterator[Defect]:
+def lost_rails(fabric: Fabric, host: str, usual: Mapping[Rail, Sequence[RdmaPort]]) -> Iterator[Defect]:
     """Yield a defect for each of the usual rails whose port on this host is absent, is down or does not open."""
-    host_ports = {rail_of(port): port for port in fabric.endpoints[host]}
+    host_ports = {rail_of(port): port for port in fabric.rdma_ports[host]}
     for rail, rail_ports in usual.items():
         port, reference = host_ports.get(rail), rail_ports[0]
         if port is None:
@@ -145,7 +145,7 @@ def lost_rails(fabric: Fabric, host: str, usual: Mapping[Rail, Sequence[Endpoint
             yield Defect("closed", host, port, reference)
 
 
-def defects_among(fabric: Fabric, chosen: Mapping[str, Sequence[Endpoint]]) -> Iterator[Defect]:
+def defects_among(fabric: Fabric, chosen: Mapping[str, Sequence[RdmaPort]]) -> Iterator[Defect]:
     """Yield the defects of hosts that should be alike. A rail is usual if at least half of them use it."""
     rails = defaultdict(list)
     link_layers: Counter[bool] = Counter()
@@ -166,18 +166,18 @@ def defects_among(fabric: Fabric, chosen: Mapping[str, Sequence[Endpoint]]) -> I
     # Of two hosts with their cards in different slots, neither lacks one.
     expected_count = min(len(usual), max(map(len, chosen.values())))
     for host, ports in chosen.items():
-        if len(ports) < expected_count and fabric.endpoints[host]:
+        if len(ports) < expected_count and fabric.rdma_ports[host]:
             yield from lost_rails(fabric, host, usual)
     for ports in usual.values():
         yield from address_defects(fabric, ports)
 
 
-def defects(fabric: Fabric, chosen: Mapping[str, Sequence[Endpoint]]) -> Iterator[Defect]:
+def defects(fabric: Fabric, chosen: Mapping[str, Sequence[RdmaPort]]) -> Iterator[Defect]:
     """Yield the defects of every rail. `chosen` holds each host's active ports that the job is to use.
 
     Only hosts with the same GPUs are compared, since others are another model of server.
     """
-    by_model: dict[tuple[str, ...], dict[str, Sequence[Endpoint]]] = defaultdict(dict)
+    by_model: dict[tuple[str, ...], dict[str, Sequence[RdmaPort]]] = defaultdict(dict)
     for host, ports in chosen.items():
         model = tuple(gpu.name for gpu in fabric.hosts[host].gpus)
         by_model[model][host] = ports

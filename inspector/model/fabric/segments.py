@@ -1,4 +1,4 @@
-"""Which plug shares a link with which: measured where beacons were heard, and otherwise read from the subnets."""
+"""Which ports share a link: measured where beacons were heard, and otherwise read from the subnets."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ from itertools import combinations, product
 from inspector.facts.addresses import Ip
 from inspector.facts.snapshot import Host, Interface, Snapshot
 from inspector.model.fabric import infiniband
-from inspector.model.fabric.ports import Address, Endpoint, Plug, addresses_of, endpoints_of, ip_of
+from inspector.model.fabric.ports import Address, PhysicalPort, RdmaPort, addresses_of, ip_of, rdma_ports_of
 
 FEW_HOSTS = 16  # up to here, every pair is judged by itself
 
@@ -20,18 +20,18 @@ FEW_HOSTS = 16  # up to here, every pair is judged by itself
 class Segment:
     """A cable, or a switch with all that is plugged into it."""
 
-    endpoints: tuple[Endpoint, ...]
-    measured: bool  # a beacon passed through each of its plugs
+    rdma_ports: tuple[RdmaPort, ...]
+    measured: bool  # a beacon passed through each of its physical ports
 
     @cached_property
-    def plugs(self) -> list[Plug]:
-        return list(dict.fromkeys(port.plug for port in self.endpoints))
+    def physical_ports(self) -> list[PhysicalPort]:
+        return list(dict.fromkeys(port.physical_port for port in self.rdma_ports))
 
     @cached_property
-    def hosts(self) -> dict[str, list[Endpoint]]:
+    def hosts(self) -> dict[str, list[RdmaPort]]:
         """Return each host's ports on this segment."""
         hosts = defaultdict(list)
-        for port in self.endpoints:
+        for port in self.rdma_ports:
             hosts[port.host].append(port)
         return dict(hosts)
 
@@ -42,13 +42,13 @@ class Segment:
 
     @property
     def is_cable(self) -> bool:
-        """Return whether it has exactly two plugs, and so is taken for a direct cable."""
-        return len(self.plugs) == 2
+        """Return whether it has exactly two physical ports, and so is taken for a direct cable."""
+        return len(self.physical_ports) == 2
 
     @cached_property
     def addressed(self) -> bool:
         """Return whether one of its ports has an IP address or an InfiniBand subnet manager."""
-        return any(port.addresses or (not port.roce and port.port.sm_lid) for port in self.endpoints)
+        return any(port.addresses or (not port.roce and port.port.sm_lid) for port in self.rdma_ports)
 
     @cached_property
     def certain(self) -> bool:
@@ -56,27 +56,29 @@ class Segment:
 
         Without beacons, a subnet on two plugs of one host may be one switch, or several cables that reuse the subnet.
         """
-        if not self.endpoints[0].roce:
-            return infiniband.may_be_one_subnet(self.endpoints)
-        return self.measured or len(self.plugs) == len(self.hosts)
+        if not self.rdma_ports[0].roce:
+            return infiniband.may_be_one_subnet(self.rdma_ports)
+        return self.measured or len(self.physical_ports) == len(self.hosts)
 
 
-def groups(members: Iterable[Plug], joins: Iterable[tuple[Plug, Plug]]) -> dict[Plug, Plug]:
+def groups(
+    members: Iterable[PhysicalPort], joins: Iterable[tuple[PhysicalPort, PhysicalPort]]
+) -> dict[PhysicalPort, PhysicalPort]:
     """Return each member's representative once the pairs are joined, by union-find."""
     parent = {member: member for member in members}
 
-    def root(plug: Plug) -> Plug:
-        while parent[plug] != plug:
-            parent[plug] = parent[parent[plug]]
-            plug = parent[plug]
-        return plug
+    def root(physical_port: PhysicalPort) -> PhysicalPort:
+        while parent[physical_port] != physical_port:
+            parent[physical_port] = parent[parent[physical_port]]
+            physical_port = parent[physical_port]
+        return physical_port
 
     for first, second in joins:
         parent[root(second)] = root(first)
     return {member: root(member) for member in parent}
 
 
-def subnet_groups(ports: Iterable[Endpoint]) -> list[list[tuple[Endpoint, Address]]]:
+def subnet_groups(ports: Iterable[RdmaPort]) -> list[list[tuple[RdmaPort, Address]]]:
     """Return the groups of addresses that count each other as on-link, even where their netmasks differ."""
     by_network = defaultdict(list)
     for port in ports:
@@ -111,12 +113,14 @@ class Fabric:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.hosts: dict[str, Host] = {host.name: host for host in snapshot.hosts}
-        self.endpoints = {host.name: endpoints_of(host) for host in snapshot.hosts}
+        self.rdma_ports = {host.name: rdma_ports_of(host) for host in snapshot.hosts}
         self.network_classes: dict[str, int] = {}  # filled by classes.py on first use
-        self.active = [port for ports in self.endpoints.values() for port in ports if port.active]
+        self.active = [port for ports in self.rdma_ports.values() for port in ports if port.active]
         self.subnets = subnet_groups(port for port in self.active if port.roce)
         self.segments = self._find_segments()
-        self._segment_by_plug = {plug: segment for segment in self.segments for plug in segment.plugs}
+        self._segment_by_physical_port = {
+            physical_port: segment for segment in self.segments for physical_port in segment.physical_ports
+        }
         self.owners = address_owners(snapshot.hosts)
 
     def with_settings_of(self, snapshot: Snapshot) -> "Fabric":
@@ -129,45 +133,49 @@ class Fabric:
 
     def _find_segments(self) -> list[Segment]:
         measured_links = list(self._measured_links())
-        measured = {plug for link in measured_links for plug in link}
-        roots = groups((port.plug for port in self.active), [*measured_links, *self._inferred_links(measured)])
+        measured = {physical_port for link in measured_links for physical_port in link}
+        roots = groups((port.physical_port for port in self.active), [*measured_links, *self._inferred_links(measured)])
         members = defaultdict(list)
         for port in self.active:
-            members[roots[port.plug]].append(port)
-        return [Segment(tuple(ports), all(port.plug in measured for port in ports)) for ports in members.values()]
+            members[roots[port.physical_port]].append(port)
+        return [
+            Segment(tuple(ports), all(port.physical_port in measured for port in ports)) for ports in members.values()
+        ]
 
-    def _measured_links(self) -> Iterator[tuple[Plug, Plug]]:
-        """Yield the pairs of plugs between which a beacon passed."""
-        plugs = {(port.host, interface.name): port.plug for port in self.active for interface in port.interfaces}
+    def _measured_links(self) -> Iterator[tuple[PhysicalPort, PhysicalPort]]:
+        """Yield the pairs of physical ports between which a beacon passed."""
+        physical_ports = {
+            (port.host, interface.name): port.physical_port for port in self.active for interface in port.interfaces
+        }
         for host in self.hosts.values():
-            for beacon in host.heard:
-                receiver = plugs.get((host.name, beacon.netdev))
-                sender = plugs.get((beacon.host, beacon.host_netdev))
+            for beacon in host.beacons:
+                receiver = physical_ports.get((host.name, beacon.netdev))
+                sender = physical_ports.get((beacon.host, beacon.host_netdev))
                 if receiver and sender:
                     yield receiver, sender
 
-    def _inferred_links(self, measured: set[Plug]) -> Iterator[tuple[Plug, Plug]]:
-        """Yield the pairs of plugs that join each subnet of several hosts in which some plug was not measured."""
+    def _inferred_links(self, measured: set[PhysicalPort]) -> Iterator[tuple[PhysicalPort, PhysicalPort]]:
+        """Yield the pairs of physical ports that join each subnet of several hosts that was not wholly measured."""
         ip_subnets = [[port for port, _ in members] for members in self.subnets]
         infiniband_subnets = infiniband.subnets([port for port in self.active if not port.roce])
         for ports in ip_subnets + infiniband_subnets:
-            unmeasured = next((port.plug for port in ports if port.plug not in measured), None)
+            unmeasured = next((port.physical_port for port in ports if port.physical_port not in measured), None)
             if unmeasured and len({port.host for port in ports}) > 1:
                 for port in ports:
-                    yield unmeasured, port.plug
+                    yield unmeasured, port.physical_port
 
-    def segment(self, endpoint: Endpoint) -> Segment:
+    def segment(self, rdma_port: RdmaPort) -> Segment:
         """Return the segment of an active port."""
-        return self._segment_by_plug[endpoint.plug]
+        return self._segment_by_physical_port[rdma_port.physical_port]
 
-    def linked(self, first: Endpoint, second: Endpoint) -> bool | None:
+    def linked(self, first: RdmaPort, second: RdmaPort) -> bool | None:
         """Return whether a frame from one port reaches the other, or None if the facts cannot tell."""
         near, far = self.segment(first), self.segment(second)
         if near is far:
             return True if near.certain else None
         if (near.shared and far.shared) or (near.addressed and far.addressed):
             return False
-        # A plug with no address may lead anywhere, but not into a cable whose two ends are known.
+        # A physical port with no address may lead anywhere, but not into a cable whose two ends are known.
         if near.is_cable or far.is_cable:
             return False
         return None
@@ -177,7 +185,7 @@ class Fabric:
         return [segment for segment in self._segments_by_host[first] if second in segment.hosts]
 
     @cached_property
-    def behind_routers(self) -> set[Endpoint]:
+    def behind_routers(self) -> set[RdmaPort]:
         """Return the active ports that have a route through a gateway which is none of these hosts."""
         found = set()
         for name, host in self.hosts.items():
@@ -188,7 +196,7 @@ class Fabric:
                 for route in host.network.routes
                 if route.gateway and ip_of(route.gateway) not in self.owners
             }
-            for port in self.endpoints[name]:
+            for port in self.rdma_ports[name]:
                 if port.active and any(interface.name in to_routers for interface in port.interfaces):
                     found.add(port)
         return found
@@ -211,7 +219,7 @@ class Fabric:
         network = self.hosts[name].network
         if not network:
             return []
-        rdma_interfaces = {interface.name for port in self.endpoints[name] for interface in port.interfaces}
+        rdma_interfaces = {interface.name for port in self.rdma_ports[name] for interface in port.interfaces}
         subnets = []
         for interface in network.interfaces:
             if interface.running and interface.name not in rdma_interfaces:
@@ -231,10 +239,10 @@ class Fabric:
             return None
         if first in self.routed and second in self.routed:
             return None
-        if self.hosts[first].foreign or self.hosts[second].foreign:
+        if self.hosts[first].plugin_fabric or self.hosts[second].plugin_fabric:
             return None
         for near, far in product(self._segments_by_host[first], self._segments_by_host[second]):
-            if self.linked(near.endpoints[0], far.endpoints[0]) is None:
+            if self.linked(near.rdma_ports[0], far.rdma_ports[0]) is None:
                 return None
         return False
 
@@ -257,7 +265,7 @@ class Fabric:
                 segment if segment.shared else (segment.addressed, segment.is_cable)
                 for segment in self._segments_by_host[name]
             )
-            found[links, self.readable(name), name in self.routed, host.foreign].append(name)
+            found[links, self.readable(name), name in self.routed, host.plugin_fabric].append(name)
         return list(found.values())
 
     @cached_property

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from inspector.facts.link_tests import Pcie, PortReading
 from inspector.model.fabric.pairs import Pair
-from inspector.model.fabric.ports import Endpoint, leading_number
+from inspector.model.fabric.ports import RdmaPort, leading_number
 from inspector.model.fabric.segments import Fabric
 
 # A sound DGX Spark half reaches 87% of its PCIe link, and a stuck one 10%.
@@ -24,18 +24,18 @@ def pcie_rate(link: Pcie) -> float | None:
     return transfers * link.width * efficiency
 
 
-def reading(fabric: Fabric, port: Endpoint) -> PortReading | None:
+def reading(fabric: Fabric, port: RdmaPort) -> PortReading | None:
     """Return what the link tests read of the port's PCIe link and counters, if they ran."""
-    wires = fabric.hosts[port.host].wires
-    if not wires:
+    link_tests = fabric.hosts[port.host].link_tests
+    if not link_tests:
         return None
-    for port_reading in wires.ports:
+    for port_reading in link_tests.ports:
         if port_reading.device == port.device.name and port_reading.port == port.port.number:
             return port_reading
     return None
 
 
-def limit(fabric: Fabric, *ports: Endpoint) -> float | None:
+def limit(fabric: Fabric, *ports: RdmaPort) -> float | None:
     """Return the least of the ports' rates and their PCIe links' rates, in Gb/s.
 
     Return None if no rate is known, or for a software device, whose rate is only nominal.

@@ -85,7 +85,7 @@ def kind_from_neighbours(fabric: Fabric, neighbours: Neighbours) -> Kind | None:
 def spanning_segments(fabric: Fabric) -> list[Segment]:
     """Return the segments that join all hosts. Those for storage or management count only if there is no other."""
     spanning = [segment for segment in fabric.segments if len(segment.hosts) == len(fabric.hosts)]
-    for_gpus = [segment for segment in spanning if not auxiliary(fabric).issuperset(segment.endpoints)]
+    for_gpus = [segment for segment in spanning if not auxiliary(fabric).issuperset(segment.rdma_ports)]
     return for_gpus or spanning
 
 
@@ -114,7 +114,7 @@ def topology(fabric: Fabric) -> Topology:
     listed = tuple(fabric.hosts)
     if len(listed) == 1:
         return Topology("single", listed, closed=True)
-    if any(host.foreign for host in fabric.hosts.values()):
+    if any(host.plugin_fabric for host in fabric.hosts.values()):
         return Topology(None, listed, closed=True)
 
     spanning = spanning_segments(fabric)

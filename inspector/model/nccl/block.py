@@ -71,7 +71,7 @@ def faulty_settings(now: Prediction) -> Iterator[tuple[str, str]]:
             yield misread.name, f"NCCL reads the value as {misread.read_as}"
         for name, _ in torch_settings.refused(node.settings):
             yield name, "torch refuses the value"
-    if now.namesakes:
+    if now.duplicate_hostids:
         yield HOST_ID, "NCCL takes hosts that have the same one for a single host"
     for name, why in now.refused.values():
         yield name, f"NCCL refuses the value: {why}"
@@ -150,7 +150,7 @@ def generate(model: Model, shape: Topology, engine: Engine | None = None) -> Blo
     present = {name for node in now.known for name in node.settings.variables}
     gone = dict(faulty_settings(now))
     steering = present & {*DEFAULTS, *HAND_MADE, *bootstrap.SETTINGS}
-    if any(node.foreign for node in now.known):  # the plugin's makers have chosen these
+    if any(node.plugin_fabric for node in now.known):  # the plugin's makers have chosen these
         steering &= set(bootstrap.SETTINGS)
         gone.pop("NCCL_IB_GID_INDEX", None)
     found = search(model, cleared(now, steering | set(gone)), shape)
@@ -163,7 +163,7 @@ def generate(model: Model, shape: Topology, engine: Engine | None = None) -> Blo
     for host, extra in bootstrap_lines(now, solution.prediction, engine).items():
         lines[host] |= {line.name: line for line in extra}
     if engine == "sglang":
-        eager = Change("lazy", "", {host: {"NCCL_CUMEM_ENABLE": "0"} for host in now.nodes})
+        eager = Change("runtime-connect", "", {host: {"NCCL_CUMEM_ENABLE": "0"} for host in now.nodes})
         if Solution(model, applied(solution.base, [eager]), solution.changes).reach < solution.reach:
             line = Line("NCCL_CUMEM_ENABLE", "1", "SGLang turns it off, and then init connects Tree and PAT")
             lines = {host: own | {line.name: line} for host, own in lines.items()}

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from inspector.facts.addresses import ip_address, ip_interface
 from inspector.facts.snapshot import Host
-from inspector.model.fabric.ports import Address, Endpoint
+from inspector.model.fabric.ports import Address, RdmaPort
 from inspector.model.fabric.routes import look_up
 from inspector.model.fabric.segments import FEW_HOSTS, Fabric
 from inspector.model.nccl import comm_id
@@ -65,8 +65,8 @@ def can_listen_at_comm_id(node: Node) -> bool:
     return any(listener.address.ip == root.address for listener in listeners(node.host))
 
 
-def rdma_port(fabric: Fabric, host: str, interface: str | None) -> Endpoint | None:
-    return next((end for end in fabric.endpoints[host] if end.active and end.interface(interface)), None)
+def rdma_port_of(fabric: Fabric, host: str, interface: str | None) -> RdmaPort | None:
+    return next((end for end in fabric.rdma_ports[host] if end.active and end.interface(interface)), None)
 
 
 def callees(place: int, count: int) -> list[int]:
@@ -85,8 +85,8 @@ def callees(place: int, count: int) -> list[int]:
 
 def dialled(fabric: Fabric, source: Listener, target: Listener) -> str | None:
     """Why a TCP connection failed; empty if it did not, and None if it was not tried."""
-    wires = fabric.hosts[source.host].wires
-    return wires.dials.get(target.host, {}).get(target.ip) if wires else None
+    link_tests = fabric.hosts[source.host].link_tests
+    return link_tests.dials.get(target.host, {}).get(target.ip) if link_tests else None
 
 
 def has_address(fabric: Fabric, host: str, listener: Listener) -> bool:
@@ -96,8 +96,8 @@ def has_address(fabric: Fabric, host: str, listener: Listener) -> bool:
 
 def shares_network_stack(fabric: Fabric, source: str, target: str) -> bool:
     """Return whether `target` answered on an address of `source`, as containers with host networking do."""
-    wires = fabric.hosts[source].wires
-    results = wires.dials.get(target, {}) if wires else {}
+    link_tests = fabric.hosts[source].link_tests
+    results = link_tests.dials.get(target, {}) if link_tests else {}
     return any(results.get(own.ip) == "" for own in listeners(fabric.hosts[source]))
 
 
@@ -115,15 +115,15 @@ def reaches(fabric: Fabric, source: Listener, target: Listener) -> bool:
     if route is None:
         return False
     leaving, arriving = (
-        rdma_port(fabric, source.host, route.interface),
-        rdma_port(fabric, target.host, target.interface),
+        rdma_port_of(fabric, source.host, route.interface),
+        rdma_port_of(fabric, target.host, target.interface),
     )
     if not route.gateway:
         if leaving and arriving:
             return fabric.adjacent(source.host, target.host) is not False
-        return not (leaving and len(fabric.segment(leaving).plugs) == 2)
-    if relays := fabric.owners.get(ip_address(route.gateway)):
-        return any(host == target.host or interface.forwarding for host, interface in relays)
+        return not (leaving and len(fabric.segment(leaving).physical_ports) == 2)
+    if routers := fabric.owners.get(ip_address(route.gateway)):
+        return any(host == target.host or interface.forwarding for host, interface in routers)
     private_link = arriving is not None and target.host not in fabric.routed
     return not (private_link or there.is_link_local or target.interface.startswith(("docker", "virbr", "br-")))
 
@@ -142,8 +142,8 @@ def gaps(fabric: Fabric, chosen: Iterable[Listener]) -> list[tuple[Listener, Lis
     # A firewall is one host's own, and so is an address that two hosts have.
     by_name, sampled = {one.host: one for one in everyone}, {one.host for one in targets}
     for a in everyone:
-        wires = fabric.hosts[a.host].wires
-        odd = [host for host, own in wires.dials.items() if any(own.values())] if wires else []
+        link_tests = fabric.hosts[a.host].link_tests
+        odd = [host for host, own in link_tests.dials.items() if any(own.values())] if link_tests else []
         owners = [host for host, _ in fabric.owners.get(a.address.ip, [])[:2]]
         pairs += [(a, by_name[host]) for host in sorted({*odd, *owners} - sampled) if host in by_name]
     return [(a, b) for a, b in pairs if a.host != b.host and not reaches(fabric, a, b)]
@@ -153,7 +153,7 @@ def shared_interfaces(fabric: Fabric, hosts: Sequence[Host]) -> dict[str, Listen
     """An interface on each host by which all reach all: wired before wireless or tunnelled, management before RDMA."""
 
     def preference(one: Listener) -> tuple[bool, ...]:
-        return one.address.version == 6, one.indirect, rdma_port(fabric, one.host, one.interface) is not None
+        return one.address.version == 6, one.indirect, rdma_port_of(fabric, one.host, one.interface) is not None
 
     # NCCL listens on an interface's first address.
     firsts = [{one.interface: one for one in reversed(listeners(host))} for host in hosts]

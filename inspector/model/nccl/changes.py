@@ -11,7 +11,7 @@ from ipaddress import IPv4Address, IPv4Network
 from statistics import mode
 from typing import Literal
 
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.rails import rail_of
 from inspector.model.fabric.segments import Fabric
 from inspector.model.fabric.topology import Topology
@@ -24,7 +24,7 @@ from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING, Edits, read_nu
 
 Kind = Literal[
     "upgrade", "routing", "prefix", "fusion", "devices", "gid", "rails", "transport", "plugin", "channels",
-    "unmodelled", "order", "algorithm", "lazy", "valid", "bootstrap", "partition",
+    "unmodelled", "order", "algorithm", "runtime-connect", "valid", "bootstrap", "partition",
 ]  # fmt: skip
 
 # The settings that the search may touch, each with a value that means the default. All others belong to the site.
@@ -143,15 +143,15 @@ def prefix_lengths(fabric: Fabric) -> list[int]:
     return sorted(netmasks - useless) + sorted(fitting - netmasks - useless)
 
 
-def all_of(groups: Iterable[set[Endpoint]]) -> set[Endpoint]:
+def all_of(groups: Iterable[set[RdmaPort]]) -> set[RdmaPort]:
     return {port for group in groups for port in group}
 
 
-def device_sets(fabric: Fabric) -> list[set[Endpoint]]:
+def device_sets(fabric: Fabric) -> list[set[RdmaPort]]:
     """Return the sets of ports worth trying: those that have a peer, one link at a time, and one PCI half at a time."""
     linked = {port for port in fabric.active if fabric.segment(port).shared or port.host in fabric.routed}
     linked_infiniband = {port for port in linked if not port.roce}
-    spanning_links = [set(segment.endpoints) for segment in fabric.segments if len(segment.hosts) == len(fabric.hosts)]
+    spanning_links = [set(segment.rdma_ports) for segment in fabric.segments if len(segment.hosts) == len(fabric.hosts)]
 
     with_ip_peer = {port for port in linked if port.host in fabric.routed and port.addresses}
     spanning_subnets = []
@@ -175,7 +175,7 @@ def device_sets(fabric: Fabric) -> list[set[Endpoint]]:
     return found
 
 
-def hca_values(chosen: Mapping[str, list[Endpoint]], unwanted: set[Endpoint]) -> dict[str, str]:
+def hca_values(chosen: Mapping[str, list[RdmaPort]], unwanted: set[RdmaPort]) -> dict[str, str]:
     """Return, for each host, the value of NCCL_IB_HCA that selects its chosen ports and none of the `unwanted`."""
     names = dict.fromkeys(port.name for ports in chosen.values() for port in ports)
     if not any(port.name in names for port in unwanted):  # one list serves all hosts, as recipes want
@@ -187,7 +187,7 @@ def device_choices(now: Prediction) -> list[Change]:
     """Return the changes of NCCL_IB_HCA to try. Each leaves a port to every host that has one."""
     offered = {port for node in now.known for port in node.offered}
     auxiliary = now.model.auxiliary & offered
-    in_use = {node.name: {lane.endpoint for lane in node.lanes} for node in now.known}
+    in_use = {node.name: {port_gid.rdma_port for port_gid in node.port_gids} for node in now.known}
 
     candidates = [offered, *device_sets(now.fabric)]
     if rails_outside_partition := {rail_of(port) for port in now.outsiders}:
@@ -196,7 +196,7 @@ def device_choices(now: Prediction) -> list[Change]:
         candidates = [ports - auxiliary for ports in candidates]
         candidates.append(offered)
 
-    found: dict[frozenset[Endpoint], Change] = {}
+    found: dict[frozenset[RdmaPort], Change] = {}
     for ports in candidates:
         wanted = frozenset(ports & offered)
         chosen = {node.name: [port for port in node.offered if port in wanted] for node in now.known if node.offered}
@@ -282,7 +282,12 @@ def partitions(now: Prediction) -> list[Change]:
 
     def selecting(key: int, node: Node) -> Edits:
         """Return the edits that put a host in the partition `key`."""
-        indexes = [pkey.index for lane in node.lanes for pkey in memberships.get(lane.endpoint, []) if pkey.key == key]
+        indexes = [
+            pkey.index
+            for port_gid in node.port_gids
+            for pkey in memberships.get(port_gid.rdma_port, [])
+            if pkey.key == key
+        ]
         index_varies = len(set(indexes)) > 1
         already_by_value = node.selection.partition.value is not None
         if BY_VALUE in node.parameters and (index_varies or already_by_value):
@@ -357,7 +362,14 @@ def job_knobs(now: Prediction, shape: Topology) -> list[list[Change]]:
     knobs = [
         [Change("order", "ranks must follow the cables", hosts=moved, order=shape.order)],
         [unset(now, "valid", *invalid)],
-        [edit(now, "lazy", "otherwise init connects Tree and PAT, whatever NCCL_ALGO says", restoring_runtime_connect)],
+        [
+            edit(
+                now,
+                "runtime-connect",
+                "otherwise init connects Tree and PAT, whatever NCCL_ALGO says",
+                restoring_runtime_connect,
+            )
+        ],
         [
             unset(now, "algorithm", "NCCL_ALGO"),
             edit(now, "algorithm", "Tree and PAT would join hosts that have no working link", {"NCCL_ALGO": "Ring"}),

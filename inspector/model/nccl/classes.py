@@ -35,7 +35,7 @@ def software_signature(host: Host, settings: Settings) -> Hashable:
     )
     verbs = tuple(facts.verbs.devices) if isinstance(facts.verbs, Verbs) else repr(facts.verbs)
     cuda = facts.cuda.version if isinstance(facts.cuda, Cuda) else None
-    return values, library, gpus, verbs, cuda, repr(facts.plugins), facts.peer_memory, host.foreign
+    return values, library, gpus, verbs, cuda, repr(facts.plugins), facts.peer_memory, host.plugin_fabric
 
 
 def host_classes(fabric: Fabric, settings: Mapping[str, Settings]) -> dict[str, int]:
@@ -60,13 +60,13 @@ def address_signatures(nodes: Sequence[Node]) -> dict[str, Hashable]:
     lengths = {node.prefix_length for node in nodes if node.routes and 1 <= node.prefix_length <= 32}
     subnets_of = {}
     for node in nodes:
-        gids = [lane.gid for lane in node.lanes if lane.endpoint.roce]
+        gids = [port_gid.gid for port_gid in node.port_gids if port_gid.rdma_port.roce]
         subnets_of[node.name] = [(length, subnet(gid, length)) for length in lengths for gid in gids]
     hosts_in = Counter(network for networks in subnets_of.values() for network in set(networks))
 
     signatures: dict[str, Hashable] = {}
     for node in nodes:
-        indexes = [lane.index for lane in node.lanes]
+        indexes = [port_gid.index for port_gid in node.port_gids]
         shared = [network if hosts_in[network] > 1 else None for network in subnets_of[node.name]]
         signatures[node.name] = (*indexes, *shared)
     return signatures

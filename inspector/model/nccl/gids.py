@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from inspector.facts.addresses import ip_address, ip_network
 from inspector.facts.snapshot import Gid
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.nccl.settings import Settings
 
 AUTOMATIC_SINCE = (2, 21)  # before, the index is 0 unless it is set (transport/net_ib.cc, v2.20.5-1)
@@ -76,11 +76,11 @@ class GidRule(Struct, frozen=True):
         return gid is not None and gid.version == self.version and is_addressed(gid)
 
 
-def gid_at(port: Endpoint, index: int) -> Gid | None:
+def gid_at(port: RdmaPort, index: int) -> Gid | None:
     return next((gid for gid in port.gids if gid.index == index), None)
 
 
-def gid_of(port: Endpoint, rule: GidRule) -> tuple[int, Gid | None]:
+def gid_of(port: RdmaPort, rule: GidRule) -> tuple[int, Gid | None]:
     """Return the GID index that NCCL uses on a port, and what that slot holds."""
     if not port.roce:
         return 0, gid_at(port, 0)

@@ -5,10 +5,10 @@ from typing import Literal
 
 from inspector.facts.snapshot import Cuda, Unreadable
 from inspector.model.fabric.affinity import beside
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.nccl.gids import GidRule
-from inspector.model.nccl.net_devices import Hardware, Nic, Selection, Steering, Wiring
-from inspector.model.nccl.net_devices import Lane as Lane
+from inspector.model.nccl.net_devices import Hardware, NetDevices, Nic, RoutingParams, Selection
+from inspector.model.nccl.net_devices import PortGid as PortGid
 from inspector.model.nccl.partitions import PartitionRule
 from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING, Settings
 from inspector.versions import numbers
@@ -61,7 +61,7 @@ class Node:
 
     def __init__(self, hardware: Hardware, settings: Settings, upgraded: bool = False) -> None:
         self.hardware, self.settings, self.upgraded = hardware, settings, upgraded
-        self.host, self.name, self.endpoints = hardware.host, hardware.host.name, hardware.endpoints
+        self.host, self.name, self.rdma_ports = hardware.host, hardware.host.name, hardware.rdma_ports
 
     @cached_property
     def version(self) -> tuple[int, ...]:
@@ -111,7 +111,7 @@ class Node:
         return cuda.version >= 12000 and all(gpu.virtual_memory for gpu in cuda.gpus)
 
     @cached_property
-    def lazy(self) -> bool:
+    def runtime_connect(self) -> bool:
         """Return whether connections wait for the first operation that needs them.
 
         See init.cc and misc/cudawrap.cc, v2.30.7-1.
@@ -120,7 +120,7 @@ class Node:
         return self.version >= RUNTIME_CONNECT_SINCE and runtime_connect and self._uses_cumem
 
     @property
-    def offered(self) -> list[Endpoint]:
+    def offered(self) -> list[RdmaPort]:
         """Return the ports that NCCL_IB_HCA chooses among."""
         return self.hardware.offered
 
@@ -134,9 +134,9 @@ class Node:
         )
 
     @cached_property
-    def lanes(self) -> tuple[Lane, ...]:
+    def port_gids(self) -> tuple[PortGid, ...]:
         """Return the ports that NCCL uses, each with its GID and partition."""
-        return self.hardware.lanes(self.selection)
+        return self.hardware.port_gids(self.selection)
 
     @property
     def _most_fused(self) -> int:
@@ -148,9 +148,9 @@ class Node:
         return MOST_FUSED if self.version >= WIDE_FUSION_SINCE else 2
 
     @cached_property
-    def wiring(self) -> Wiring:
+    def net_devices(self) -> NetDevices:
         queue_pairs = max(1, self.settings.number("NCCL_IB_QPS_PER_CONNECTION", 1))
-        steering = Steering(
+        routing_params = RoutingParams(
             most_fused=self._most_fused,
             fuses_virtual=self.settings.number("NCCL_IB_MERGE_VFS", 1) != 0,
             port_order=self.version >= PORT_ORDER_SINCE,
@@ -159,25 +159,25 @@ class Node:
             may_cross=self.settings.number("NCCL_CROSS_NIC", 2) != 0,
             keeps_rail=self.keeps_rail,
             gpu_direct=self.gpu_direct,
-            relays=self.relays,
+            pxn=self.pxn,
         )
-        return self.hardware.wiring(self.lanes, steering)
+        return self.hardware.net_devices(self.port_gids, routing_params)
 
     @property
     def nics(self) -> list[Nic]:
-        return self.wiring.nics
+        return self.net_devices.nics
 
     @property
-    def homes(self) -> list[Nic | None]:
-        return self.wiring.homes
+    def gpu_nics(self) -> list[Nic | None]:
+        return self.net_devices.gpu_nics
 
     @property
     def usable(self) -> list[Nic]:
-        return self.wiring.usable
+        return self.net_devices.usable
 
     @property
-    def takes_turns(self) -> bool:
-        return self.wiring.takes_turns
+    def round_robin(self) -> bool:
+        return self.net_devices.round_robin
 
     @property
     def refuses_gpu_direct(self) -> bool:
@@ -200,7 +200,7 @@ class Node:
         return None if None in ways else False
 
     @property
-    def relays(self) -> bool | None:
+    def pxn(self) -> bool | None:
         """Return whether PXN is in use, or None if the facts cannot tell.
 
         With PXN a GPU sends through another GPU's device, over NVLink (ncclTopoComputePaths in graph/paths.cc).
@@ -236,7 +236,7 @@ class Node:
             return False
         port_groups = set()
         for gpu in self.host.gpus:
-            if near := frozenset(lane for lane in self.lanes if beside(gpu, lane.endpoint)):
+            if near := frozenset(port_gid for port_gid in self.port_gids if beside(gpu, port_gid.rdma_port)):
                 port_groups.add(near)
         return len(port_groups) > 1
 
@@ -248,16 +248,16 @@ class Node:
         """
         cuda = self.host.known.cuda if self.host.known else None
         if isinstance(cuda, Unreadable):
-            one_gpu = len({lane.endpoint.pci_slot for lane in self.lanes}) <= SPARK_SLOTS
+            one_gpu = len({port_gid.rdma_port.pci_slot for port_gid in self.port_gids}) <= SPARK_SLOTS
         else:
             one_gpu = len(self.host.gpus) <= 1
         return one_gpu or (self.settings.number("NCCL_CROSS_NIC", 2) == 0 and not self.may_split)
 
     @cached_property
-    def foreign(self) -> str | None:
+    def plugin_fabric(self) -> str | None:
         """Return "EFA", "Slingshot" or "gIB" where such a plugin is the transport, and none of these rules applies."""
-        if self.host.foreign:
-            return self.host.foreign
+        if self.host.plugin_fabric:
+            return self.host.plugin_fabric
         if self.settings.text("NCCL_NET").lower() == "gib" or "/gib/" in self.settings.text("LD_LIBRARY_PATH"):
             return "gIB"
         return None
@@ -287,7 +287,7 @@ class Node:
             return "unknown"
         if self.plugin and wanted != "ib":
             return "plugin"
-        if self.lanes and not self.settings.number("NCCL_IB_DISABLE", 0) and wanted in ("any", "ib"):
+        if self.port_gids and not self.settings.number("NCCL_IB_DISABLE", 0) and wanted in ("any", "ib"):
             return "IB"
         return "Socket" if wanted == "any" else "none"
 
@@ -298,8 +298,8 @@ class Node:
         if self.settings.text("NCCL_NET_MERGE_LEVEL") not in ("", "LOC", "PORT"):
             names.append("NCCL_NET_MERGE_LEVEL")
         reasons = [f"{name} is set" for name in names]
-        if self.transport == "plugin" and self.foreign:
-            reasons.append(f"the model of NCCL's own transport does not apply to {self.foreign}")
+        if self.transport == "plugin" and self.plugin_fabric:
+            reasons.append(f"the model of NCCL's own transport does not apply to {self.plugin_fabric}")
         elif self.transport == "plugin":
             reasons.append(f"the net plugin {self.plugin} replaces NCCL's own transport")
         if self.ring_build and (self.routes or self.skips_trees or self.settings.text("NCCL_IB_PEER_HCA")):

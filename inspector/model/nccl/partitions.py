@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from msgspec import Struct
 
 from inspector.facts.snapshot import Pkey, Unreadable
-from inspector.model.fabric.paths import Verdict
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.paths import PathStatus
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.nccl.settings import Settings
 
 BY_INDEX, BY_VALUE = "NCCL_IB_PKEY", "NCCL_IB_PKEY_VALUE"
@@ -15,7 +15,7 @@ FULL, NUMBER = 0x8000, 0x7FFF  # the parts of a key: the bit of full membership,
 DEFAULT_TABLE = [Pkey(0, 0xFFFF)]  # all that a RoCE port has
 
 
-def table(port: Endpoint) -> list[Pkey] | None:
+def table(port: RdmaPort) -> list[Pkey] | None:
     """Return the port's table of partitions, or None if it could not be read."""
     pkeys = port.port.pkeys
     if isinstance(pkeys, Unreadable):
@@ -45,7 +45,7 @@ class PartitionRule(Struct, frozen=True):
             return pkey.index == self.index
         return pkey.key & NUMBER == self.value
 
-    def slot(self, port: Endpoint) -> Pkey | None:
+    def slot(self, port: RdmaPort) -> Pkey | None:
         """Return the slot that NCCL uses, whose key is 0 if it is empty. Return None if the table is unreadable."""
         pkeys = table(port)
         if pkeys is None:
@@ -56,22 +56,22 @@ class PartitionRule(Struct, frozen=True):
         return Pkey(self.index, 0)
 
 
-def partition_verdict(first: Pkey | None, second: Pkey | None) -> Verdict:
+def partition_verdict(first: Pkey | None, second: Pkey | None) -> PathStatus:
     """Return whether two ports that use these slots can talk. None stands for a table that could not be read."""
     if (first and first.key == 0) or (second and second.key == 0):
-        return Verdict.NO_PARTITION
+        return PathStatus.NO_PARTITION
     if first is None or second is None:
-        return Verdict.PARTITION_UNKNOWN
+        return PathStatus.PARTITION_UNKNOWN
     if first.key & NUMBER != second.key & NUMBER:
-        return Verdict.OTHER_PARTITION
+        return PathStatus.OTHER_PARTITION
     if first.key & FULL and second.key & FULL:
-        return Verdict.DIRECT
+        return PathStatus.DIRECT
     if first.key & FULL or second.key & FULL:
-        return Verdict.LIMITED_MEMBER
-    return Verdict.LIMITED_MEMBERS
+        return PathStatus.LIMITED_MEMBER
+    return PathStatus.LIMITED_MEMBERS
 
 
-def outsiders(slots: Mapping[Endpoint, Pkey | None]) -> list[Endpoint]:
+def outsiders(slots: Mapping[RdmaPort, Pkey | None]) -> list[RdmaPort]:
     """Return the ports that are not full members of a partition that most hosts use. Each rail may have its own."""
     keys = {port: slot.key for port, slot in slots.items() if slot}
     hosts_and_keys = {(port.host, key) for port, key in keys.items()}

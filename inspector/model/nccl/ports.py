@@ -4,22 +4,22 @@ from collections.abc import Mapping
 
 from inspector.facts.link_tests import Side
 from inspector.model.fabric.pairs import Pair
-from inspector.model.fabric.ports import Endpoint
-from inspector.model.nccl.node import Lane, Node
+from inspector.model.fabric.ports import RdmaPort
+from inspector.model.nccl.node import Node, PortGid
 from inspector.model.nccl.settings import NameFilter
 
 
-def lane_of(node: Node, port: Endpoint) -> Lane:
+def port_gid_of(node: Node, port: RdmaPort) -> PortGid:
     """Return the port with the GID and the partition that NCCL would take from it."""
-    return node.selection.lane(port)
+    return node.selection.port_gid(port)
 
 
-def side_of(node: Node, port: Endpoint) -> Side:
+def side_of(node: Node, port: RdmaPort) -> Side:
     """Return the port as one side of a link test, with the GID index that NCCL would use."""
-    return lane_of(node, port).side
+    return port_gid_of(node, port).side
 
 
-def admitted(node: Node, port: Endpoint) -> bool:
+def admitted(node: Node, port: RdmaPort) -> bool:
     """Return whether the host's NCCL_IB_HCA lets NCCL use the port."""
     return NameFilter.parse(node.settings.text("NCCL_IB_HCA")).admits(port.device.name, port.port.number)
 
@@ -29,7 +29,7 @@ def in_use(nodes: Mapping[str, Node], pair: Pair) -> bool:
     return all(admitted(nodes[port.host], port) for port in pair)
 
 
-def queue_pair_settings(node: Node, port: Endpoint) -> dict[str, int]:
+def queue_pair_settings(node: Node, port: RdmaPort) -> dict[str, int]:
     """Return the attributes that decide which of a switch's queues and partitions NCCL's traffic takes."""
     rule = node.selection.partition
     slot = rule.slot(port)

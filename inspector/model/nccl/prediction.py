@@ -11,13 +11,13 @@ from msgspec import Struct
 from inspector.facts.run import OPERATIONS, Operation
 from inspector.facts.snapshot import Pkey
 from inspector.model.fabric.affinity import auxiliary
-from inspector.model.fabric.paths import Status, Verdict, path, worst
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.paths import PathStatus, Status, path, worst
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.segments import FEW_HOSTS, Fabric
 from inspector.model.nccl import algorithms, bootstrap, comm_id, partitions
 from inspector.model.nccl.agreement import disagreements
 from inspector.model.nccl.classes import MOST_PAIRED, address_signatures, host_classes, representative_pairs
-from inspector.model.nccl.net_devices import Hardware, Lane, Wiring
+from inspector.model.nccl.net_devices import Hardware, NetDevices, PortGid
 from inspector.model.nccl.node import Node
 from inspector.model.nccl.routing import Hop, hop, verdict_if_unpredictable
 from inspector.model.nccl.settings import PREFIX_LENGTH, Differences, Edits, Settings
@@ -86,14 +86,14 @@ class Model:
         self.fabric = fabric
         self.settings = {name: Settings.of(host) for name, host in fabric.hosts.items()}
         self.judge = cache(self._judge)
-        # Searches from different starts meet the same settings, and other settings often come to the same wiring.
+        # Searches from different starts meet the same settings, and other settings often come to the same devices.
         self.node = cache(self._node)
         self.hop = cache(self._hop)
-        self._hardware = {name: Hardware(host, fabric.endpoints[name]) for name, host in fabric.hosts.items()}
+        self._hardware = {name: Hardware(host, fabric.rdma_ports[name]) for name, host in fabric.hosts.items()}
         self._predictions: dict[Hashable, Prediction] = {}
 
     @cached_property
-    def auxiliary(self) -> set[Endpoint]:
+    def auxiliary(self) -> set[RdmaPort]:
         """Return the ports that are there for storage or management."""
         return auxiliary(self.fabric)
 
@@ -102,19 +102,19 @@ class Model:
         """Return a number for each host, which it shares with the hosts that are like it."""
         return host_classes(self.fabric, self.settings)
 
-    def _judge(self, first: Lane, second: Lane) -> Verdict:
+    def _judge(self, first: PortGid, second: PortGid) -> PathStatus:
         """Return whether a queue pair between the two ports carries data."""
-        near, far = first.endpoint, second.endpoint
+        near, far = first.rdma_port, second.rdma_port
         verdict = path(self.fabric, near, first.gid, far, second.gid)
-        if verdict is Verdict.DIRECT and not near.roce and (near in self.auxiliary) != (far in self.auxiliary):
-            verdict = Verdict.SUBNET_UNKNOWN  # storage usually has a fabric of its own, with the same defaults
+        if verdict is PathStatus.DIRECT and not near.roce and (near in self.auxiliary) != (far in self.auxiliary):
+            verdict = PathStatus.SUBNET_UNKNOWN  # storage usually has a fabric of its own, with the same defaults
         return worst(verdict, partitions.partition_verdict(first.pkey, second.pkey))
 
     def _node(self, name: str, edits: Differences, upgraded: bool) -> Node:
         settings = self.settings[name].edited(dict(edits)) if edits else self.settings[name]
         return Node(self._hardware[name], settings, upgraded)
 
-    def _hop(self, sender: Wiring, receiver: Wiring, channels: int, pattern: str) -> Hop:
+    def _hop(self, sender: NetDevices, receiver: NetDevices, channels: int, pattern: str) -> Hop:
         return hop(self.judge, sender, receiver, channels, pattern)
 
     def predict(self, setup: Setup | None = None) -> "Prediction":
@@ -172,16 +172,16 @@ class Prediction:
         return max(1, most)
 
     @cached_property
-    def lazy(self) -> bool:
+    def runtime_connect(self) -> bool:
         """Return whether, on every host, connections wait for the first operation that needs them."""
-        return all(node.lazy for node in self.known)
+        return all(node.runtime_connect for node in self.known)
 
     def hop(self, sender: str, receiver: str, pattern: str = "") -> Hop:
         """Return the connections from one host to another. `pattern` is as for `routing.hop`."""
         first, second = self.nodes[sender], self.nodes[receiver]
         if verdict := verdict_if_unpredictable(self.fabric, first, second):
             return Hop(sender, receiver, verdict=verdict)
-        return self.model.hop(first.wiring, second.wiring, self.channels, pattern)
+        return self.model.hop(first.net_devices, second.net_devices, self.channels, pattern)
 
     def _joined(self, pattern: str) -> list[tuple[str, str]]:
         order = self.setup.order
@@ -238,18 +238,22 @@ class Prediction:
         return self._hops(pattern, by_classes.values())
 
     @cached_property
-    def partitions(self) -> dict[Endpoint, Pkey | None]:
+    def partitions(self) -> dict[RdmaPort, Pkey | None]:
         """Return the partition that NCCL uses on each port that is there for the GPUs."""
-        lanes = [lane for node in self.known for lane in node.lanes]
-        return {lane.endpoint: lane.pkey for lane in lanes if lane.endpoint not in self.model.auxiliary}
+        port_gids = [port_gid for node in self.known for port_gid in node.port_gids]
+        return {
+            port_gid.rdma_port: port_gid.pkey
+            for port_gid in port_gids
+            if port_gid.rdma_port not in self.model.auxiliary
+        }
 
     @cached_property
-    def outsiders(self) -> list[Endpoint]:
+    def outsiders(self) -> list[RdmaPort]:
         """Return the ports that are not full members of a partition that most hosts use."""
         return partitions.outsiders(self.partitions)
 
     @cached_property
-    def namesakes(self) -> list[Node]:
+    def duplicate_hostids(self) -> list[Node]:
         """Return the hosts that share an NCCL_HOSTID. NCCL takes them for one, and may try shared memory."""
         users = Counter(node.settings.text(HOST_ID) for node in self.known)
         shared = {host_id for host_id, count in users.items() if host_id and count > 1}
@@ -261,7 +265,7 @@ class Prediction:
         def gpu_ids(node: Node) -> list[tuple[str, str]]:
             return [(node.settings.text(HOST_ID), gpu.bus_id) for gpu in node.host.gpus]
 
-        old = [node for node in self.namesakes if node.version < GPUS_BY_UUID_SINCE]
+        old = [node for node in self.duplicate_hostids if node.version < GPUS_BY_UUID_SINCE]
         users = Counter(gpu_id for node in old for gpu_id in gpu_ids(node))
         return [node for node in old if any(users[gpu_id] > 1 for gpu_id in gpu_ids(node))]
 
@@ -300,7 +304,7 @@ class Prediction:
 
         Without runtime connection those are the hops of every algorithm, whatever NCCL_ALGO says (init.cc, v2.30.7-1).
         """
-        if self.lazy:
+        if self.runtime_connect:
             return []
         patterns = ["ring"]
         if not all(node.skips_trees for node in self.known):
@@ -383,7 +387,7 @@ class Prediction:
         """Return whether something besides the paths may stop the job: an unread fact, or settings that clash."""
         if len(self.versions) < len(self.nodes) or len(self.listeners) < len(self.nodes):
             return True
-        return bool(self.namesakes or disagreements(self.typical))
+        return bool(self.duplicate_hostids or disagreements(self.typical))
 
     def outcome(self, operation: Operation) -> Outcome:
         """Return the outcome of an operation, bootstrap and library versions included."""

@@ -10,16 +10,16 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from inspector.model.fabric.paths import Status, Verdict
+from inspector.model.fabric.paths import PathStatus, Status
 from inspector.model.fabric.segments import Fabric
 from inspector.model.nccl.gids import subnet
-from inspector.model.nccl.net_devices import Lane, Nic, Wiring
+from inspector.model.nccl.net_devices import NetDevices, Nic, PortGid
 from inspector.model.nccl.node import Node
 
 ADVERTISED_GIDS = 2  # how many of its device's GIDs a listener tells the sender
 
 T = TypeVar("T")
-Judge = Callable[[Lane, Lane], Verdict]
+Judge = Callable[[PortGid, PortGid], PathStatus]
 NicPair = tuple[Nic, Nic]  # the sender's and the receiver's
 
 
@@ -31,9 +31,9 @@ class End(Struct, frozen=True):
 
 
 class QueuePair(Struct, frozen=True):
-    sender: Lane
-    receiver: Lane
-    verdict: Verdict
+    sender: PortGid
+    receiver: PortGid
+    verdict: PathStatus
 
 
 class Connection(Struct, frozen=True):
@@ -47,7 +47,7 @@ class Connection(Struct, frozen=True):
     @property
     def sound(self) -> bool:
         """Return whether every queue pair is sure to carry data."""
-        return all(pair.verdict is Verdict.DIRECT for pair in self.queue_pairs)
+        return all(pair.verdict is PathStatus.DIRECT for pair in self.queue_pairs)
 
     @property
     def fails(self) -> bool:
@@ -61,7 +61,7 @@ class Hop:
     sender: str
     receiver: str
     connections: tuple[Connection, ...] = ()
-    verdict: Verdict | None = None  # where no connection can be worked out
+    verdict: PathStatus | None = None  # where no connection can be worked out
 
     @property
     def hosts(self) -> tuple[str, str]:
@@ -100,63 +100,65 @@ def dealt_in_turn(near: Sequence[T], far: Sequence[T], count: int) -> list[tuple
     return [(near[turn % len(near)], far[turn % len(far)]) for turn in range(count)]
 
 
-def device_facing(host: Wiring, start: Nic, remote: Sequence[Lane]) -> Nic:
+def device_facing(host: NetDevices, start: Nic, remote: Sequence[PortGid]) -> Nic:
     """Return the device that subnet-aware routing takes to reach the `remote` ports.
 
     That is `start` if all its ports are in their subnets, else the first device whose ports are, else `start`.
     """
-    length = host.steering.prefix_length
+    length = host.routing_params.prefix_length
     if length is None or not 1 <= length <= 32:
         return start
-    subnets = {subnet(lane.gid, length) for lane in remote if lane.endpoint.roce} - {None}
+    subnets = {subnet(port_gid.gid, length) for port_gid in remote if port_gid.rdma_port.roce} - {None}
     for nic in (start, *host.nics):
-        if all(lane.endpoint.roce and subnet(lane.gid, length) in subnets for lane in nic.lanes):
+        if all(port_gid.rdma_port.roce and subnet(port_gid.gid, length) in subnets for port_gid in nic.port_gids):
             return nic
     return start
 
 
-def connect(sender: Wiring, receiver: Wiring, starts: NicPair, expected: bool, judge: Judge) -> Connection:
+def connect(sender: NetDevices, receiver: NetDevices, starts: NicPair, expected: bool, judge: Judge) -> Connection:
     """Return the connection that results when the topology search gives a channel the devices `starts`."""
     sender_start, receiver_start = starts
-    advertised = receiver_start.lanes[:ADVERTISED_GIDS] if receiver.steering.prefix_length is not None else ()
+    advertised = receiver_start.port_gids[:ADVERTISED_GIDS] if receiver.routing_params.prefix_length is not None else ()
     sending = device_facing(sender, sender_start, advertised)
-    receiving = device_facing(receiver, receiver_start, sending.lanes)
+    receiving = device_facing(receiver, receiver_start, sending.port_gids)
     # The number of queue pairs is agreed before the receiver changes device. They are dealt over each side's ports.
-    count = max(len(sending.lanes), len(receiver_start.lanes)) * sender.steering.queue_pairs
-    facing = dict.fromkeys(dealt_in_turn(sending.lanes, receiving.lanes, count))
+    count = max(len(sending.port_gids), len(receiver_start.port_gids)) * sender.routing_params.queue_pairs
+    facing = dict.fromkeys(dealt_in_turn(sending.port_gids, receiving.port_gids, count))
     queue_pairs = tuple(QueuePair(near, far, judge(near, far)) for near, far in facing)
     return Connection(End(sender_start, sending), End(receiver_start, receiving), queue_pairs, expected)
 
 
-def expected_starts(sender: Wiring, receiver: Wiring, channels: int, pattern: str) -> list[NicPair]:
+def expected_starts(sender: NetDevices, receiver: NetDevices, channels: int, pattern: str) -> list[NicPair]:
     """Return the pairs of devices that the topology search is expected to give to the two ends of a channel."""
-    if sender.takes_turns and receiver.takes_turns:
+    if sender.round_robin and receiver.round_robin:
         turns = min(channels, lcm(len(sender.usable), len(receiver.usable)))
         return dealt_in_turn(sender.usable, receiver.usable, turns)
-    if sender.layout != receiver.layout and not len(sender.homes) == len(receiver.homes) == 1:
+    if sender.layout != receiver.layout and not len(sender.gpu_nics) == len(receiver.gpu_nics) == 1:
         return []
 
-    facing = list(zip(sender.homes, receiver.homes, strict=True))
-    if pattern and sender.steering.relays is False and sender.steering.may_cross:  # each GPU sends by its own device
+    facing = list(zip(sender.gpu_nics, receiver.gpu_nics, strict=True))
+    if (
+        pattern and sender.routing_params.pxn is False and sender.routing_params.may_cross
+    ):  # each GPU sends by its own device
         if pattern == "all_to_all":
-            facing += product(sender.homes, receiver.homes)
+            facing += product(sender.gpu_nics, receiver.gpu_nics)
         else:  # neighbouring ranks: one host's last GPU, and the other's first
-            facing += [(sender.homes[-1], receiver.homes[0]), (sender.homes[0], receiver.homes[-1])]
+            facing += [(sender.gpu_nics[-1], receiver.gpu_nics[0]), (sender.gpu_nics[0], receiver.gpu_nics[-1])]
     return [(near, far) for near, far in facing if near and far]
 
 
-def stays_on_rail(host: Wiring, pattern: str) -> bool:
+def stays_on_rail(host: NetDevices, pattern: str) -> bool:
     """Return whether the host's traffic leaves on the rail on which the peer receives it.
 
     A send goes by the device of the GPU that has the receiver's number, if it must or can (ncclTopoGetNetDev).
     """
-    return host.steering.keeps_rail or bool(pattern and host.steering.relays and all(host.homes))
+    return host.routing_params.keeps_rail or bool(pattern and host.routing_params.pxn and all(host.gpu_nics))
 
 
-def possible_starts(sender: Wiring, receiver: Wiring, channels: int, pattern: str) -> dict[NicPair, bool]:
+def possible_starts(sender: NetDevices, receiver: NetDevices, channels: int, pattern: str) -> dict[NicPair, bool]:
     """Return the pairs of devices that may face each other, each with whether it is expected to (graph/search.cc)."""
     expected = dict.fromkeys(expected_starts(sender, receiver, channels, pattern), True)
-    round_robin = sender.takes_turns and receiver.takes_turns
+    round_robin = sender.round_robin and receiver.round_robin
     # The search skips a device whose PCIe link is full, so unlike hosts fall out of step after the first channel.
     in_step = sender.layout == receiver.layout and stays_on_rail(sender, pattern) and stays_on_rail(receiver, pattern)
     if round_robin and (in_step or channels == 1):
@@ -166,33 +168,33 @@ def possible_starts(sender: Wiring, receiver: Wiring, channels: int, pattern: st
     return {pair: pair in expected for pair in product(sender.usable, receiver.usable)}
 
 
-def verdict_if_unpredictable(fabric: Fabric, sender: Node, receiver: Node) -> Verdict | None:
+def verdict_if_unpredictable(fabric: Fabric, sender: Node, receiver: Node) -> PathStatus | None:
     """Return the verdict on two hosts whose devices cannot be worked out, or None if they can."""
     transports = sender.transport, receiver.transport
     if "unknown" in transports:
-        return Verdict.UNREADABLE
+        return PathStatus.UNREADABLE
     if not (sender.unmodelled or receiver.unmodelled):
         return None
     may_relay = "plugin" in transports or sender.settings.number("NCCL_RELAY_ENABLE", 0)  # through a third host
     if fabric.adjacent(sender.name, receiver.name) is False and not may_relay:
-        return Verdict.NO_CABLE
-    return Verdict.UNMODELLED
+        return PathStatus.NO_CABLE
+    return PathStatus.UNMODELLED
 
 
-def hop(judge: Judge, sender: Wiring, receiver: Wiring, channels: int, pattern: str) -> Hop:
+def hop(judge: Judge, sender: NetDevices, receiver: NetDevices, channels: int, pattern: str) -> Hop:
     """Return all the connections that NCCL may make from one host to another.
 
     `pattern` names a point-to-point operation in which every GPU of both hosts takes part, and is otherwise empty.
     """
-    if not (sender.lanes and receiver.lanes):
-        return Hop(sender.host.name, receiver.host.name, verdict=Verdict.NO_CABLE)
+    if not (sender.port_gids and receiver.port_gids):
+        return Hop(sender.host.name, receiver.host.name, verdict=PathStatus.NO_CABLE)
     connections = [
         connect(sender, receiver, starts, expected, judge)
         for starts, expected in possible_starts(sender, receiver, channels, pattern).items()
     ]
     if pattern == "all_to_all":  # each GPU receives on its own device, so one that nothing reaches is fatal
         reached = {connection.receiver.start for connection in connections if not connection.fails}
-        unreached = set(receiver.homes) - reached
+        unreached = set(receiver.gpu_nics) - reached
         for index, connection in enumerate(connections):
             if connection.receiver.start in unreached:
                 connections[index] = replace(connection, expected=True)

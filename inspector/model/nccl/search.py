@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import product
 
 from inspector.facts.run import OPERATIONS
-from inspector.model.fabric.ports import Endpoint
+from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.topology import Topology
 from inspector.model.nccl.changes import Change, applied, job_knobs, link_knobs
 from inspector.model.nccl.classes import sample
 from inspector.model.nccl.gids import is_addressed
-from inspector.model.nccl.net_devices import Lane
+from inspector.model.nccl.net_devices import PortGid
 from inspector.model.nccl.prediction import Model, Prediction, Setup
 from inspector.model.nccl.settings import PREFIX_LENGTH
 
@@ -21,24 +21,24 @@ WORTH = {"connects": 3, "depends": 2, "fails": 0, "tcp": -1}
 SWITCHLESS = ("upgrade", "routing", "prefix", "fusion")
 
 
-def lanes_in_use(prediction: Prediction) -> set[Lane]:
+def port_gids_in_use(prediction: Prediction) -> set[PortGid]:
     """Return the ports that carry the ring's traffic on the hops that do not fail."""
     if not prediction.over_rdma:
         return set()
-    lanes: set[Lane] = set()
+    port_gids: set[PortGid] = set()
     for hop in prediction.distinct("ring"):
         if hop.status != "fails":
             for queue_pair in hop.queue_pairs:
-                lanes.update((queue_pair.sender, queue_pair.receiver))
+                port_gids.update((queue_pair.sender, queue_pair.receiver))
     if not prediction.folded:
-        return lanes
+        return port_gids
 
     # Only some hosts of each class were judged. The others use the ports of the same names.
-    def class_and_port(lane: Lane) -> tuple[str, str]:
-        return prediction.peers[lane.endpoint.host][0], lane.endpoint.name
+    def class_and_port(port_gid: PortGid) -> tuple[str, str]:
+        return prediction.peers[port_gid.rdma_port.host][0], port_gid.rdma_port.name
 
-    used = {class_and_port(lane) for lane in lanes}
-    return {lane for node in prediction.known for lane in node.lanes if class_and_port(lane) in used}
+    used = {class_and_port(port_gid) for port_gid in port_gids}
+    return {port_gid for node in prediction.known for port_gid in node.port_gids if class_and_port(port_gid) in used}
 
 
 def count_risky_hops(prediction: Prediction) -> int:
@@ -48,9 +48,11 @@ def count_risky_hops(prediction: Prediction) -> int:
     return sum(hop.risky for hop in prediction.distinct("ring"))
 
 
-def addressed_ports(prediction: Prediction) -> set[Endpoint]:
+def addressed_ports(prediction: Prediction) -> set[RdmaPort]:
     """Return the ports that NCCL is given and that have an IP address."""
-    return {lane.endpoint for node in prediction.known for lane in node.lanes if lane.endpoint.addresses}
+    return {
+        port_gid.rdma_port for node in prediction.known for port_gid in node.port_gids if port_gid.rdma_port.addresses
+    }
 
 
 def uses_routing(prediction: Prediction) -> bool:
@@ -97,10 +99,12 @@ class Solution:
         A RoCE port without an address is not counted. It may work, but is no reason to choose a block.
         """
         auxiliary = self.model.auxiliary
-        used = [lane for lane in lanes_in_use(self.prediction) if lane.endpoint not in auxiliary]
-        width = sum(is_addressed(lane.gid) or not lane.endpoint.roce for lane in used)
+        used = [port_gid for port_gid in port_gids_in_use(self.prediction) if port_gid.rdma_port not in auxiliary]
+        width = sum(is_addressed(port_gid.gid) or not port_gid.rdma_port.roce for port_gid in used)
         if auxiliary:
-            width -= sum(lane.endpoint in auxiliary for node in self.prediction.known for lane in node.lanes)
+            width -= sum(
+                port_gid.rdma_port in auxiliary for node in self.prediction.known for port_gid in node.port_gids
+            )
         return width
 
     @property
@@ -135,7 +139,7 @@ def count_useful_ports(solution: Solution) -> int:
     fabric, auxiliary = solution.model.fabric, solution.model.auxiliary
     count = 0
     for host in solution.prediction.nodes:
-        for port in fabric.endpoints[host]:
+        for port in fabric.rdma_ports[host]:
             if not port.active or not port.addressable or port in auxiliary:
                 continue
             if fabric.segment(port).shared or host in fabric.routed:
@@ -222,7 +226,7 @@ def search(model: Model, base: Setup, shape: Topology) -> Solutions:
     """
     unchanged = Solution(model, base, ())
     now = unchanged.prediction
-    if len(base.order) == 1 or any(node.foreign for node in now.known):
+    if len(base.order) == 1 or any(node.plugin_fabric for node in now.known):
         return Solutions(unchanged, unchanged, needs_routing=False)
     if not uses_routing(now) and is_perfect(unchanged):
         return Solutions(unchanged, unchanged, needs_routing=False)

@@ -15,7 +15,7 @@ Mends = tuple[str, ...]  # keys of MENDS
 # Settings under which NCCL connects fewer pairs of hosts.
 MENDS: dict[str, Edits] = {
     "algorithm": {"NCCL_ALGO": "Ring"},
-    "lazy": {"NCCL_CUMEM_ENABLE": "1", "NCCL_RUNTIME_CONNECT": None},
+    "runtime-connect": {"NCCL_CUMEM_ENABLE": "1", "NCCL_RUNTIME_CONNECT": None},
 }
 WORST_FIRST: tuple[Outcome, ...] = ("fails", "tcp", "depends", "connects")
 
@@ -138,7 +138,7 @@ class Cables:
     @cached_property
     def remedy(self) -> Remedy | None:
         """The fewest settings, and the nearest order of hosts, that leave no connection uncabled."""
-        for mends in ((), ("algorithm",), ("lazy",), ("algorithm", "lazy")):
+        for mends in ((), ("algorithm",), ("runtime-connect",), ("algorithm", "runtime-connect")):
             unmoved = Remedy(self.order, mends)
             if not self.uncabled(unmoved):
                 return unmoved

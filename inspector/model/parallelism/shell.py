@@ -115,7 +115,7 @@ def take_env_file(command: Command, path: Path) -> None:
 
     Docker takes all that follows the = for the value, and knows no `export` (kvfile.go in docker/cli).
     """
-    found = list(assignments(path, foreign=True))
+    found = list(assignments(path, of_other_tool=True))
     command.env |= {assignment.name: assignment.value for assignment in found}
     for assignment in found:
         if assignment.exported:

@@ -3,9 +3,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inspector.analysis.logs.line_cache import content, origin, said_in
+from inspector.analysis.logs.line_cache import content, messages_in, origin
 from inspector.analysis.logs.lines import messages
-from inspector.analysis.logs.prefilter import Sieve
+from inspector.analysis.logs.prefilter import Prefilter
 from inspector.analysis.logs.sources import SourceLine
 from inspector.analysis.logs.wanted import wanted
 
@@ -32,19 +32,19 @@ PIECES = [
 @settings(max_examples=60)
 @given(st.lists(st.lists(st.sampled_from(LINES), min_size=1).map(b"\n".join)))
 def test_lines_that_were_met_before_are_picked_as_if_they_were_searched(blocks):
-    plain, remembering = (Sieve(wanted()) for _ in range(2))
+    plain, remembering = (Prefilter(wanted()) for _ in range(2))
     for block in blocks:
         assert list(remembering.from_memory(block)) == list(plain.directly(block))
 
 
 def test_only_a_log_that_repeats_itself_is_remembered():
-    sieve, steps = Sieve([b"Error"]), [b"step %d" % number for number in range(200)]
+    prefilter, steps = Prefilter([b"Error"]), [b"step %d" % number for number in range(200)]
     for block, remembered in ((steps[:100], 0), (steps[100:], 0), (steps[100:], 100)):
-        assert list(sieve.sift(b"\n".join(block))) == [(0, block[0])] and len(sieve.searched) == remembered
+        assert list(prefilter.sift(b"\n".join(block))) == [(0, block[0])] and len(prefilter.searched) == remembered
 
 
 @settings(max_examples=150)
 @given(st.lists(st.sampled_from(PIECES), max_size=6).map("".join))
 def test_a_line_that_is_parsed_by_halves_says_the_same(text):
     line = SourceLine("", 1, text)
-    assert said_in(line) == [(origin(message), content(message)) for message in messages(line)]
+    assert messages_in(line) == [(origin(message), content(message)) for message in messages(line)]

@@ -39,11 +39,11 @@ def in_container(on=None, **values):
 
 
 def counters_rose(**moved):
-    return each(lambda host: host.wires.ports.append(PortReading("rocep1s0f1", 1, GEN5, GEN5, moved)), 1)
+    return each(lambda host: host.link_tests.ports.append(PortReading("rocep1s0f1", 1, GEN5, GEN5, moved)), 1)
 
 
 def writes_end(*how):
-    return s.having(lambda host: host.wires.tests, None, {"write": Write(*how), "speed": None})
+    return s.having(lambda host: host.link_tests.tests, None, {"write": Write(*how), "speed": None})
 
 
 def partition_keys(key, on):

@@ -146,7 +146,9 @@ def another_copy(version, way=None):
 def started(lacking=None):
     def change(host):
         environment = {name: one.value for name, one in host.env.items() if name != lacking}
-        host.known.running = Running([libraries.Process(7, "python", [Mapping(host.library, "current")], environment)])
+        host.known.running = Running(
+            [libraries.RunningProcess(7, "python", [Mapping(host.library, "current")], environment)]
+        )
 
     return each(change)
 
@@ -160,11 +162,11 @@ def gids_from(first, on):
 
 
 def speed(gigabits):
-    return having(lambda host: host.wires.tests, None, {"speed": Speed(gigabits, gigabits, 1.5)})
+    return having(lambda host: host.link_tests.tests, None, {"speed": Speed(gigabits, gigabits, 1.5)})
 
 
 def dial_fails(reason):
-    return each(lambda host: host.wires.dials.update({"host-1": {"192.0.2.2": reason}}), 0)
+    return each(lambda host: host.link_tests.dials.update({"host-1": {"192.0.2.2": reason}}), 0)
 
 
 def one_switch(host):

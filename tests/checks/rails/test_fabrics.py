@@ -177,7 +177,7 @@ def test_vlans_bonds_and_pods_connect_and_a_pinned_index_is_caught(first, kind):
         for rail in range(8):
             move_to(host, rail, f"net{rail}", first, **kind)
     assert raised(snapshot) == ("ready", {})
-    assert {lane.index for lane in Context(Run(snapshot)).prediction.known[0].lanes} == {first + 3}
+    assert {port_gid.index for port_gid in Context(Run(snapshot)).prediction.known[0].port_gids} == {first + 3}
     snapshot.hosts[1].env["NCCL_IB_GID_INDEX"] = Variable("1", "hosts.yaml")
     assert raised(snapshot) == ("not-ready", {"gid-index": "1"})
 
@@ -245,7 +245,7 @@ def test_the_odd_host_is_named(part, field, value):
     assert (finding.code, finding.hosts) == ("odd-host", ["node0002"]) and str(value) in finding.evidence[0]
 
 
-def foreign(network):
+def plugin_fabric(network):
     snapshot = cluster(2, "routed", NET={"gIB": "gIB"}.get(network, "AWS Libfabric"), IB_GID_INDEX=3)
     for host in snapshot.hosts:
         host.known.plugins = [Plugin("libnccl-net.so", "libnccl-net.so")]
@@ -259,7 +259,7 @@ def foreign(network):
 
 @pytest.mark.parametrize("network", ["EFA", "Slingshot", "gIB"])
 def test_on_a_plugins_own_network_the_model_stands_back_and_the_run_goes_ahead(network):
-    snapshot = foreign(network)
+    snapshot = plugin_fabric(network)
     report, case = facts.report(snapshot), Context(Run(snapshot))
     (note,) = report.findings
     assert (report.verdict, set(report.operations.values()), note.severity) == ("unknown", {"depends"}, "info")

@@ -73,7 +73,7 @@ def test_ports_that_have_the_key_at_different_indexes_need_it_by_value():
     assert "administrator" in fix(old)
     assert block(new)["hosts"]["node0001"] == {"NCCL_IB_PKEY_VALUE": "0x8001"}
     node = Context(Run(Context(Run(new)).block.apply(new))).prediction.known[1]
-    assert [queue_pair_settings(node, end)["pkey_index"] for end in node.endpoints] == [1, 2]
+    assert [queue_pair_settings(node, end)["pkey_index"] for end in node.rdma_ports] == [1, 2]
 
 
 @pytest.mark.parametrize("size", [3, 18])

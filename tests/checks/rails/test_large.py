@@ -15,7 +15,7 @@ from inspector.facts.snapshot import Unreached
 from inspector.model.nccl import bootstrap
 from inspector.model.parallelism.fit import Fit
 from inspector.wording import listed
-from tests.checks.rails.test_fabrics import foreign, raised
+from tests.checks.rails.test_fabrics import plugin_fabric, raised
 from tests.support import facts
 from tests.support.datacentre import cluster, device, pull_cable
 
@@ -57,7 +57,7 @@ def test_hosts_of_two_infiniband_subnets_are_not_told_to_close_a_ring():
 
 def test_the_hosts_that_answer_run_where_the_rails_cannot_be_told_apart():
     assert len(answering(without(cluster(4, "flat"), 1)).hosts) == 3
-    snapshot = foreign("EFA")
+    snapshot = plugin_fabric("EFA")
     snapshot.hosts += without(cluster(3), 2).hosts[2:]
     assert len(answering(snapshot).hosts) == 2
 

@@ -22,7 +22,7 @@ def started(monkeypatch, rank):
     torch.distributed.TCPStore = store
     monkeypatch.setattr(torch_rank, "import_torch", lambda backend: torch)
     job = {"rank": rank, "size": 3, "backend": "gloo", "store": "127.0.0.1", "timeout": 1, "buffer_bytes": 64}
-    return torch_rank.Rank(job)
+    return torch_rank.TorchRank(job)
 
 
 def test_the_store_listens_on_one_address_where_libuv_takes_no_socket(monkeypatch):

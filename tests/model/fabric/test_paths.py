@@ -3,7 +3,7 @@
 import pytest
 
 from inspector.facts.snapshot import Gid, Route, Rule, Unreached, Unreadable
-from inspector.model.fabric.paths import Verdict, path
+from inspector.model.fabric.paths import PathStatus, path
 from inspector.model.fabric.segments import Fabric
 from inspector.model.fabric.topology import topology
 from tests.support import facts
@@ -59,7 +59,7 @@ def first_ports(change, source="pair"):
     snapshot = facts.snapshot(source)
     change(*snapshot.hosts[:2])
     fabric = Fabric(snapshot)
-    ends = [next(end for end in fabric.endpoints[name] if end.active) for name in ("host-0", "host-1")]
+    ends = [next(end for end in fabric.rdma_ports[name] if end.active) for name in ("host-0", "host-1")]
     gids = [end.gids[-1] if end.gids else None for end in ends]
     return path(fabric, ends[0], gids[0], ends[1], gids[1])
 
@@ -97,20 +97,20 @@ def vlans(*hosts):
 @pytest.mark.parametrize(
     ("change", "verdict"),
     [
-        (lambda a, b: None, Verdict.DIRECT),
-        (sysctl(arp_ignore=0), Verdict.ARP_FLUX),
-        (sysctl(arp_ignore=0, rp_filter=1), Verdict.DIRECT),
-        (sysctl(arp_ignore=8), Verdict.ARP_REFUSED),
-        (detour("10.0.0.254"), Verdict.ROUTED),
-        (detour("10.0.0.254", table=100), Verdict.ROUTED),
-        (detour("10.0.0.254", table=7), Verdict.DIRECT),
-        (detour("10.0.1.2"), Verdict.NOT_FORWARDED),
-        (detour("10.0.1.2", forwarding=True), Verdict.RELAYED),
-        (vlans, Verdict.NO_ROUTE),
-        (infiniband, Verdict.DIRECT),
-        (lambda a, b: infiniband(a), Verdict.LINK_LAYER),
-        (lambda a, b: setattr(b.devices[1].ports[0], "gids", Unreadable("denied")), Verdict.UNREADABLE),
-        (lambda a, b: setattr(b.known, "network", Unreadable("denied")), Verdict.UNREADABLE),
+        (lambda a, b: None, PathStatus.DIRECT),
+        (sysctl(arp_ignore=0), PathStatus.ARP_FLUX),
+        (sysctl(arp_ignore=0, rp_filter=1), PathStatus.DIRECT),
+        (sysctl(arp_ignore=8), PathStatus.ARP_REFUSED),
+        (detour("10.0.0.254"), PathStatus.ROUTED),
+        (detour("10.0.0.254", table=100), PathStatus.ROUTED),
+        (detour("10.0.0.254", table=7), PathStatus.DIRECT),
+        (detour("10.0.1.2"), PathStatus.NOT_FORWARDED),
+        (detour("10.0.1.2", forwarding=True), PathStatus.RELAYED),
+        (vlans, PathStatus.NO_ROUTE),
+        (infiniband, PathStatus.DIRECT),
+        (lambda a, b: infiniband(a), PathStatus.LINK_LAYER),
+        (lambda a, b: setattr(b.devices[1].ports[0], "gids", Unreadable("denied")), PathStatus.UNREADABLE),
+        (lambda a, b: setattr(b.known, "network", Unreadable("denied")), PathStatus.UNREADABLE),
     ],
 )
 def test_the_verdict_of_a_path(change, verdict):

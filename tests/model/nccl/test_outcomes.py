@@ -2,7 +2,7 @@
 
 import pytest
 
-from inspector.model.fabric.paths import Verdict
+from inspector.model.fabric.paths import PathStatus
 from inspector.model.fabric.segments import Fabric
 from inspector.model.nccl.prediction import Model
 from tests import lab
@@ -18,10 +18,10 @@ STEP_OPERATIONS = {
     "alltoall": "all_to_all",
 }
 VERDICTS_OF_ERRNO = {
-    110: {Verdict.NO_CABLE, Verdict.WRONG_PORT},
-    101: {Verdict.NO_ROUTE},
-    61: {Verdict.EMPTY_GID},
-    22: {Verdict.EMPTY_GID, Verdict.ADDRESS_FAMILY},
+    110: {PathStatus.NO_CABLE, PathStatus.WRONG_PORT},
+    101: {PathStatus.NO_ROUTE},
+    61: {PathStatus.EMPTY_GID},
+    22: {PathStatus.EMPTY_GID, PathStatus.ADDRESS_FAMILY},
 }
 CASES = [(name, version) for name in lab.names() for version in lab.load(name).expected]
 

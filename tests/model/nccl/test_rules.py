@@ -74,7 +74,7 @@ def test_the_environment_beats_the_users_file_which_beats_the_systems():
 )
 def test_devices_are_sorted_by_pci_address_from_2_29_7(release, env, first):
     node = predict("pair", env, lambda host: host.known.verbs.devices.reverse(), nccl=release).known[0]
-    assert node.lanes[0].endpoint.name == first
+    assert node.port_gids[0].rdma_port.name == first
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_devices_are_sorted_by_pci_address_from_2_29_7(release, env, first):
     ],
 )
 def test_channels_start_from_the_devices_that_the_real_logs_show(release, env, numbers):
-    assert [nic.number for nic in predict("pair-two-cables", env, nccl=release).known[0].wiring.starts] == numbers
+    assert [nic.number for nic in predict("pair-two-cables", env, nccl=release).known[0].net_devices.starts] == numbers
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_channels_start_from_the_devices_that_the_real_logs_show(release, env, n
 )
 def test_the_choice_of_gid(env, release, index):
     hosts = {"host-0": {"addresses": {"rocep1s0f1": "10.0.0.1/24 10.9.0.1/24 fd00::1/64"}}}
-    assert predict("pair", env, version(release), hosts=hosts).known[0].lanes[0].index == index
+    assert predict("pair", env, version(release), hosts=hosts).known[0].port_gids[0].index == index
 
 
 def test_a_pods_sparse_gid_table():
@@ -118,7 +118,7 @@ def test_a_pods_sparse_gid_table():
             port.gids = [Gid(gid.index + 4, gid.address, gid.version, gid.netdev) for gid in port.gids]
 
     prediction = predict("pair", change=change)
-    assert (prediction.known[0].lanes[0].index, letters(prediction.operations)) == (7, "cccccc")
+    assert (prediction.known[0].port_gids[0].index, letters(prediction.operations)) == (7, "cccccc")
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,7 @@ def test_only_the_first_32_ports_that_are_admitted_are_taken():
         host.known.verbs.devices = [device.name for device in host.devices]
 
     def taken(env):
-        return [lane.endpoint.name for lane in predict("pair", env, crowd).known[0].lanes]
+        return [port_gid.rdma_port.name for port_gid in predict("pair", env, crowd).known[0].port_gids]
 
     assert taken({}) == [f"mlx5_{number}" for number in range(32)]
     assert taken({"NCCL_IB_HCA": "^=mlx5_0"}) == [f"mlx5_{number}" for number in range(1, 33)]

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from inspector.checks.finding import Finding
 from inspector.checks.playbooks import port_label
-from inspector.model.fabric.paths import Verdict
+from inspector.model.fabric.paths import PathStatus
 from inspector.report.links import LinksReport, is_faulty, span
 from inspector.report.model import End, Link, Port, Report, Topology
 from inspector.report.summary import NOT_RUN, rank_outcome
@@ -18,7 +18,7 @@ DEFECTS = {
     "absent": "missing", "closed": "closed", "down": "down", "bare": "no address", "astray": "off subnet",
     "unrouted": "no route",
 }  # fmt: skip
-MEANINGS = {verdict.label: verdict.meaning for verdict in Verdict}
+MEANINGS = {verdict.label: verdict.meaning for verdict in PathStatus}
 
 
 def worst(states: Iterable[State]) -> State:

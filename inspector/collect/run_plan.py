@@ -39,19 +39,23 @@ def can_diagnose(snapshot: Snapshot) -> bool:
 
 
 def answering(snapshot: Snapshot) -> Snapshot:
-    """Behind a switch the hosts that answered can run without the others. On direct cables they would be misjudged."""
+    """Return the hosts to run on.
+
+    Behind a switch those that answered can run without the others. On direct cables they would be misjudged.
+    """
     known = [host for host in snapshot.hosts if host.known]
     if not 1 < len(known) < len(snapshot.hosts):
         return snapshot
     fabric = Fabric(Snapshot(known))
     # The kind is open where the rails cannot be told apart, or only a plugin knows the network.
     switched = any(host.plugin_fabric for host in known) or any(
-        len(one.hosts) == len(known) > 2 for one in fabric.segments
+        len(segment.hosts) == len(known) > 2 for segment in fabric.segments
     )
     return Snapshot(known) if switched or topology(fabric).kind in ("switched", "rails") else snapshot
 
 
 def default_runner(snapshot: Snapshot, backend: Backend) -> Runner:
+    """Return torch if every host's torch calls the job's libnccl, or Gloo is asked for, and otherwise ctypes."""
     found = (host.known.torch for host in snapshot.hosts if host.known)
     too_old = any(isinstance(torch, Torch) and is_too_old(torch.version) for torch in found)
     usable = all(host.runs_torch for host in snapshot.hosts) and not too_old
@@ -59,19 +63,22 @@ def default_runner(snapshot: Snapshot, backend: Backend) -> Runner:
 
 
 def store_address(now: Prediction) -> str:
-    """Where torch's ranks meet: rank 0's bootstrap address, or a better one, so that NCCL gets to show its fault."""
-    first, hosts = now.setup.order[0], [node.host for node in now.known]
+    """Return where torch's ranks meet: rank 0's bootstrap address, or a better one, so that NCCL can show its fault."""
     if len(now.nodes) == 1:
         return "127.0.0.1"
+    first = now.setup.order[0]
     listener = now.listeners.get(first)
     if not (listener and now.bootstraps) or (listener.address.version == 6 and listener.address.is_link_local):
-        listener = (bootstrap.shared_interfaces(now.fabric, hosts) or {}).get(first, listener)
+        shared = bootstrap.shared_interfaces(now.fabric, [node.host for node in now.known]) or {}
+        listener = shared.get(first, listener)
+    if listener:
+        return str(listener.address.ip)
     facts = now.nodes[first].host.known
-    return str(listener.address.ip) if listener else facts.hostname if facts else first
+    return facts.hostname if facts else first
 
 
 def free_memory(host: Host) -> int | None:
-    """The least that the host or any of its GPUs has."""
+    """Return the fewest free bytes that the host or any of its GPUs has, or None if none is known."""
     memory = host.known.memory if host.known else None
     free = [memory.available] if isinstance(memory, Memory) else []
     free += [gpu.free_memory for gpu in host.gpus if isinstance(gpu.free_memory, int)]
@@ -79,6 +86,7 @@ def free_memory(host: Host) -> int | None:
 
 
 def busy(host: Host) -> Iterator[str]:
+    """Yield why a test would disturb the host, if it would."""
     free = free_memory(host)
     pids = sorted({pid for gpu in host.gpus if isinstance(gpu.processes, list) for pid in gpu.processes})
     if pids:
@@ -88,6 +96,7 @@ def busy(host: Host) -> Iterator[str]:
 
 
 def obstacles(host: Host, force: bool, backend: Backend = "nccl") -> Iterator[Obstacle]:
+    """Yield what keeps a live run from starting on the host."""
     if not host.known:
         yield Obstacle(host.name, "missing", "it could not be inspected")
         return

@@ -46,74 +46,81 @@ def joined(values: Iterable[object]) -> str:
 
 @lru_cache(maxsize=256)  # a segment holds on to its whole cluster
 def usual_ports(segment: Segment) -> str:
-    """A rail is known by the name that most of its ports have."""
-    counts = Counter(end.name for end in segment.rdma_ports)
+    """Return the name that most ports of a rail have, which is what the rail is known by."""
+    counts = Counter(port.name for port in segment.rdma_ports)
     return listed(sorted(name for name, count in counts.items() if 2 * count > max(counts.values())))
 
 
-def far_end(context: Context, end: RdmaPort) -> str | None:
-    segment = context.fabric.segment(end)
+def far_end(context: Context, port: RdmaPort) -> str | None:
+    """Return where the port's cable leads, or None if tracing cannot tell."""
+    segment = context.fabric.segment(port)
     if not segment.measured:
-        return "no listed host" if end.roce else None
+        return "no listed host" if port.roce else None
     if len(segment.physical_ports) > 2:
         return f"a switch with the others' {usual_ports(segment)}"
-    return str(next((one for one in segment.rdma_ports if one.physical_port != end.physical_port), "no listed host"))
+    return str(
+        next((other for other in segment.rdma_ports if other.physical_port != port.physical_port), "no listed host")
+    )
 
 
-def of_port(context: Context, end: RdmaPort, with_cabling: bool) -> Traits:
-    port, name = end.port, end.name
+def of_port(context: Context, rdma_port: RdmaPort, with_cabling: bool) -> Traits:
+    port, name = rdma_port.port, rdma_port.name
     yield Key("port", "state", name), port.state
     yield Key("port", "link layer", name), port.link_layer
-    yield Key("firmware", "firmware", name), end.device.firmware
-    yield Key("rate", "PCIe link", name), pcie_link(end)
-    yield Key("kernel", "IOMMU mode", name), end.device.iommu
+    yield Key("firmware", "firmware", name), rdma_port.device.firmware
+    yield Key("rate", "PCIe link", name), pcie_link(rdma_port)
+    yield Key("kernel", "IOMMU mode", name), rdma_port.device.iommu
     yield Key("setting", "forced traffic class", name), port.traffic_class
     if isinstance(port.lossless_dscp, list):
         yield Key("setting", "lossless DSCP values", name), joined(ranges(port.lossless_dscp))
-    if context.fabric.hosts[end.host].network:
-        yield Key("mtu", "MTU", name), end.interfaces[0].mtu if end.interfaces else None
-    if not end.active:  # all else follows from that
+    if context.fabric.hosts[rdma_port.host].network:
+        yield Key("mtu", "MTU", name), rdma_port.interfaces[0].mtu if rdma_port.interfaces else None
+    if not rdma_port.active:  # all else follows from that
         return
-    # On a Spark two devices share a cable.
-    leads = end is next(one for one in context.fabric.rdma_ports[end.host] if one.physical_port == end.physical_port)
+    # On a Spark two devices share a cable, and the first speaks for it.
+    is_first = rdma_port is next(
+        other for other in context.fabric.rdma_ports[rdma_port.host] if other.physical_port == rdma_port.physical_port
+    )
     yield Key("rate", "rate", name), port.rate
-    yield Key("cabling", "far end", name), far_end(context, end) if with_cabling and leads else None
-    if context.fabric.hosts[end.host].network:
-        yield Key("address", "address", name), joined(end.addresses)
-    if end.roce and isinstance(port.gids, list):
+    yield Key("cabling", "far end", name), far_end(context, rdma_port) if with_cabling and is_first else None
+    if context.fabric.hosts[rdma_port.host].network:
+        yield Key("address", "address", name), joined(rdma_port.addresses)
+    if rdma_port.roce and isinstance(port.gids, list):
         slots = [gid.index for gid in port.gids if gid.version == 2 and is_addressed(gid)]
         yield Key("gid", "RoCE v2 GID index", name), listed(slots) or None  # with none, the address tells it
-    if not end.roce:
+    if not rdma_port.roce:
         yield Key("cabling", "subnet manager's LID", name), port.sm_lid
     if isinstance(port.pkeys, list):
-        yield Key("address", "partitions", name), joined(f"{one.index}:{one.key:#06x}" for one in port.pkeys)
+        yield Key("address", "partitions", name), joined(f"{slot.index}:{slot.key:#06x}" for slot in port.pkeys)
 
 
 def ipv4(interface: Interface) -> list[str]:
-    """IPv6 addresses rotate."""
+    """Return the interface's IPv4 addresses. IPv6 ones rotate, and so are not compared."""
     return [str(address) for address in addresses_of(interface) if address.version == 4]
 
 
 def of_network(network: Network, ports: set[str]) -> Traits:
-    bridges = [one for one in network.interfaces if BRIDGE.fullmatch(one.name)]
-    yield Key("address", "address", "Docker's bridges"), joined(ip for one in bridges for ip in ipv4(one))
-    for one in network.interfaces:
-        if one.name in ports:
-            arp = f"arp_ignore={one.arp_ignore} arp_filter={one.arp_filter} rp_filter={one.rp_filter}"
-            yield Key("route", "kernel settings", one.name), arp
-        elif (own := ipv4(one)) and one not in bridges:
-            yield Key("address", "address", one.name), joined(own)
-            yield Key("mtu", "MTU", one.name), one.mtu
+    bridges = [interface for interface in network.interfaces if BRIDGE.fullmatch(interface.name)]
+    yield Key("address", "address", "Docker's bridges"), joined(ip for bridge in bridges for ip in ipv4(bridge))
+    for interface in network.interfaces:
+        if interface.name in ports:
+            arp = f"arp_ignore={interface.arp_ignore} arp_filter={interface.arp_filter} rp_filter={interface.rp_filter}"
+            yield Key("route", "kernel settings", interface.name), arp
+        elif (addresses := ipv4(interface)) and interface not in bridges:
+            yield Key("address", "address", interface.name), joined(addresses)
+            yield Key("mtu", "MTU", interface.name), interface.mtu
     for route in network.routes:
         if route.gateway or not route.interface:  # the others follow from the addresses
-            name = f"route to {route.destination}" + f" in table {route.table}" * (route.table != MAIN_TABLE)
+            name = f"route to {route.destination}"
+            if route.table != MAIN_TABLE:
+                name += f" in table {route.table}"
             yield Key("route", name, route.interface or ""), f"via {route.gateway}" if route.gateway else "rejects"
     for rule in network.rules:
         yield Key("route", f"rule {rule.priority} from {rule.source} to {rule.destination}"), f"table {rule.table}"
 
 
 def of_software(facts: HostFacts) -> Traits:
-    library, box = facts.library, facts.container
+    library, container = facts.library, facts.container
     if not isinstance(library, Unreadable):
         yield Key("library", "NCCL"), library.version if library else NONE
     if isinstance(library, Library):
@@ -121,12 +128,15 @@ def of_software(facts: HostFacts) -> Traits:
         yield Key("library", "NCCL's build"), (library.build_id or library.sha256 or "")[:12] or None
     yield Key("library", "torch"), facts.torch.version if isinstance(facts.torch, Torch) else None
     if isinstance(facts.plugins, list):
-        yield Key("plugin", "net plugin"), joined(one.file for one in facts.plugins if one.file)
-    yield Key("image", "image"), box.image if box else NONE
-    if box:
-        yield Key("image", "image's content"), (box.content or box.image_id).removeprefix("sha256:")[:12] or None
-        yield Key("container", "container's flags"), joined(box.flags)
-        yield Key("container", "container's mounts"), joined(box.mounts)
+        yield Key("plugin", "net plugin"), joined(plugin.file for plugin in facts.plugins if plugin.file)
+    yield Key("image", "image"), container.image if container else NONE
+    if container:
+        yield (
+            Key("image", "image's content"),
+            (container.content or container.image_id).removeprefix("sha256:")[:12] or None,
+        )
+        yield Key("container", "container's flags"), joined(container.flags)
+        yield Key("container", "container's mounts"), joined(container.mounts)
     yield Key("kernel", "kernel"), facts.kernel or None
     if not isinstance(facts.verbs, Unreadable):
         yield Key("container", "libibverbs"), "loads" if facts.verbs else NONE
@@ -140,7 +150,7 @@ def of_machine(host: Host, facts: HostFacts) -> Traits:
     yield Key("gpu", "number of NVLinks"), sum(gpu.nvlinks or 0 for gpu in host.gpus) if host.gpus else None
     yield Key("driver", "nvidia_peermem"), "loaded" if facts.peer_memory else "not loaded"
     if isinstance(facts.devices, list):
-        yield Key("port", "RDMA devices"), joined(one.name for one in facts.devices)
+        yield Key("port", "RDMA devices"), joined(device.name for device in facts.devices)
     if not isinstance(facts.device_nodes, Unreadable):
         yield Key("container", "/dev/infiniband"), "present" if facts.device_nodes else NONE
     limit = facts.locked_memory
@@ -155,30 +165,31 @@ def of_machine(host: Host, facts: HostFacts) -> Traits:
 
 
 def of_host(context: Context, host: Host, with_cabling: bool) -> dict[Key, str]:
+    """Return the host's traits that are known."""
     if isinstance(facts := host.facts, Unreached):
         return {Key("host", "inspection"): f"failed: {facts.cause}"}
-    ends = context.fabric.rdma_ports[host.name]
-    ports = {one.name for end in ends for one in end.interfaces}
+    ports = context.fabric.rdma_ports[host.name]
+    netdevs = {interface.name for port in ports for interface in port.interfaces}
     traits = [
         (Key("host", "inspection"), "done"),
-        *(trait for end in ends for trait in of_port(context, end, with_cabling)),
-        *(of_network(host.network, ports) if host.network else ()),
+        *(trait for port in ports for trait in of_port(context, port, with_cabling)),
+        *(of_network(host.network, netdevs) if host.network else ()),
         *of_software(facts),
         *of_machine(host, facts),
         *(
-            (Key("setting", name), one.value or "''")
-            for name, one in context.model.settings[host.name].variables.items()
+            (Key("setting", name), variable.value or "''")
+            for name, variable in context.model.settings[host.name].variables.items()
         ),
     ]
     return {key: str(value) for key, value in traits if value is not None}
 
 
-def absent(key: Key, host: Host, ends: list[RdmaPort]) -> str | None:
-    """What to call a trait that a host lacks, or None if that only means that it is not known."""
+def absent(key: Key, host: Host, ports: list[RdmaPort]) -> str | None:
+    """Return what to call a trait that a host lacks, or None if its lack only means that it is not known."""
     if key.subject == "setting" and not key.of:
         return "not set" if host.known else None
     if not host.network or key.name == "kernel settings":
         return None
     if key.subject == "route":
-        return None if any(end.interface(key.of) and not end.active for end in ends) else NONE
-    return NONE if key.name == "address" and all(end.name != key.of for end in ends) else None
+        return None if any(port.interface(key.of) and not port.active for port in ports) else NONE
+    return NONE if key.name == "address" and all(port.name != key.of for port in ports) else None

@@ -4,14 +4,13 @@ import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
-from inspector.analysis.logs import events as e
-from inspector.analysis.logs import signatures
+from inspector.analysis.logs import events, signatures
 from inspector.analysis.logs.warnings import Completion, gid_address
 
 NUMBER = r"(\d{1,9})"
 DEVICE = re.compile(rf"\[{NUMBER}\] ?([^\s:={{]+):\d+\S*/(RoCE|IB)")
 STAGE = re.compile(r"(?:commId (\S+) )?- (Init START|Init COMPLETE|Destroy COMPLETE|Abort COMPLETE)")
-STAGES: dict[str, e.Stage] = {
+STAGES: dict[str, events.Stage] = {
     "Init START": "started",
     "Init COMPLETE": "complete",
     "Destroy COMPLETE": "destroyed",
@@ -22,7 +21,7 @@ ERRNO_TEXTS = {"timed out": 110, "unreachable": 101, "No data": 61, "Invalid arg
 # Appended to a message that another cut short, so that a pattern which ends in `$` does not match it.
 CUT = "\0"
 
-MakeEvent = Callable[[re.Match[str]], e.Event | None]
+MakeEvent = Callable[[re.Match[str]], events.Event | None]
 
 
 class Rule:
@@ -40,36 +39,36 @@ class Rule:
         self.make_event = make_event
 
 
-def devices(match: re.Match[str]) -> e.Event:
+def devices(match: re.Match[str]) -> events.Event:
     ports = DEVICE.findall(match[0])
     if not ports:
-        return e.Noted("no-device")  # an empty list says the same as that signature's line
+        return events.Noted("no-device")  # an empty list says the same as that signature's line
     names = tuple((int(number), name) for number, name, _ in ports)
-    return e.Devices(names, frozenset(link_layer for _, _, link_layer in ports))
+    return events.Devices(names, frozenset(link_layer for _, _, link_layer in ports))
 
 
-def member(match: re.Match[str]) -> e.Event | None:
+def member(match: re.Match[str]) -> events.Event | None:
     rank, size, device, nodes = (int(number) if number else None for number in match.groups())
     if rank is None or size is None or rank >= size:
         return None
     if stage := STAGE.search(match.string, match.end()):
-        return e.Member(STAGES[stage[2]], rank, size, device, stage[1])
-    return e.Member("placed", rank, size, device, nodes=nodes)
+        return events.Member(STAGES[stage[2]], rank, size, device, stage[1])
+    return events.Member("placed", rank, size, device, nodes=nodes)
 
 
-def channel(match: re.Match[str]) -> e.Event:
+def channel(match: re.Match[str]) -> events.Event:
     index, sender, receiver, direction, network = match.groups()
     rank, peer = (sender, receiver) if direction == "send" else (receiver, sender)
-    return e.Channel(int(rank), int(peer), network, point_to_point=index == "1")
+    return events.Channel(int(rank), int(peer), network, point_to_point=index == "1")
 
 
-def local_gid(match: re.Match[str]) -> e.Event:
+def local_gid(match: re.Match[str]) -> events.Event:
     """Return the GID, whose halves NCCL prints as little-endian numbers, and the MTU, printed as enum ibv_mtu."""
     raw = b"".join(int(half, 16).to_bytes(8, "little") for half in (match[3], match[4]))
-    return e.LocalGid(int(match[1]), gid_address(int.from_bytes(raw, "big")), 128 << int(match[2]))
+    return events.LocalGid(int(match[1]), gid_address(int.from_bytes(raw, "big")), 128 << int(match[2]))
 
 
-def queue_pair_failure(match: re.Match[str]) -> e.Event:
+def queue_pair_failure(match: re.Match[str]) -> events.Event:
     errno: int | None
     if match["errno"]:
         errno = int(match["errno"])
@@ -78,7 +77,7 @@ def queue_pair_failure(match: re.Match[str]) -> e.Event:
     local, remote = match["local"], match["remote"]
     if match.string.startswith(CUT, match.end()):
         remote = None  # it may have lost its last digits
-    return e.QueuePairFailure(
+    return events.QueuePairFailure(
         errno,
         match["device"],
         int(match["index"]) if match["index"] else None,
@@ -107,42 +106,46 @@ VERSION = r"(\d\.\d\d?\.\d\d?)"
 QUEUE_PAIR_RULE = Rule("Call to ibv_modify_qp", QUEUE_PAIR, queue_pair_failure)
 RULES = (
     Rule(CHANNEL_START, CHANNEL, channel),
-    Rule(CHANNEL_START, rf".* via NET/[\w ]+/{NUMBER}([/(])", lambda match: e.Used(int(match[1]), match[2] == "(")),
+    Rule(
+        CHANNEL_START, rf".* via NET/[\w ]+/{NUMBER}([/(])", lambda match: events.Used(int(match[1]), match[2] == "(")
+    ),
     Rule(r"Ring \d+ : \d+\S* -> \d+\S* \[", CHANNEL, channel),
     Rule(r"comm |ncclComm|\[Rank ", MEMBER, member),
     Rule(
         "NCCL_",
         r"(NCCL_\w+) set by environment to (-?\d+)\.",
-        lambda match: e.Setting(match[1], match[2], numeric=True),
+        lambda match: events.Setting(match[1], match[2], numeric=True),
     ),
     Rule(
         "NCCL_",
         r"(NCCL_\w+) set (?:by environment (?!to -?\d+\.))?to (\S+)$",
-        lambda match: e.Setting(match[1], match[2], numeric=False),
+        lambda match: events.Setting(match[1], match[2], numeric=False),
     ),
     Rule(
         "NCCL version ",
         rf"NCCL version {VERSION}(?:([\w.-]{{0,16}}\+(?:cuda|hip))|(?:[ +-].*)?$)",
-        lambda match: e.Version(match[1], sure=bool(match[2])),
+        lambda match: events.Version(match[1], sure=bool(match[2])),
     ),
-    Rule("Using network ", r"Using network (\w[\w .+-]{0,39})$", lambda match: e.Network(match[1])),
+    Rule("Using network ", r"Using network (\w[\w .+-]{0,39})$", lambda match: events.Network(match[1])),
     Rule(
         "Connected [abN]",
         r"Connected (all rings|all trees|binomial trees|NVLS tree)",
-        lambda match: e.Connected(ALGORITHMS[match[1]]),
+        lambda match: events.Connected(ALGORITHMS[match[1]]),
     ),
-    Rule("Bootstrap ?:", rf"Bootstrap ?: Using (?:\[0\])?{ADDRESS}", lambda match: e.Bootstrap(match[1], match[2])),
+    Rule(
+        "Bootstrap ?:", rf"Bootstrap ?: Using (?:\[0\])?{ADDRESS}", lambda match: events.Bootstrap(match[1], match[2])
+    ),
     Rule("NET/IB : Using", r"NET/IB : Using.*(?:; OOB|/RoCE$|/IB$|\[RO\]$)", devices),
-    Rule(r"NET/\w+ ?: Using", rf".*?; OOB {ADDRESS}", lambda match: e.Bootstrap(match[1], match[2])),
+    Rule(r"NET/\w+ ?: Using", rf".*?; OOB {ADDRESS}", lambda match: events.Bootstrap(match[1], match[2])),
     Rule(
         r"NET/IB ?: Made virtual device \S+ name=\S+\+",
         rf"NET/IB ?: Made virtual device \[{NUMBER}\] name=(\S+\+\S+) ",
-        lambda match: e.Fused(int(match[1]), match[2]),
+        lambda match: events.Fused(int(match[1]), match[2]),
     ),
     Rule(
         r"NET/IB.{0,80}?overriding dev (\d+) with dev (\d+)",
         rf"NET/IB.*overriding dev {NUMBER} with dev {NUMBER}(?: |$)",
-        lambda match: e.Override(int(match[1]), int(match[2])),
+        lambda match: events.Override(int(match[1]), int(match[2])),
     ),
     Rule(
         r"NET/IB.{0,80}?Dev (\d+) Port \d+ qp",
@@ -152,18 +155,18 @@ RULES = (
     Rule(
         "NET/Plugin: Loaded n",
         r"NET/Plugin: Loaded net plugin .{1,80} \(v(\d\d?)\)",
-        lambda match: e.Plugin(int(match[1])),
+        lambda match: events.Plugin(int(match[1])),
     ),
     Rule(
         "External network plugin |NET/Plugin: Failed to find ncclNetPlugin s",
         "External network plugin .* is unsupported|NET/Plugin",
-        lambda _: e.Plugin(None),
+        lambda _: events.Plugin(None),
     ),
     QUEUE_PAIR_RULE,
 )
 
 
-def values_in(level: str, text: str, whole: bool) -> Iterator[e.Event]:
+def values_in(level: str, text: str, whole: bool) -> Iterator[events.Event]:
     subject = text if whole else text + CUT
     for rule in RULES:
         # Every warning passes the prefilter, and plugins put their own words before this one.
@@ -174,20 +177,20 @@ def values_in(level: str, text: str, whole: bool) -> Iterator[e.Event]:
             yield event
 
 
-def signatures_in(level: str, text: str) -> Iterator[e.Event]:
+def signatures_in(level: str, text: str) -> Iterator[events.Event]:
     """Yield an event for each signature of the message. A warning gives one even if it has none."""
     ids = [signature.id for signature, _ in signatures.nccl_matcher(level).matches(text)]
     if level == "WARN":
         for signature_id in ids or [signatures.UNKNOWN]:
             is_completion = signatures.kind_of(signature_id) == "completion"
-            yield e.Warned(signature_id, text, Completion.parse(text) if is_completion else None)
+            yield events.Warned(signature_id, text, Completion.parse(text) if is_completion else None)
     else:
         for signature_id in ids:
-            yield e.Noted(signature_id, text if level == "DIAG" else "")
+            yield events.Noted(signature_id, text if level == "DIAG" else "")
 
 
 @lru_cache(maxsize=4096)
-def events_of(level: str, text: str, whole: bool = True) -> tuple[e.Event, ...]:
+def events_of(level: str, text: str, whole: bool = True) -> tuple[events.Event, ...]:
     """Return the events of one message. Cached because ranks repeat each other, and can share the events' memory."""
     if level == "DIAG":
         return tuple(signatures_in(level, text))

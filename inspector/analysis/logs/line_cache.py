@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from inspector.analysis.logs import events as e
+from inspector.analysis.logs.events import Event
 from inspector.analysis.logs.grammar import events_of
 from inspector.analysis.logs.lines import Message, messages
 from inspector.analysis.logs.names import Writer
@@ -24,7 +24,7 @@ class Origin(Struct):
 class Content(Struct):
     level: str
     text: str
-    events: tuple[e.Event, ...]
+    events: tuple[Event, ...]
 
 
 def origin(message: Message) -> Origin:
@@ -38,6 +38,7 @@ def content(message: Message) -> Content:
 
 
 def only(line: str) -> Message | None:
+    """Return the line's message, or None if it has several."""
     first, *others = messages(SourceLine("", 0, line))
     return None if others else first
 
@@ -49,12 +50,15 @@ def origin_of(head: str) -> Origin | None:
 
 @lru_cache(maxsize=1 << 13)
 def content_of(body: str) -> Content | None:
-    """None also for the one message whose text depends on its head."""
+    """Return what follows a head, or None for several messages and for the one whose text depends on its head."""
     return content(message) if (message := only(INFO + body)) and "Cuda failure" not in body else None
 
 
 def messages_in(line: SourceLine) -> list[tuple[Origin, Content]]:
-    """A thread starts all its lines alike, and all ranks say much the same, so each half is parsed once."""
+    """Return who wrote each of NCCL's messages in the line, and what it says.
+
+    A thread starts all its lines alike, and all ranks say much the same, so each half is parsed once.
+    """
     head, level, body = line.text.partition(INFO)
     if level and len(line.text) < LONGEST_CACHED and (who := origin_of(head)) and (what := content_of(body)):
         return [(who, what)]

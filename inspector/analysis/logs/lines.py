@@ -47,7 +47,7 @@ class Head(NamedTuple):
 
 @lru_cache(maxsize=1 << 14)
 def head_of(before: str, diagnostic: bool) -> Head:
-    """Cached because a thread starts all its lines alike."""
+    """Return the head that this text ends with, or an empty one. It is cached, since a thread repeats its head."""
     if not (found := (DIAG_HEAD if diagnostic else HEAD).search(before)):
         return Head()
     (name, pid, device), prefix, place = found.groups(), before[: found.start()], SOURCE_FILE.search(found[0])
@@ -58,7 +58,7 @@ def head_of(before: str, diagnostic: bool) -> Head:
 
 
 def messages(line: SourceLine) -> Iterator[Message]:
-    """One line cannot show that a host's name lost its first letters: compare the names that a pid goes by."""
+    """Yield NCCL's messages in a line. A host's name may have lost its first letters, which `names.resolve` finds."""
     text, start = line.text, 0
     found: list[tuple[Head, re.Match[str]]] = []
     for level in LEVEL.finditer(text):

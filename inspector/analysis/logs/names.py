@@ -13,14 +13,16 @@ class Writer(NamedTuple):
 
 
 def dwarfed(lines: int, other: int) -> bool:
+    """Return whether a count of lines is so far below the other that it may be an accident."""
     return other > 1 if lines == 1 else lines * 3 <= other and other > 0
 
 
 def resolve(trusted: Mapping[Writer, int], torn: bool) -> dict[Writer, Writer | None]:
-    """Takes each writer's count of lines that start cleanly. Gives the process that it is, or None if that is unknown.
+    """Return the process that each writer really is, or None if that is unknown.
 
-    A tear joins a stump to a name (`0mew0`), takes its first letters (`ew0`), or both. The pid survives that, but
-    containers give every host the same pids, so it cannot decide alone.
+    `trusted` counts each writer's lines that start cleanly. A tear joins a stump to a name (`0mew0`), takes its first
+    letters (`ew0`), or both. The pid survives that, but containers give every host the same pids, so it cannot decide
+    alone.
     """
     by_pid: dict[int | None, dict[str, int]] = {}
     totals: Counter[str] = Counter()
@@ -42,10 +44,10 @@ def resolve(trusted: Mapping[Writer, int], torn: bool) -> dict[Writer, Writer | 
             return Writer(shorter[0], writer.pid) if len(shorter) == 1 else None
         rare = most >= WELL_SEEN and (lines == 1 or lines * 30 <= most)
         spliced = any(other[-2:] == name[-2:] and len(other) != len(name) for other in stronger)
-        if not totals[name]:
+        if not lines or (rare and lines < WELL_SEEN and (torn or spliced)):
             return None
-        return None if not lines or (rare and lines < WELL_SEEN and (torn or spliced)) else writer
+        return writer
 
     found = {writer: process(writer) for writer in trusted}
-    # A doubtful name is no home for another.
+    # No lines are given to a name that is itself in doubt.
     return {writer: target if target and found[target] == target else None for writer, target in found.items()}

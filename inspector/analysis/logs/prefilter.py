@@ -14,9 +14,9 @@ Wanted = Sequence[bytes | re.Pattern[bytes]]
 
 
 class Need(IntEnum):
-    ONCE = 1
+    ONCE = 1  # a repeat of it says nothing new
     ALWAYS = 2
-    WITH_NEXT = 3
+    WITH_NEXT = 3  # and so is the line after it
 
 
 def line_at(text: bytes, start: int) -> bytes:
@@ -31,17 +31,17 @@ class Prefilter:
     """
 
     def __init__(self, wanted: Wanted) -> None:
-        self.words = [one for one in wanted if isinstance(one, bytes)]
-        self.patterns = [one for one in wanted if not isinstance(one, bytes)]
+        self.words = [entry for entry in wanted if isinstance(entry, bytes)]
+        self.patterns = [entry for entry in wanted if not isinstance(entry, bytes)]
         self.alphabet = set(b"".join(self.words))
-        self.gists: set[object] = set()
+        self.gists: set[object] = set()  # the prefix and groups of each match that is needed only once
         self.previous = b""
         self.searched: set[bytes] = set()
         self.needs: dict[bytes, Need] = {}  # of the searched lines that are wanted every time
         self.size = 0
 
     def search(self, text: bytes) -> dict[int, Need]:
-        """By the start of the line."""
+        """Return how often each wanted line of the text is needed, by the offset at which it starts."""
         found: dict[int, Need] = {}
         # A search for one byte is many times faster than one for a word, and most logs lack many letters.
         absent = {byte for byte in self.alphabet if byte not in text}
@@ -71,6 +71,7 @@ class Prefilter:
         return found
 
     def directly(self, block: bytes) -> Iterator[tuple[int, bytes]]:
+        """Yield the block's wanted lines with their numbers, searching all of it."""
         text = block + b"\n"
         found = self.search(text)
         following = {text.index(b"\n", start) + 1 for start, need in found.items() if need is Need.WITH_NEXT}
@@ -80,7 +81,7 @@ class Prefilter:
             yield offset, line_at(text, start)
 
     def from_memory(self, block: bytes) -> Iterator[tuple[int, bytes]]:
-        """Searches only the lines that it has not met before."""
+        """Return what `directly` would, searching only the lines that were not met before."""
         if len(self.searched) > MOST_LINES or self.size > MOST_BYTES:
             self.searched, self.needs, self.size = set(), {}, 0
         lines = block.split(b"\n")
@@ -101,12 +102,12 @@ class Prefilter:
         return ((at, lines[at]) for at in sorted(offsets))
 
     def repeats(self, block: bytes) -> bool:
-        """Most of its lines were in the block before, as when a job restarts or retries without end."""
+        """Return whether most lines were in the block before too, as when a job restarts or retries without end."""
         starts = (block.rfind(b"\n", 0, len(block) * part // SAMPLES) + 1 for part in range(SAMPLES))
         samples = (block[start : block.find(b"\n", start) + 1] for start in starts)
         return 2 * sum(bool(line) and line in self.previous for line in samples) > SAMPLES
 
     def sift(self, block: bytes) -> Iterator[tuple[int, bytes]]:
-        """The wanted lines, with their offsets in lines. The first is one: it may continue the block before."""
+        """Return the wanted lines, numbered from 0. The first is always one, since it may continue the block before."""
         repeats, self.previous = self.repeats(block), block
         return self.from_memory(block) if repeats else self.directly(block)

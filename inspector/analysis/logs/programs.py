@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
-from inspector.analysis.logs import events as e
-from inspector.analysis.logs import signatures
+from inspector.analysis.logs import events, signatures
 from inspector.analysis.logs.grammar import NUMBER, MakeEvent
 
 VERSION = r"(\d\.\d\d?\.\d\d?)\b"
@@ -29,58 +28,62 @@ def decoded_version(code: str) -> str:
 
 
 RULES = (
-    Rule("is using nccl==", rf"\b(vLLM|sglang) is using nccl=={VERSION}", lambda match: e.Version(match[2], match[1])),
+    Rule(
+        "is using nccl==",
+        rf"\b(vLLM|sglang) is using nccl=={VERSION}",
+        lambda match: events.Version(match[2], match[1]),
+    ),
     Rule(
         " startup: ",
         rf"startup: entering NCCL init \(.*NCCL {VERSION},",
-        lambda match: e.Version(match[1], "TensorFold"),
+        lambda match: events.Version(match[1], "TensorFold"),
     ),
     Rule(
         " startup: ",
         rf"rank {NUMBER} startup: entering NCCL init \({NUMBER} ranks",
-        lambda match: e.Member("started", int(match[1]), int(match[2])),
+        lambda match: events.Member("started", int(match[1]), int(match[2])),
     ),
     Rule(
         " startup: ",
         rf"rank {NUMBER} startup: NCCL init done",
-        lambda match: e.Member("complete", int(match[1]), None),
+        lambda match: events.Member("complete", int(match[1]), None),
     ),
     Rule(
         "nccl-library=",
         r"nccl-library=(\d{4,5})\b",
-        lambda match: e.Version(decoded_version(match[1]), "nccl-tests"),
+        lambda match: events.Version(decoded_version(match[1]), "nccl-tests"),
     ),
     Rule(
         "nccl-library=",
         r"nccl-headers=(\d{4,5}) nccl-library=",
-        lambda match: e.Version(decoded_version(match[1]), "headers"),
+        lambda match: events.Version(decoded_version(match[1]), "headers"),
     ),
     Rule(
         "# nThread ",
         r"# nThread .* minBytes (\d{1,15}) ",
-        lambda match: e.Measured("smallest-bytes", int(match[1])),
+        lambda match: events.Measured("smallest-bytes", int(match[1])),
     ),
     Rule(
         "# nThread ",
         r"# nThread .* maxBytes (\d{1,15}) ",
-        lambda match: e.Measured("largest-bytes", int(match[1])),
+        lambda match: events.Measured("largest-bytes", int(match[1])),
     ),
     Rule(
         "# Avg bus bandwidth",
         r"# Avg bus bandwidth +: (\d{1,9}(?:\.\d+)?)",
-        lambda match: e.Measured("bus-bandwidth", float(match[1])),
+        lambda match: events.Measured("bus-bandwidth", float(match[1])),
     ),
     Rule(
         " divisible by",
         r"attention heads \(([1-9]\d{0,5})\) must be divisible by tensor parallel size \(([1-9]\d{0,5})\)",
-        lambda match: e.IndivisibleHeads(int(match[1]), int(match[2])),
+        lambda match: events.IndivisibleHeads(int(match[1]), int(match[2])),
     ),
 )
 # A line with this is the timeout of one collective, and no other failure.
 WATCHDOG = Rule(
     "atchdog ",
     rf"timeout: WorkNCCL\(SeqNum={NUMBER}, OpType=(\w+)",
-    lambda match: e.Watchdog(int(match[1]), match[2]),
+    lambda match: events.Watchdog(int(match[1]), match[2]),
 )
 
 
@@ -110,7 +113,7 @@ def may_have_events(text: str) -> bool:
     return has_literal(without_digits(text))
 
 
-def events_of(text: str) -> Iterator[tuple[e.Event, str]]:
+def events_of(text: str) -> Iterator[tuple[events.Event, str]]:
     """Yield each event of a line, with the line's text less its prefixes."""
     for rule in RULES:
         if rule.literal in text and (match := rule.pattern.search(text)) and (event := rule.make_event(match)):
@@ -118,9 +121,9 @@ def events_of(text: str) -> Iterator[tuple[e.Event, str]]:
     timeout = WATCHDOG.pattern.search(text) if WATCHDOG.literal in text else None
     for signature, match in signatures.program_matcher().matches(text):
         if signature.role == "progress":
-            yield e.Noted(signature.id), from_word(text, match.start())
+            yield events.Noted(signature.id), from_word(text, match.start())
         elif not timeout:
-            yield e.Noted(signature.id), unprefixed(text, match.start())
+            yield events.Noted(signature.id), unprefixed(text, match.start())
     if timeout and (event := WATCHDOG.make_event(timeout)):
         yield event, unprefixed(text, timeout.start())
 

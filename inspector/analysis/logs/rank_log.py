@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from inspector.agent.secrecy import hide
-from inspector.analysis.logs import events as e
-from inspector.analysis.logs import signatures
+from inspector.analysis.logs import events, signatures
 from inspector.analysis.logs.grammar import events_of
 from inspector.analysis.logs.lines import messages
 from inspector.analysis.logs.sources import SourceLine
@@ -15,7 +14,7 @@ from inspector.analysis.logs.warnings import FAULTS, Fault
 MOST_OF_A_KIND = 200
 LONGEST_MESSAGE = 1024  # as in NCCL's debug.cc
 
-E = TypeVar("E", bound=e.Event)
+E = TypeVar("E", bound=events.Event)
 
 
 @dataclass(slots=True)
@@ -31,7 +30,7 @@ class Occurrence:
 
     @property
     def text(self) -> str:
-        """Without its secrets. They are sought here, since few of the lines that are kept are ever quoted."""
+        """Return the line without its secrets. They are sought only now, since few lines are ever quoted."""
         return hide(self._text, ())
 
 
@@ -40,117 +39,125 @@ def in_log_order(lines: Iterable[Occurrence]) -> list[Occurrence]:
 
 
 class RankLog:
+    """The distinct events of one process, each with the line that first gave it."""
+
     def __init__(self) -> None:
-        self._events: dict[type, dict[e.Event, Occurrence]] = {}
-        self._kinds: dict[object, list[e.Event]] = {}
+        self._events: dict[type, dict[events.Event, Occurrence]] = {}
+        self._kinds: dict[object, list[events.Event]] = {}
 
-    def again(self, event: e.Event, order: int) -> bool:
-        """Notes a repeat. False if the event is new."""
-        own = self._events.get(type(event))
-        if (seen := own.get(event) if own else None) and order > seen.last:
-            seen.last = order
-        return seen is not None
+    def note_repeat(self, event: events.Event, position: int) -> bool:
+        """Return whether the event is already known, and if so record that it came again at this position."""
+        of_its_type = self._events.get(type(event))
+        seen = of_its_type.get(event) if of_its_type else None
+        if seen is None:
+            return False
+        if position > seen.last:
+            seen.last = position
+        return True
 
-    def add(self, event: e.Event, seen: Occurrence) -> int:
-        """Of a flood, the earliest events and the latest one are kept. Returns how many more are now held."""
-        if self.again(event, seen.last):
+    def add(self, event: events.Event, seen: Occurrence) -> int:
+        """Add an event, and return how many more are now held. Of a flood, the earliest and the latest are kept."""
+        if self.note_repeat(event, seen.last):
             return 0
-        own = self._events.setdefault(type(event), {})
-        kind = self._kinds.setdefault(getattr(event, "kind", type(event)), [])
-        if full := len(kind) >= MOST_OF_A_KIND:
-            del own[kind.pop()]
+        of_its_type = self._events.setdefault(type(event), {})
+        of_its_kind = self._kinds.setdefault(getattr(event, "kind", type(event)), [])
+        if full := len(of_its_kind) >= MOST_OF_A_KIND:
+            del of_its_type[of_its_kind.pop()]
         if (signature := getattr(event, "signature", None)) != signatures.UNKNOWN:
             seen.signature = signature
-        own[event] = seen
-        kind.append(event)
+        of_its_type[event] = seen
+        of_its_kind.append(event)
         return int(not full)
 
-    def events(self) -> list[tuple[e.Event, Occurrence]]:
-        return [item for own in self._events.values() for item in own.items()]
+    def all_events(self) -> list[tuple[events.Event, Occurrence]]:
+        return [item for of_one_type in self._events.values() for item in of_one_type.items()]
 
     def of(self, wanted: type[E]) -> dict[E, Occurrence]:
-        """In the order in which they were added."""
+        """Return the events of one type with their lines, in the order in which they were added."""
         return self._events.get(wanted, {})  # type: ignore[return-value]
 
     def noted(self, *ids: str) -> list[Occurrence]:
         """Return the lines that have one of these signatures, or a special case of one."""
-        notes = [seen for note, seen in self.of(e.Noted).items() if note.signature in ids or note.kind in ids]
+        notes = [seen for note, seen in self.of(events.Noted).items() if note.signature in ids or note.kind in ids]
         return in_log_order([*notes, *self.warned(*ids)])
 
     def warned(self, *ids: str) -> list[Occurrence]:
         """Return those of `noted` that are NCCL's warnings."""
-        return [seen for warning, seen in self.of(e.Warned).items() if warning.signature in ids or warning.kind in ids]
+        return [
+            seen for warning, seen in self.of(events.Warned).items() if warning.signature in ids or warning.kind in ids
+        ]
 
     @property
     def signed_lines(self) -> list[tuple[signatures.Signature, Occurrence]]:
-        """The lines that have a signature, in the order of the log."""
-        lines = in_log_order([*self.of(e.Warned).values(), *self.of(e.Noted).values()])
+        """Return the lines that have a signature, in the order of the log."""
+        lines = in_log_order([*self.of(events.Warned).values(), *self.of(events.Noted).values()])
         return [(signatures.by_id()[seen.signature], seen) for seen in lines if seen.signature]
 
     @property
     def last(self) -> int:
-        return max((seen.last for _, seen in self.events()), default=0)
+        return max((seen.last for _, seen in self.all_events()), default=0)
 
     @property
     def version(self) -> str | None:
-        """NCCL's own word counts before that of an engine."""
-        loaded = [one for one in self.of(e.Version) if one.origin != "headers"]
-        return min(loaded, key=lambda one: one.origin != "banner").number if loaded else None
+        """Return the loaded NCCL's version. NCCL's own word counts before that of an engine."""
+        loaded = [version for version in self.of(events.Version) if version.origin != "headers"]
+        return min(loaded, key=lambda version: version.origin != "banner").number if loaded else None
 
     @property
     def network(self) -> str | None:
-        """Before NCCL 2.6 only the channels name it."""
-        names = [one.name for one in self.of(e.Network)] or [one.network for one in self.of(e.Channel)]
+        """Return the network that it chose last. Before NCCL 2.6 only the channels name it."""
+        names = [network.name for network in self.of(events.Network)]
+        names = names or [channel.network for channel in self.of(events.Channel)]
         return names[-1] if names else None
 
     @property
     def devices(self) -> dict[int, str]:
-        return {number: name for one in self.of(e.Devices) for number, name in one.names}
+        return {number: name for devices in self.of(events.Devices) for number, name in devices.names}
 
     @property
     def fused(self) -> dict[int, str]:
-        return {one.number: one.name for one in self.of(e.Fused)}
+        return {device.number: device.name for device in self.of(events.Fused)}
 
     @property
     def bootstrap(self) -> tuple[str, str] | None:
-        """Interface and address."""
-        return next(((one.interface, one.address) for one in self.of(e.Bootstrap)), None)
+        """Return the interface and the address."""
+        return next(((chosen.interface, chosen.address) for chosen in self.of(events.Bootstrap)), None)
 
     @property
     def overrides(self) -> set[tuple[int, int]]:
-        return {(one.old, one.new) for one in self.of(e.Override)}
+        return {(override.old, override.new) for override in self.of(events.Override)}
 
     @property
     def connected(self) -> set[str]:
-        """Algorithms."""
-        return {one.algorithm for one in self.of(e.Connected)}
+        """Return the algorithms that it has connected."""
+        return {connected.algorithm for connected in self.of(events.Connected)}
 
     @property
     def settings(self) -> dict[str, str]:
-        """NCCL logs a setting when it first reads it, and never one that it does not know."""
-        return {one.name: one.value for one in self.of(e.Setting)}
+        """Return the variables that NCCL has read. It never logs one that it does not know."""
+        return {setting.name: setting.value for setting in self.of(events.Setting)}
 
     @property
-    def queue_pair_failures(self) -> list[e.QueuePairFailure]:
-        """Retried ones too."""
-        return list(self.of(e.QueuePairFailure))
+    def queue_pair_failures(self) -> list[events.QueuePairFailure]:
+        """Return the queue pairs that failed, also those that a retry connected."""
+        return list(self.of(events.QueuePairFailure))
 
     @property
     def faults(self) -> dict[Fault, str]:
-        """The first line of each kind."""
+        """Return the first line of each kind of fault."""
         return {kind: lines[0].text for kind in FAULTS if (lines := self.warned(kind))}
 
     @property
     def warnings(self) -> list[str]:
-        """The texts of NCCL's warnings, and of the trace that stands in for one that was lost."""
-        return [seen.text for seen in in_log_order([*self.of(e.Warned).values(), *self.noted("proxy-trace")])]
+        """Return the texts of NCCL's warnings, and of the trace that stands in for one that was lost."""
+        return [seen.text for seen in in_log_order([*self.of(events.Warned).values(), *self.noted("proxy-trace")])]
 
     def device_name(self, number: int) -> str:
         return self.fused.get(number) or self.devices.get(number) or f"device {number}"
 
 
 def read(lines: Iterable[str]) -> RankLog:
-    """For lines that are known to come from one process."""
+    """Return the log of lines that are known to come from one process."""
     log = RankLog()
     for number, line in enumerate(lines, 1):
         for message in messages(SourceLine("", number, line)):

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from inspector.analysis.logs import context, grammar, programs, signatures
-from inspector.analysis.logs import events as e
+from inspector.analysis.logs import context, events, grammar, programs, signatures
 from inspector.analysis.logs.job import Job, Process
 from inspector.analysis.logs.line_cache import messages_in
 from inspector.analysis.logs.names import Writer, resolve
 from inspector.analysis.logs.rank_log import LONGEST_MESSAGE, Occurrence, RankLog
 from inspector.analysis.logs.sources import SourceLine, natural, read_lines
 from inspector.analysis.logs.wanted import wanted
+from inspector.wording import grouped
 
 MOST_EVENTS = 250_000  # about 100 MB
 WRITER_COST = 8  # in events
@@ -40,7 +40,7 @@ class Stream(Struct, frozen=True):
 
     @property
     def outer(self) -> "Stream":
-        """An engine prefixes the lines of Python, and not those of NCCL."""
+        """Return the stream without an engine's prefix, which is put on Python's lines and not on NCCL's."""
         return Stream(self.file, self.heading, self.task)
 
 
@@ -49,28 +49,37 @@ def is_glued(text: str) -> bool:
     return "#" in text or programs.may_have_events(text)
 
 
-def about_nccl(event: e.Event) -> bool:
-    if not isinstance(event, e.Noted):
+def about_nccl(event: events.Event) -> bool:
+    if not isinstance(event, events.Noted):
         return True
     return event.kind not in NOT_ABOUT_NCCL and not signatures.is_harmless(event.signature)
 
 
-def is_telling(event: e.Event) -> bool:
+def is_telling(event: events.Event) -> bool:
     """Return False for a warning that is harmless or unknown, which without its head may not even be NCCL's."""
-    if not isinstance(event, e.Warned):
+    if not isinstance(event, events.Warned):
         return True
     return event.signature != signatures.UNKNOWN and not signatures.is_harmless(event.signature)
 
 
+def place_in_report(process: Process) -> tuple[bool, bool, list[int], list[str]]:
+    """Return a key that sorts by rank and then by host, with the processes that lack either at the end."""
+    return not process.host, not process.ranks, process.ranks, natural(Path(process.host or ""))
+
+
 class Scanner:
+    """Collects events by who seems to have written them. `finish` decides which of those are one process."""
+
     def __init__(self) -> None:
         self.logs: dict[Writer | Stream, RankLog] = {}
-        self.trusted: dict[Writer, int] = {}
+        self.trusted: dict[Writer, int] = {}  # how many of its lines start cleanly
         self.writers: dict[Stream, set[Writer]] = {}
         self.tasks: set[tuple[str, str]] = set()  # the files and containers in which NCCL has run
         self.job = Job([], mentions_nccl=False, detailed=False)
-        self.order = self.held = 0
-        self.file, self.last_error = "", -1
+        self.position = 0  # counts the lines read, through all files
+        self.held = 0  # in events
+        self.file = ""
+        self.last_error = -1  # the number of the line on which PyTorch began to quote NCCL
         self.heading: int | None = None
 
     def stream(self, line: SourceLine) -> Stream:
@@ -83,27 +92,31 @@ class Scanner:
             line.file, self.heading, task[0].strip() if task else "", number, int(pid) if pid else None, address
         )
 
-    def keep(self, writer: Writer | None, events: Iterable[e.Event], line: SourceLine, text: str) -> None:
-        for event in events:
+    def keep(self, writer: Writer | None, found: Iterable[events.Event], line: SourceLine, text: str) -> None:
+        """Add a line's events to the log of its writer, or else to that of its stream."""
+        for event in found:
             key = writer or self.stream(line)
-            if (log := self.logs.get(key)) and log.again(event, self.order):
+            if (log := self.logs.get(key)) and log.note_repeat(event, self.position):
                 continue
             if self.held > MOST_EVENTS:  # from here on only failures are kept, and not who had them
                 self.job.crowded, key = True, Stream("")
-                if not isinstance(event, e.Warned | e.QueuePairFailure | e.Watchdog | e.Noted):
+                if not isinstance(event, events.Warned | events.QueuePairFailure | events.Watchdog | events.Noted):
                     continue
             elif writer:
                 self.writers.setdefault(stream := self.stream(line), set()).add(writer)
                 self.tasks.add((stream.file, stream.task))
             elif isinstance(key, Stream) and about_nccl(event):
                 self.tasks.add((key.file, key.task))
-            elif event == e.Noted("serving") and (line.file, self.stream(line).task) not in self.tasks:
+            elif event == events.Noted("serving") and (line.file, self.stream(line).task) not in self.tasks:
                 continue  # any web server says this, such as a chat front end in the same compose file
             if key not in self.logs:
                 self.logs[key], self.held = RankLog(), self.held + WRITER_COST
-            self.held += self.logs[key].add(event, Occurrence(line.file, line.number, text, self.order, self.order))
+            self.held += self.logs[key].add(
+                event, Occurrence(line.file, line.number, text, self.position, self.position)
+            )
 
     def count(self, writer: Writer, trusted: bool) -> Writer | None:
+        """Count a line of the writer's. Return the writer, or None if there is no room for another."""
         if writer not in self.trusted:
             if self.held > MOST_EVENTS:
                 self.job.crowded = True
@@ -113,14 +126,14 @@ class Scanner:
         return writer
 
     def read_nccl(self, line: SourceLine) -> bool:
-        """True if NCCL wrote the line."""
-        said, job = messages_in(line), self.job
-        for who, what in said:
+        """Keep the events of NCCL's messages in the line, and return whether it has any such message."""
+        found, job = messages_in(line), self.job
+        for origin, content in found:
             job.mentions_nccl = True
-            job.detailed |= what.level == "INFO"
-            job.torn |= who.torn
-            self.keep(who.writer and self.count(who.writer, who.trusted), what.events, line, what.text)
-        return bool(said)
+            job.detailed |= content.level == "INFO"
+            job.torn |= origin.torn
+            self.keep(origin.writer and self.count(origin.writer, origin.trusted), content.events, line, content.text)
+        return bool(found)
 
     def read_programs(self, line: SourceLine) -> None:
         text = line.text
@@ -128,17 +141,17 @@ class Scanner:
             self.heading = int(found[1] or found[2])
         if found := context.TEST_RANK.search(text):
             rank, pid, host, device, gpu = found.groups()
-            member = e.Member("listed", int(rank), None, int(device))
+            member = events.Member("listed", int(rank), None, int(device))
             # NCCL cuts its host's name at the first dot, and so does all but an old nccl-tests.
             writer = self.count(Writer(host.partition(".")[0] or host, int(pid)), True)
-            self.keep(writer, [member, e.Gpu(spark="GB10" in gpu)], line, found[0])
+            self.keep(writer, [member, events.Gpu(spark="GB10" in gpu)], line, found[0])
             self.job.mentions_nccl = True
         for event, words in programs.events_of(text):
             self.job.mentions_nccl |= about_nccl(event)
             self.keep(None, [event], line, words[:LONGEST_MESSAGE])
 
     def read_quotation(self, line: SourceLine) -> None:
-        """A warning without its head. PyTorch quotes the last one, which is all there is without NCCL_DEBUG."""
+        """Keep a warning that lacks its head. PyTorch quotes the last one, which is all there is without NCCL_DEBUG."""
         if context.LAST_ERROR in line.text:
             self.last_error, level, text = line.number, "WARN", line.text.partition(context.LAST_ERROR)[2].lstrip()
         elif line.number == self.last_error + 1:
@@ -148,13 +161,13 @@ class Scanner:
         else:
             return
         text = text[:LONGEST_MESSAGE].strip()
-        events = grammar.events_of(level, text)
-        if events and all(map(is_telling, events)):
+        warnings = grammar.events_of(level, text)
+        if warnings and all(map(is_telling, warnings)):
             self.job.mentions_nccl = True
-            self.keep(None, events, line, text)
+            self.keep(None, warnings, line, text)
 
     def read(self, line: SourceLine) -> None:
-        self.order += 1
+        self.position += 1
         if line.file != self.file:
             self.file, self.heading, self.last_error = line.file, None, -1
         self.job.folded |= "x across cluster]" in line.text
@@ -164,52 +177,69 @@ class Scanner:
         elif is_glued(line.text):
             self.read_programs(line)
 
-    def doubtful(self) -> set[e.Event]:
-        """Values that a tear could have made, that nothing else in the logs confirms, and that contradict others."""
+    def doubtful(self) -> set[events.Event]:
+        """Return the values that a tear could have made, that nothing confirms, and that contradict others."""
         counts = Counter(
-            event for log in self.logs.values() for kind in (e.Network, e.Version, e.Setting) for event in log.of(kind)
+            event
+            for log in self.logs.values()
+            for kind in (events.Network, events.Version, events.Setting)
+            for event in log.of(kind)
         )
-        networks = [one for one in counts if isinstance(one, e.Network)]
-        versions = {one.number for one in counts if isinstance(one, e.Version)}
-        names = Counter(one.name for one in counts if isinstance(one, e.Setting))
+        networks = [event for event in counts if isinstance(event, events.Network)]
+        versions = {event.number for event in counts if isinstance(event, events.Version)}
+        names = Counter(event.name for event in counts if isinstance(event, events.Setting))
 
-        def weak(event: e.Event) -> bool:
-            if isinstance(event, e.Network):
+        def is_suspect(event: events.Event) -> bool:
+            if isinstance(event, events.Network):
                 return len(networks) > 1 and not NETWORKS.fullmatch(event.name)
-            if isinstance(event, e.Version):
+            if isinstance(event, events.Version):
                 return len(versions) > 1 and not event.sure and self.job.torn
-            return isinstance(event, e.Setting) and self.job.torn and not event.numeric and names[event.name] > 1
+            return isinstance(event, events.Setting) and self.job.torn and not event.numeric and names[event.name] > 1
 
-        return {event for event, count in counts.items() if count == 1 and weak(event)}
+        return {event for event, count in counts.items() if count == 1 and is_suspect(event)}
+
+    def logs_by_process(self) -> dict[Process, list[RankLog]]:
+        """Return the processes, each with the logs that are its own. The scanner lets go of them."""
+        real_writer = resolve(self.trusted, self.job.torn and not self.job.folded)
+        processes = {writer: Process(writer.name, writer.pid) for writer in real_writer.values() if writer}
+        in_stream = {
+            stream: {processes[real] for writer in writers if (real := real_writer[writer])}
+            for stream, writers in self.writers.items()
+        }
+        by_pid = grouped((process.pid, process) for process in processes.values())
+
+        for stream, members in in_stream.items():
+            if len(members) == 1:
+                (process,) = members
+                if process.hint is None:
+                    process.hint = stream.heading if stream.rank is None else stream.rank
+
+        def owner(key: Writer | Stream) -> Process:
+            if isinstance(key, Writer):
+                writer = real_writer[key]
+                return processes[writer] if writer else Process(None)
+            same_pid = set(by_pid.get(key.pid, ())) if key.pid else set()
+            candidates = in_stream.get(key) or same_pid & in_stream.get(key.outer, set()) or same_pid
+            if len(candidates) == 1:
+                return next(iter(candidates))
+            return Process(None, key.pid, hint=key.rank)
+
+        logs: dict[Process, list[RankLog]] = {process: [] for process in processes.values()}
+        for key in list(self.logs):
+            logs.setdefault(owner(key), []).append(self.logs.pop(key))
+        return logs
 
     def finish(self) -> Job:
-        homes, doubtful = resolve(self.trusted, self.job.torn and not self.job.folded), self.doubtful()
-        named = {home: Process(home.name, home.pid) for home in homes.values() if home}
-        members = {stream: {homes[one] for one in writers} - {None} for stream, writers in self.writers.items()}
-        by_pid: dict[int | None, set[Writer | None]] = {}
-        for home in named:
-            by_pid.setdefault(home.pid, set()).add(home)
-        parts: dict[Process, list[RankLog]] = {process: [] for process in named.values()}
-        for stream, own in members.items():
-            if len(own) == 1 and (only := next(iter(own))) and named[only].hint is None:
-                named[only].hint = stream.heading if stream.rank is None else stream.rank
-        for key in list(self.logs):
-            if isinstance(key, Writer):
-                process = named[target] if (target := homes[key]) else Process(None)
-            else:
-                same_pid = by_pid.get(key.pid, set()) if key.pid else set()
-                own = members.get(key) or same_pid & members.get(key.outer, set()) or same_pid
-                only = next(iter(own)) if len(own) == 1 else None
-                process = named[only] if only else Process(None, key.pid, hint=key.rank)
-            parts.setdefault(process, []).append(self.logs.pop(key))
-        for process, logs in parts.items():
-            for event, seen in sorted((item for log in logs for item in log.events()), key=lambda item: item[1].first):
+        """Return the job, with one log for each process."""
+        doubtful = self.doubtful()
+        logs_by_process = self.logs_by_process()
+        for process, logs in logs_by_process.items():
+            merged = sorted((item for log in logs for item in log.all_events()), key=lambda item: item[1].first)
+            for event, seen in merged:
                 if event not in doubtful:
                     process.log.add(event, seen)
-            logs.clear()
-        self.job.processes = sorted(
-            parts, key=lambda one: (not one.host, not one.ranks, one.ranks, natural(Path(one.host or "")))
-        )
+            logs.clear()  # or a large job would be held twice
+        self.job.processes = sorted(logs_by_process, key=place_in_report)
         return self.job
 
 

@@ -52,7 +52,7 @@ class SourceLine(Struct, frozen=True, gc=False):
 
 
 def natural(path: Path) -> list[str]:
-    """Sorts rank2 before rank10."""
+    """Return a key that sorts rank2 before rank10."""
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(12), part) for part in path.parts]
 
 
@@ -69,7 +69,7 @@ def files_under(folder: Path) -> list[Path]:
 
 
 def files(paths: Sequence[Path]) -> list[Path]:
-    """Every file that the paths name, once each."""
+    """Return every file that the paths name, once each."""
     found: dict[str, Path] = {}
     for path in paths:
         if str(path) != "-" and not os.path.exists(path):
@@ -79,12 +79,13 @@ def files(paths: Sequence[Path]) -> list[Path]:
         inside = files_under(path) if str(path) != "-" and path.is_dir() else [path]
         if not inside:
             raise InputError(f"{path}: the folder holds no files; name the one that has the logs")
-        for one in inside:
-            found.setdefault(os.path.realpath(one), one)
+        for file in inside:
+            found.setdefault(os.path.realpath(file), file)
     return list(found.values())
 
 
 def stored_chunks(path: Path) -> Iterator[bytes]:
+    """Yield the file's bytes, unpacked if they are compressed."""
     try:
         with ExitStack() as stack:
             piped = str(path) == "-"
@@ -113,7 +114,7 @@ def utf8_chunks(path: Path) -> Iterator[bytes]:
 
 
 def blocks(path: Path) -> Iterator[bytes]:
-    """Runs of whole lines. Only a line longer than a block is split, at a carriage return if it has one."""
+    """Yield runs of whole lines. Only a line longer than a block is split, at a carriage return if it has one."""
     rest = b""
     for chunk in utf8_chunks(path):
         rest += chunk
@@ -128,6 +129,7 @@ def blocks(path: Path) -> Iterator[bytes]:
 
 
 def unquoted(line: re.Match[bytes]) -> bytes:
+    """Return the text in a line of Docker's json-file log, or the line itself if that is no JSON."""
     try:
         return str(json.loads(line[1])).rstrip("\n").replace("\n", "\r").encode(errors="replace")
     except ValueError:
@@ -135,6 +137,7 @@ def unquoted(line: re.Match[bytes]) -> bytes:
 
 
 def plain(block: bytes) -> bytes:
+    """Return the block without Docker's wrapping, colours and zeros."""
     if block.startswith(b'{"log":"'):
         block = DOCKER_LINE.sub(unquoted, block)
     if b"\xa0" in block:  # a log that was copied from a web page
@@ -148,6 +151,7 @@ def plain(block: bytes) -> bytes:
 
 
 def pieces(line: bytes) -> list[str]:
+    """Return the line as text, cut at each carriage return and at the longest length."""
     text = line.decode(errors="replace").rstrip("\r")
     if len(text) <= LONGEST_LINE and "\r" not in text:
         return [text]
@@ -155,7 +159,7 @@ def pieces(line: bytes) -> list[str]:
 
 
 def read_lines(paths: Sequence[Path], wanted: Wanted = ()) -> Iterator[SourceLine]:
-    """The lines of every file; `-` is standard input. With `wanted`, those that a `Prefilter` drops may be left out."""
+    """Yield the lines of every file; `-` is standard input. With `wanted`, other lines may be left out."""
     size = 0
     for path in files(paths):
         name, number = STANDARD_INPUT if str(path) == "-" else str(path), 1

@@ -1,6 +1,6 @@
 """The environment block: the fewest settings that carry the most operations over the most ports."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -60,7 +60,7 @@ class Block:
 
 
 def faulty_settings(now: Prediction) -> Iterator[tuple[str, str]]:
-    """Settings that must go whether or not they break anything today."""
+    """Yield each setting that must go, whether or not it breaks anything today, with the reason."""
     for node in now.known:
         if node.version >= gids.AUTOMATIC_SINCE and node.settings.number("NCCL_IB_GID_INDEX", -1) >= 0:
             yield "NCCL_IB_GID_INDEX", "the index moves when an address changes, and NCCL finds it by itself"
@@ -95,96 +95,138 @@ def bootstrap_lines(now: Prediction, solved: Prediction, engine: Engine | None) 
         return lines
     listeners = bootstrap.shared_interfaces(solved.fabric, [node.host for node in solved.known if node.host.network])
     for host, listener in (listeners or {}).items():
-        own, interface, address = lines[host], listener.interface, str(listener.address.ip)
+        host_lines, interface, address = lines[host], listener.interface, str(listener.address.ip)
         if names_interface:
             name = bootstrap.exact_name(solved.fabric.hosts[host], interface)
-            own.append(Line("NCCL_SOCKET_IFNAME", name, "every host reaches the others on this interface"))
+            host_lines.append(Line("NCCL_SOCKET_IFNAME", name, "every host reaches the others on this interface"))
         if engine == "mpi":
-            own.append(Line("OMPI_MCA_btl_tcp_if_include", interface, "Open MPI would try every interface"))
+            host_lines.append(Line("OMPI_MCA_btl_tcp_if_include", interface, "Open MPI would try every interface"))
         elif gloo_fails:
-            own.append(Line(gloo.SETTING, interface, "Gloo, which vLLM and SGLang use, would not connect otherwise"))
+            host_lines.append(
+                Line(gloo.SETTING, interface, "Gloo, which vLLM and SGLang use, would not connect otherwise")
+            )
         elif engine:
-            own.append(Line(gloo.SETTING, interface, "Gloo may otherwise pick loopback"))
+            host_lines.append(Line(gloo.SETTING, interface, "Gloo may otherwise pick loopback"))
         if engine in ("vllm", "sglang"):
-            own.append(Line(f"{engine.upper()}_HOST_IP", address, "the engine otherwise follows the default route"))
+            host_lines.append(
+                Line(f"{engine.upper()}_HOST_IP", address, "the engine otherwise follows the default route")
+            )
     return lines
 
 
 def cleared(now: Prediction, names: set[str]) -> Setup:
+    """Return the present set-up with these variables unset on every host."""
     return replace(now.setup, edits={host: dict.fromkeys(names) for host in now.nodes})
 
 
-def only_settings(change: Change) -> Change:
-    """Without what it removes."""
-    edits = {host: {n: v for n, v in own.items() if v is not None} for host, own in change.edits.items()}
+def without_removals(change: Change) -> Change:
+    """Return the change less the variables that it unsets."""
+    edits = {
+        host: {name: value for name, value in host_edits.items() if value is not None}
+        for host, host_edits in change.edits.items()
+    }
     return replace(change, edits=edits)
 
 
 def must_go(solution: Solution, now: Prediction, candidates: set[str]) -> set[str]:
-    """Puts the present settings back one at a time, and keeps out those that then cost something."""
-    gone, base = set(candidates), {name for edits in solution.base.edits.values() for name in edits}
-    lines = [only_settings(change) for change in solution.changes]
+    """Return the candidates that cost connections or ports when they are put back, one at a time."""
+    if not candidates:
+        return set()
 
-    def worth(one: Solution) -> tuple[tuple[int, int], int]:
-        one = replace(one, base=replace(one.base, order=tried_on(now).order)) if now.folded else one
-        return one.reach, one.width
+    def score(trial: Solution) -> tuple[tuple[int, int], int]:
+        if now.folded:  # a sample of the hosts is enough
+            trial = replace(trial, base=replace(trial.base, order=tried_on(now).order))
+        return trial.reach, trial.width
 
-    best = worth(solution) if candidates else ((0, 0), 0)
+    always_unset = {name for edits in solution.base.edits.values() for name in edits} - candidates
+    changes = tuple(without_removals(change) for change in solution.changes)
+    best_score, gone = score(solution), set(candidates)
     for name in sorted(candidates):
-        trial = Solution(solution.model, cleared(now, (base - candidates) | (gone - {name})), tuple(lines))
-        if worth(trial) >= best and trial.prediction.bootstraps >= solution.prediction.bootstraps:
+        trial = Solution(solution.model, cleared(now, always_unset | (gone - {name})), changes)
+        if score(trial) >= best_score and trial.prediction.bootstraps >= solution.prediction.bootstraps:
             gone.discard(name)
     return gone
 
 
-def overruling(host: Host, gone: Mapping[str, str], own: Mapping[str, Line]) -> Iterator[Line]:
-    """Unsetting a variable only uncovers what a nccl.conf says."""
+def overruling(host: Host, gone: Mapping[str, str], lines: Mapping[str, Line]) -> Iterator[Line]:
+    """Yield a line for each removed variable that a nccl.conf sets too, since unsetting it would uncover that."""
     for file in host.known.conf_files if host.known else []:
-        for name in sorted(gone.keys() & file.values.keys() & NEUTRAL.keys() - own.keys()):
+        for name in sorted(gone.keys() & file.values.keys() & NEUTRAL.keys() - lines.keys()):
             yield Line(name, NEUTRAL[name], f"NCCL's default, to overrule {file.path}")
 
 
-def generate(model: Model, shape: Topology, engine: Engine | None = None) -> Block:
-    """Searches from NCCL's defaults, so that the block holds all that a fresh environment needs."""
-    now = model.predict()
-    present = {name for node in now.known for name in node.settings.variables}
-    gone = dict(faulty_settings(now))
-    steering = present & {*DEFAULTS, *HAND_MADE, *bootstrap.SETTINGS}
-    if any(node.plugin_fabric for node in now.known):  # the plugin's makers have chosen these
-        steering &= set(bootstrap.SETTINGS)
-        gone.pop("NCCL_IB_GID_INDEX", None)
-    found = search(model, cleared(now, steering | set(gone)), shape)
-    solution = found.widest
-
-    lines: dict[str, dict[str, Line]] = {name: {} for name in now.nodes}
+def solution_lines(now: Prediction, solution: Solution, engine: Engine | None) -> dict[str, dict[str, Line]]:
+    """Return each host's lines, by variable: those of the solution, and those that the engine needs."""
+    lines: dict[str, dict[str, Line]] = {host: {} for host in now.nodes}
     for change in solution.changes:
         for host, edits in change.edits.items():
             lines[host] |= {name: Line(name, text, change.reason) for name, text in edits.items() if text is not None}
-    for host, extra in bootstrap_lines(now, solution.prediction, engine).items():
-        lines[host] |= {line.name: line for line in extra}
-    if engine == "sglang":
-        eager = Change("runtime-connect", "", {host: {"NCCL_CUMEM_ENABLE": "0"} for host in now.nodes})
-        if Solution(model, applied(solution.base, [eager]), solution.changes).reach < solution.reach:
-            line = Line("NCCL_CUMEM_ENABLE", "1", "SGLang turns it off, and then init connects Tree and PAT")
-            lines = {host: own | {line.name: line} for host, own in lines.items()}
+    for host, interface_lines in bootstrap_lines(now, solution.prediction, engine).items():
+        lines[host] |= {line.name: line for line in interface_lines}
+    if engine == "sglang" and needs_cumem(now, solution):
+        line = Line("NCCL_CUMEM_ENABLE", "1", "SGLang turns it off, and then init connects Tree and PAT")
+        for host_lines in lines.values():
+            host_lines[line.name] = line
+    return lines
 
-    everything = Change("bootstrap", "", {h: {n: line.value for n, line in own.items()} for h, own in lines.items()})
-    complete = Solution(model, solution.base, (*solution.changes, everything))
-    optional = {name for name in steering - set(gone) if any(differs(node, name, None) for node in now.known)}
-    optional -= {name for name in optional if all(name in own for own in lines.values())}
-    # A setting that already means the default may stay, so it is left out of the trials.
-    gone |= dict.fromkeys(must_go(complete, now, optional), "it stops connections or leaves ports idle")
-    for host, own in lines.items():
-        own |= {line.name: line for line in overruling(model.fabric.hosts[host], gone, own)}
 
-    known = [lines[node.name] for node in now.known]
-    common = [line for line in known[0].values() if all(own.get(line.name) == line for own in known)] if known else []
+def needs_cumem(now: Prediction, solution: Solution) -> bool:
+    """Return whether NCCL_CUMEM_ENABLE=0 would cost the solution connections."""
+    turned_off = Change("runtime-connect", "", {host: {"NCCL_CUMEM_ENABLE": "0"} for host in now.nodes})
+    return Solution(solution.model, applied(solution.base, [turned_off]), solution.changes).reach < solution.reach
+
+
+def harmful_settings(
+    now: Prediction, solution: Solution, lines: Mapping[str, Mapping[str, Line]], suspects: set[str]
+) -> set[str]:
+    """Return those of the suspects whose present values would spoil a block of these lines."""
+    # One that already means the default may stay, and one that the block sets on every host is overwritten.
+    candidates = {
+        name
+        for name in suspects
+        if any(differs(node, name, None) for node in now.known)
+        and not all(name in host_lines for host_lines in lines.values())
+    }
+    values = {host: {name: line.value for name, line in lines[host].items()} for host in lines}
+    whole_block = Solution(solution.model, solution.base, (*solution.changes, Change("bootstrap", "", values)))
+    return must_go(whole_block, now, candidates)
+
+
+def common_lines(lines_of_hosts: Sequence[Mapping[str, Line]]) -> list[Line]:
+    """Return the lines that every host has."""
+    if not lines_of_hosts:
+        return []
+    return [
+        line for line in lines_of_hosts[0].values() if all(lines.get(line.name) == line for lines in lines_of_hosts)
+    ]
+
+
+def generate(model: Model, shape: Topology, engine: Engine | None = None) -> Block:
+    """Return the block. The search starts from NCCL's defaults, so that it holds all that a fresh environment needs."""
+    now = model.predict()
+    gone = dict(faulty_settings(now))
+    present = {name for node in now.known for name in node.settings.variables}
+    searched = present & {*DEFAULTS, *HAND_MADE, *bootstrap.SETTINGS}
+    if any(node.plugin_fabric for node in now.known):  # the plugin's makers have chosen the others
+        searched &= set(bootstrap.SETTINGS)
+        gone.pop("NCCL_IB_GID_INDEX", None)
+    found = search(model, cleared(now, searched | set(gone)), shape)
+    solution = found.widest
+
+    lines = solution_lines(now, solution, engine)
+    for name in harmful_settings(now, solution, lines, searched - set(gone)):
+        gone[name] = "it stops connections or leaves ports idle"
+    for host, host_lines in lines.items():
+        host_lines |= {line.name: line for line in overruling(model.fabric.hosts[host], gone, host_lines)}
+
+    common = common_lines([lines[node.name] for node in now.known])
+    set_everywhere = {line.name for line in common}
     order = solution.prediction.setup.order
     return Block(
-        order,
-        common,
-        {host: [line for line in lines[host].values() if line not in common] for host in order},
-        [Line(name, "", why) for name, why in sorted(gone.items()) if all(line.name != name for line in common)],
-        found.needs_routing,
-        solution.has("upgrade"),
+        order=order,
+        common=common,
+        hosts={host: [line for line in lines[host].values() if line not in common] for host in order},
+        unset=[Line(name, "", reason) for name, reason in sorted(gone.items()) if name not in set_everywhere],
+        needs_routing=found.needs_routing,
+        needs_upgrade=solution.has("upgrade"),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 from inspector.facts.addresses import ip_address, ip_interface
 from inspector.facts.snapshot import Host
@@ -12,14 +13,19 @@ from inspector.model.fabric.segments import FEW_HOSTS, Fabric
 from inspector.model.nccl import comm_id
 from inspector.model.nccl.node import Node
 from inspector.model.nccl.settings import NameFilter
+from inspector.wording import grouped
 
 SETTINGS = ("NCCL_SOCKET_IFNAME", "NCCL_SOCKET_FAMILY", "NCCL_COMM_ID")
 ALL_PAIRS = 32  # up to this many hosts, each dials every other
+ADDRESS_FAMILIES = {"AF_INET": 4, "AF_INET6": 6}
+BRIDGES = ("docker", "virbr", "br-")  # their addresses mean nothing on another host
 DEFAULT_FILTERS = ("ib", "^docker,lo,virbr", "docker", "lo", "virbr")
 
 
 @dataclass(frozen=True)
 class Listener:
+    """An address on which NCCL could listen."""
+
     host: str
     interface: str
     address: Address
@@ -30,7 +36,7 @@ class Listener:
 
     @property
     def indirect(self) -> bool:
-        """It is wireless, or a tunnel."""
+        """Return whether the interface is wireless, or a tunnel."""
         return self.interface.startswith(("wl", "tailscale", "tun", "wg", "zt"))
 
     def __str__(self) -> str:
@@ -38,23 +44,33 @@ class Listener:
 
 
 def listeners(host: Host) -> list[Listener]:
-    """In the order of getifaddrs: every IPv4 address, then every IPv6 one."""
-    interfaces = [interface for interface in (host.network.interfaces if host.network else []) if interface.running]
-    found = [Listener(host.name, one.name, ip_interface(text)) for one in interfaces for text in one.addresses]
-    return sorted(
-        (one for one in found if (one.address.version, int(one.address)) != (6, 1)), key=lambda one: one.address.version
-    )
+    """Return the addresses that NCCL considers, in the order of getifaddrs: every IPv4 one, then every IPv6 one."""
+    found = []
+    for interface in host.network.interfaces if host.network else []:
+        if not interface.running:
+            continue
+        for address in map(ip_interface, interface.addresses):
+            is_ipv6_loopback = address.version == 6 and int(address) == 1
+            if not is_ipv6_loopback:
+                found.append(Listener(host.name, interface.name, address))
+    return sorted(found, key=lambda listener: listener.address.version)
 
 
 def choose(node: Node) -> Listener | None:
-    available, setting = listeners(node.host), node.settings.text("NCCL_SOCKET_IFNAME")
+    """Return the address that NCCL takes on a host, or None if its settings leave it none."""
+    available = listeners(node.host)
     root = comm_id.read(node.settings)
     if root and root.address:  # a name cannot be resolved from here
         return next((listener for listener in available if root.address in listener.address.network), None)
-    family = {"AF_INET": 4, "AF_INET6": 6}.get(node.settings.text("NCCL_SOCKET_FAMILY"))
-    available = [one for one in available if family in (None, one.address.version)]
-    filters = map(NameFilter.parse, [setting] if len(setting) > 1 else DEFAULT_FILTERS)
-    return next((one for wanted in filters for one in available if wanted.admits(one.interface)), None)
+    if family := ADDRESS_FAMILIES.get(node.settings.text("NCCL_SOCKET_FAMILY")):
+        available = [listener for listener in available if listener.address.version == family]
+    names = node.settings.text("NCCL_SOCKET_IFNAME")
+    filters = [names] if len(names) > 1 else DEFAULT_FILTERS  # NCCL ignores a value of one character
+    for name_filter in map(NameFilter.parse, filters):
+        for listener in available:
+            if name_filter.admits(listener.interface):
+                return listener
+    return None
 
 
 def can_listen_at_comm_id(node: Node) -> bool:
@@ -66,7 +82,8 @@ def can_listen_at_comm_id(node: Node) -> bool:
 
 
 def rdma_port_of(fabric: Fabric, host: str, interface: str | None) -> RdmaPort | None:
-    return next((end for end in fabric.rdma_ports[host] if end.active and end.interface(interface)), None)
+    """Return the active RDMA port whose network interface this is, or None if it is an ordinary one."""
+    return next((port for port in fabric.rdma_ports[host] if port.active and port.interface(interface)), None)
 
 
 def callees(place: int, count: int) -> list[int]:
@@ -84,7 +101,7 @@ def callees(place: int, count: int) -> list[int]:
 
 
 def dialled(fabric: Fabric, source: Listener, target: Listener) -> str | None:
-    """Why a TCP connection failed; empty if it did not, and None if it was not tried."""
+    """Return why a TCP connection failed, an empty text if it did not, or None if it was not tried."""
     link_tests = fabric.hosts[source.host].link_tests
     return link_tests.dials.get(target.host, {}).get(target.ip) if link_tests else None
 
@@ -98,77 +115,115 @@ def shares_network_stack(fabric: Fabric, source: str, target: str) -> bool:
     """Return whether `target` answered on an address of `source`, as containers with host networking do."""
     link_tests = fabric.hosts[source].link_tests
     results = link_tests.dials.get(target, {}) if link_tests else {}
-    return any(results.get(own.ip) == "" for own in listeners(fabric.hosts[source]))
+    return any(results.get(listener.ip) == "" for listener in listeners(fabric.hosts[source]))
 
 
 def reaches(fabric: Fabric, source: Listener, target: Listener) -> bool:
-    """As measured; or else False only where the routes rule it out, for a router may know the network."""
-    if (failure := dialled(fabric, source, target)) is not None:
+    """Return whether `source` can connect to `target`, as measured, or else as far as the routes tell."""
+    failure = dialled(fabric, source, target)
+    if failure is not None:
         return not failure
-    network, there = fabric.hosts[source.host].network, target.address.ip
-    if not network or there.version != source.address.version:
+    network, destination = fabric.hosts[source.host].network, target.address.ip
+    if not network or destination.version != source.address.version:
         return False
     if has_address(fabric, source.host, target):
         return shares_network_stack(fabric, source.host, target.host)
-    scope = source.interface if there.version == 6 and there.is_link_local else None
-    route = look_up(network, source.address.ip, there, scope)
+    scope = source.interface if destination.version == 6 and destination.is_link_local else None
+    route = look_up(network, source.address.ip, destination, scope)
     if route is None:
         return False
-    leaving, arriving = (
-        rdma_port_of(fabric, source.host, route.interface),
-        rdma_port_of(fabric, target.host, target.interface),
-    )
-    if not route.gateway:
-        if leaving and arriving:
-            return fabric.adjacent(source.host, target.host) is not False
-        return not (leaving and len(fabric.segment(leaving).physical_ports) == 2)
-    if routers := fabric.owners.get(ip_address(route.gateway)):
+    if route.gateway:
+        return reaches_through_gateway(fabric, route.gateway, target)
+    return reaches_on_link(fabric, source.host, route.interface, target)
+
+
+def reaches_on_link(fabric: Fabric, host: str, interface: str | None, target: Listener) -> bool:
+    """Return False if the cables show that `target` is not on the link of the host's interface."""
+    leaving = rdma_port_of(fabric, host, interface)
+    if not leaving:
+        return True
+    if rdma_port_of(fabric, target.host, target.interface):
+        return fabric.adjacent(host, target.host) is not False
+    # A direct cable ends in an RDMA port, and the target is none.
+    return len(fabric.segment(leaving).physical_ports) != 2
+
+
+def reaches_through_gateway(fabric: Fabric, gateway: str, target: Listener) -> bool:
+    """Return False only where the gateway cannot know the target's network. A router usually does."""
+    if routers := fabric.owners.get(ip_address(gateway)):  # it is one of the hosts
         return any(host == target.host or interface.forwarding for host, interface in routers)
-    private_link = arriving is not None and target.host not in fabric.routed
-    return not (private_link or there.is_link_local or target.interface.startswith(("docker", "virbr", "br-")))
+    if rdma_port_of(fabric, target.host, target.interface) and target.host not in fabric.routed:
+        return False  # a private link between hosts
+    return not (target.address.ip.is_link_local or target.interface.startswith(BRIDGES))
 
 
-def gaps(fabric: Fabric, chosen: Iterable[Listener]) -> list[tuple[Listener, Listener]]:
-    """The pairs that cannot connect. Two hosts of each subnet stand for the rest of it."""
-    everyone, samples = list(chosen), dict[object, list[Listener]]()
-    for one in everyone:
-        samples.setdefault(one.address.network, []).append(one)
-    targets = everyone if len(everyone) <= FEW_HOSTS else [one for own in samples.values() for one in own[:2]]
+def pairs_to_judge(fabric: Fabric, chosen: list[Listener]) -> list[tuple[Listener, Listener]]:
+    """Return pairs of a caller and a target. Among many hosts, two of each subnet stand for the rest of it."""
+    targets = chosen
+    if len(chosen) > FEW_HOSTS:
+        by_subnet = grouped((listener.address.network, listener) for listener in chosen)
+        targets = [listener for in_subnet in by_subnet.values() for listener in in_subnet[:2]]
     pairs = []
     if len(targets) > FEW_HOSTS:  # a subnet for each pod or rack: a few hosts call them all, and all call those few
         callers = [targets[0], targets[len(targets) // 2], targets[-1]]
-        pairs, targets = [(a, b) for a in callers for b in targets if b not in callers], callers
-    pairs += [(a, b) for a in everyone for b in targets]
-    # A firewall is one host's own, and so is an address that two hosts have.
-    by_name, sampled = {one.host: one for one in everyone}, {one.host for one in targets}
-    for a in everyone:
-        link_tests = fabric.hosts[a.host].link_tests
-        odd = [host for host, own in link_tests.dials.items() if any(own.values())] if link_tests else []
-        owners = [host for host, _ in fabric.owners.get(a.address.ip, [])[:2]]
-        pairs += [(a, by_name[host]) for host in sorted({*odd, *owners} - sampled) if host in by_name]
-    return [(a, b) for a, b in pairs if a.host != b.host and not reaches(fabric, a, b)]
+        pairs = [(caller, target) for caller in callers for target in targets if target not in callers]
+        targets = callers
+    pairs += product(chosen, targets)
+
+    # No sample stands for a host's firewall, nor for an address that two hosts have.
+    by_host = {listener.host: listener for listener in chosen}
+    sampled = {target.host for target in targets}
+    for caller in chosen:
+        link_tests = fabric.hosts[caller.host].link_tests
+        dials = link_tests.dials if link_tests else {}
+        suspects = {host for host, failures in dials.items() if any(failures.values())}
+        suspects.update(host for host, _ in fabric.owners.get(caller.address.ip, [])[:2])
+        pairs += [(caller, by_host[host]) for host in sorted(suspects - sampled) if host in by_host]
+    return pairs
+
+
+def gaps(fabric: Fabric, chosen: Iterable[Listener]) -> list[tuple[Listener, Listener]]:
+    """Return the pairs of a caller and a target that cannot connect."""
+    return [
+        (caller, target)
+        for caller, target in pairs_to_judge(fabric, list(chosen))
+        if caller.host != target.host and not reaches(fabric, caller, target)
+    ]
+
+
+def usable_listeners(host: Host) -> list[Listener]:
+    """Return the first address of each interface, which is the one that NCCL listens on, without loopback."""
+    firsts = {listener.interface: listener for listener in reversed(listeners(host))}
+    return [listener for listener in reversed(firsts.values()) if not listener.address.ip.is_loopback]
 
 
 def shared_interfaces(fabric: Fabric, hosts: Sequence[Host]) -> dict[str, Listener] | None:
-    """An interface on each host by which all reach all: wired before wireless or tunnelled, management before RDMA."""
+    """Return an interface on each host by which all reach all, or None if there is none.
 
-    def preference(one: Listener) -> tuple[bool, ...]:
-        return one.address.version == 6, one.indirect, rdma_port_of(fabric, one.host, one.interface) is not None
+    IPv4 comes before IPv6, wired before wireless or tunnelled, and management before RDMA.
+    """
 
-    # NCCL listens on an interface's first address.
-    firsts = [{one.interface: one for one in reversed(listeners(host))} for host in hosts]
-    usable = [[one for one in reversed(own.values()) if not one.address.ip.is_loopback] for own in firsts]
-    for anchor in sorted(usable[0], key=preference) if usable else []:
-        same_subnet = [[one for one in own if one.address.ip in anchor.address.network] for own in usable]
-        same_name = [[one for one in own if one.interface == anchor.interface] for own in usable]
+    def preference(listener: Listener) -> tuple[bool, ...]:
+        is_rdma = rdma_port_of(fabric, listener.host, listener.interface) is not None
+        return listener.address.version == 6, listener.indirect, is_rdma
+
+    if not hosts:
+        return None
+    usable = [usable_listeners(host) for host in hosts]
+    for candidate in sorted(usable[0], key=preference):
+        subnet, name = candidate.address.network, candidate.interface
+        same_subnet = [[listener for listener in of_host if listener.address.ip in subnet] for of_host in usable]
+        same_name = [[listener for listener in of_host if listener.interface == name] for of_host in usable]
         for matches in (same_subnet, same_name):
-            picks = [own[0] for own in matches if own]
+            picks = [of_host[0] for of_host in matches if of_host]
             if len(picks) == len(hosts) and not gaps(fabric, picks):
                 return {pick.host: pick for pick in picks}
     return None
 
 
 def exact_name(host: Host, interface: str) -> str:
-    """The value of NCCL_SOCKET_IFNAME for that interface alone: a bare name is a prefix."""
-    longer = any(one.interface.startswith(interface) and one.interface != interface for one in listeners(host))
-    return f"={interface}" if longer or len(interface) == 1 else interface
+    """Return the value of NCCL_SOCKET_IFNAME for that interface alone. A bare name is a prefix."""
+    others = {listener.interface for listener in listeners(host)} - {interface}
+    if len(interface) == 1 or any(other.startswith(interface) for other in others):
+        return f"={interface}"
+    return interface

@@ -112,7 +112,7 @@ def test_sifting_on_bytes_loses_nothing(tmp_path, monkeypatch):
 
     def everything():
         job = scan([path])
-        events = [(one.host, event, seen.number) for one in job.processes for event, seen in one.log.events()]
+        events = [(one.host, event, seen.number) for one in job.processes for event, seen in one.log.all_events()]
         return events, build(job)
 
     whole = everything()

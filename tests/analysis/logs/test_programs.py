@@ -51,7 +51,7 @@ def test_a_failure_is_found_alone_and_after_a_healthy_start(line, code, tmp_path
     assert codes(report(line)) == codes(report(*healthy(), line)) == [code]
     monkeypatch.setattr(sources, "READ_WHOLE", 0)
     (tmp_path / "log").write_text(f"first\n{line}\n")
-    sifted = [event for one in scan([tmp_path / "log"]).processes for event, _ in one.log.events()]
+    sifted = [event for one in scan([tmp_path / "log"]).processes for event, _ in one.log.all_events()]
     assert sifted == [event for event, _ in programs.events_of(line)]
 
 

@@ -36,8 +36,8 @@ def case(seed, traced=True):
 def with_settings(scenario, order, settings):
     """The scenario with `settings(host, present)` as each host's whole environment."""
     hosts = {
-        name: own | {"env": settings(name, scenario["env"] | own.get("env", {}))}
-        for name, own in scenario["hosts"].items()
+        name: host | {"env": settings(name, scenario["env"] | host.get("env", {}))}
+        for name, host in scenario["hosts"].items()
     }
     return scenario | {"env": {}, "hosts": hosts, "ranks": order}
 

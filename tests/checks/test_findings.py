@@ -15,9 +15,9 @@ ALL = "0123"
 def raised(report):
     """Code, with a ? for a warning, to the last digits of the hosts."""
     return {
-        one.code + "?" * (one.severity == "warning"): "".join(sorted(host[-1] for host in one.hosts))
-        for one in report.findings
-        if one.severity != "info"
+        finding.code + "?" * (finding.severity == "warning"): "".join(sorted(host[-1] for host in finding.hosts))
+        for finding in report.findings
+        if finding.severity != "info"
     }
 
 
@@ -100,7 +100,7 @@ CASES = [
 def test_the_root_cause_is_named(source, overlay, expected):
     report = facts.report(source, overlay)
     assert raised(report) == expected
-    assert len([one for one in report.findings if one.severity != "info"]) == len(expected)
+    assert len([finding for finding in report.findings if finding.severity != "info"]) == len(expected)
     assert report.verdict == ("not-ready" if any("?" not in code for code in expected) else "ready")
 
 
@@ -253,7 +253,7 @@ def test_an_unknown_verdict_names_the_shared_host_id():
 def test_a_version_with_a_builds_own_suffix_is_offered_as_its_release(require):
     snapshot = facts.snapshot("pair")
     snapshot.hosts[0].library.version, snapshot.hosts[1].require = "2.32.7-ring.b", require
-    fixes = [one.fix for one in facts.report(snapshot).findings if one.code.startswith("nccl-version")]
+    fixes = [finding.fix for finding in facts.report(snapshot).findings if finding.code.startswith("nccl-version")]
     assert fixes and all("2.32.7" in fix and "2.32.7-ring" not in fix.partition("==")[2] for fix in fixes)
 
 

@@ -23,7 +23,7 @@ def shown(report):
 def test_the_demo_is_labelled_and_takes_the_report_options():
     report = json.loads(inspect("demo", "--json", "-v").stdout)
     assert "lab" in report["label"] and list(found(report)) == ["subnet-routing-off", "no-cable"]
-    assert {one["verdict"] for one in report["connections"]} == {"wrong-port", "no-cable"}
+    assert {connection["verdict"] for connection in report["connections"]} == {"wrong-port", "no-cable"}
     assert report["environment"]["common"] == {"NCCL_ALGO": "Ring", "NCCL_IB_SUBNET_AWARE_ROUTING": "1"}
 
 

@@ -123,7 +123,7 @@ def test_a_line_break_in_a_name_forges_no_verdict(name, tmp_path):
 
 def test_json_holds_any_file_name_and_no_control_character(tmp_path):
     path = tmp_path / os.fsdecode(b"job\xff\xc2\x9b.log")
-    path.write_text("\n".join(line for one in logs.healthy(2, network="Socket") for line in one.lines))
+    path.write_text("\n".join(line for process in logs.healthy(2, network="Socket") for line in process.lines))
     text = in_process("logs", path, "--json").stdout
     assert "\x9b" not in text and "job?\x9b.log" in json.loads(text)["findings"][0]["evidence"][0]
 

@@ -30,7 +30,11 @@ def test_each_cause_is_one_finding_and_the_other_hosts_are_reported():
         lab.stop_sshd("host-6")
         status, report = in_lab(lab, "cluster", "--timeout", "10")
         assert eventually(lambda: not leftovers(lab), 5)
-    causes = {tuple(one["hosts"]): one["message"] for one in report["findings"] if one["code"] == "host-unreachable"}
+    causes = {
+        tuple(finding["hosts"]): finding["message"]
+        for finding in report["findings"]
+        if finding["code"] == "host-unreachable"
+    }
     assert (status, found(report), report["live_run"]) == (3, {}, "not-done")
     assert list(causes) == [("host-1",), ("host-2",), ("host-3",), ("host-4",), ("host-5", "host-6")]
     assert "no python3" in causes["host-1",] and "did not start in time" in causes["host-4",]
@@ -51,7 +55,7 @@ def test_a_stalled_sshd_costs_only_its_host(client):
         for host in ("host-1", "host-2"):
             lab.kill(host, "CONT", "sshd")
         assert eventually(lambda: not leftovers(lab), 10)
-    causes = {host: one["message"] for one in report["findings"] for host in one["hosts"]}
+    causes = {host: finding["message"] for finding in report["findings"] for host in finding["hosts"]}
     assert (status, found(report), report["ranks"][0]["nccl_version"]) == (3, {}, "2.30.7")
     assert "did not answer" in causes["host-1"] and all("in time" in causes[host] for host in files)
 
@@ -88,7 +92,7 @@ def test_two_inspections_at_once_do_not_meet():
         command = [INSPECT, "cluster", lab.hosts_yaml, "--json", "--accept-new-host-keys", "--save", "run.json"]
         processes = [lab.popen(command) for _ in range(2)]
         reports = [json.loads(process.communicate(timeout=120)[0]) for process in processes]
-        assert [(one["verdict"], one["live_run"]) for one in reports] == [("ready", "done")] * 2
+        assert [(report["verdict"], report["live_run"]) for report in reports] == [("ready", "done")] * 2
         assert eventually(lambda: not leftovers(lab), 5)
         assert lab.inspect("cluster", "run.json").returncode == 0
         assert lab.run(["ssh", "-o", "BatchMode=yes", "host-1", "true"]).returncode == 0

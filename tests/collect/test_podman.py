@@ -49,7 +49,9 @@ def use(podman, container, **keys):
 
 def notes(report):
     return " ".join(
-        one["message"] + " ".join(one["evidence"]) for one in report["findings"] if one["severity"] == "info"
+        finding["message"] + " ".join(finding["evidence"])
+        for finding in report["findings"]
+        if finding["severity"] == "info"
     )
 
 
@@ -131,7 +133,10 @@ def test_a_running_container_is_judged_by_what_its_entry_script_exported(podman)
         status, report = in_lab(use(podman, {"name": "up"}), "cluster")
         assert (status, report["nccl_versions"], report["ranks"][0]["devices"]) == (0, ["2.32.7"], ["rocep1s0f1"])
         status, report = in_lab(use(podman, {"image": "job"}), "verify", "--running")
-        assert (status, [one["settings"]["NCCL_IB_HCA"] for one in report["processes"]]) == (0, ["=rocep1s0f1"] * 2)
+        assert (status, [process["settings"]["NCCL_IB_HCA"] for process in report["processes"]]) == (
+            0,
+            ["=rocep1s0f1"] * 2,
+        )
         assert not any("inspector.agent" in line for host in HOSTS for line in podman.lab.processes(host))
     finally:
         for host in HOSTS:

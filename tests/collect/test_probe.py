@@ -35,7 +35,7 @@ def test_the_constructed_facts_of_other_tests_equal_the_probed_ones(scenario):
         )
 
     def interfaces(host):
-        cabled = [one for one in host.network.interfaces if one.name.startswith(("enp", "enP2"))]
+        cabled = [interface for interface in host.network.interfaces if interface.name.startswith(("enp", "enP2"))]
         return [(one.name, one.mtu, one.running, one.addresses, one.arp_ignore, one.rp_filter) for one in cabled]
 
     with Lab(scenario) as lab:

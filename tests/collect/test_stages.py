@@ -57,7 +57,7 @@ def causes(lab, process, stage, seconds):
         assert store.load(lab.directory / "run.json").snapshot.hosts[0].library.version == "2.30.7"
     if stage == "operations":
         assert {rank["steps"]["all_reduce"] for rank in report["ranks"]} == {"ok"}
-    lost = (one for one in report["findings"] if one["code"] == "host-unreachable")
+    lost = (finding for finding in report["findings"] if finding["code"] == "host-unreachable")
     return {host: one["message"] for one in lost for host in one["hosts"]}
 
 

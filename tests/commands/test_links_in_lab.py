@@ -75,7 +75,7 @@ def test_without_ipv6_the_subnets_decide_and_the_mtu_is_still_measured():
         status, report = in_lab(lab, "links")
         assert eventually(lambda: not leftovers(lab), 5)
     assert (status, found(report, "info")) == (3, {"discovery-filtered": ["host-0", "host-1"]})
-    assert [(one["cabling"], one["path_mtu"], one["write"]) for one in report["links"]] == [
+    assert [(link["cabling"], link["path_mtu"], link["write"]) for link in report["links"]] == [
         ("subnet", 4321, "not-done")
     ] * 2
     assert "are lost" in only(report, "mtu-mismatch")["evidence"][-1]

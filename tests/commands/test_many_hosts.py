@@ -60,15 +60,15 @@ def test_all_to_all_has_few_peers_and_each_gets_what_was_sent_to_it(ranks):
 
 
 def test_the_beacons_that_are_kept_still_join_a_whole_switch():
-    kept = {own: datagrams.nearest({("eth0", far, "eth0") for far in NODES if far != own}, own) for own in NODES}
+    kept = {node: datagrams.nearest({("eth0", far, "eth0") for far in NODES if far != node}, node) for node in NODES}
     assert {len(heard) for heard in kept.values()} == {8}
-    assert len(set(groups(NODES, ((own, far) for own in NODES for _, far, _ in kept[own])).values())) == 1
+    assert len(set(groups(NODES, ((node, far) for node in NODES for _, far, _ in kept[node])).values())) == 1
 
 
 def test_every_host_is_called_by_several_and_calls_few():
     calls = [callees(place, 1000) for place in range(1000)]
-    assert max(map(len, calls)) <= 21 and all(0 in own for own in calls)
-    assert min(sum(target in own for own in calls) for target in range(0, 1000, 37)) >= 18
+    assert max(map(len, calls)) <= 21 and all(0 in call for call in calls)
+    assert min(sum(target in call for call in calls) for target in range(0, 1000, 37)) >= 18
 
 
 @pytest.mark.lab

@@ -23,7 +23,7 @@ def drift(before, now):
 
 
 def rows(found):
-    return [(one.subject, one.hosts, one.item, one.before, one.now) for one in found.changes]
+    return [(change.subject, change.hosts, change.item, change.before, change.now) for change in found.changes]
 
 
 def with_noise(snapshot):
@@ -89,7 +89,7 @@ def test_the_cause_comes_before_the_noise(before, now, first, code):
     found = drift(good, with_noise(facts.snapshot(*now, traced=True)))
     assert rows(found)[0] == first and code in found.changes[0].explains
     everyone = sorted(host.name for host in good.hosts)
-    harmless = {one.item: (sorted(one.hosts), one.before) for one in found.changes if not one.explains}
+    harmless = {change.item: (sorted(change.hosts), change.before) for change in found.changes if not change.explains}
     assert harmless["kernel"] == (everyone, "6.14.0") and harmless["NCCL_DEBUG"] == (everyone, "not set")
 
 
@@ -109,7 +109,7 @@ def test_driver_image_firmware_and_limits():
         own.cuda.driver, own.container = driver, Container("docker", None, "vllm:latest", content=content)
     own.devices[0].firmware, own.locked_memory = "28.47.1", 65536
     found = drift(before, now)
-    assert [(one.subject, one.now) for one in found.changes] == [
+    assert [(change.subject, change.now) for change in found.changes] == [
         ("limit", "64 KiB"),
         ("image", "bbb"),
         ("driver", "590.10"),
@@ -148,7 +148,7 @@ def test_a_device_that_is_gone_comes_first_and_changes_no_address():
 def test_a_pulled_cable_on_a_rail_is_one_change():
     now = datacentre.cluster(3, "routed")
     datacentre.pull_cable(now.hosts[2], 5)
-    assert [one.subject for one in drift(datacentre.cluster(3, "routed"), now).changes] == ["port"]
+    assert [change.subject for change in drift(datacentre.cluster(3, "routed"), now).changes] == ["port"]
 
 
 def test_the_command_says_what_changed_or_that_nothing_did(tmp_path):

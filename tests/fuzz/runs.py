@@ -45,7 +45,7 @@ def links():
 
 def bench():
     steps = dict.fromkeys(STEPS, "ok")
-    ranks = [RankRun(one.rank, one.host, 0, steps, {}, one.lines) for one in healthy(4)]
+    ranks = [RankRun(process.rank, process.host, 0, steps, {}, process.lines) for process in healthy(4)]
     run = Run(snapshot(), LiveRun(ranks), bench=measured(4, rounds=12, sizes=SIZES[::2]))
     return run, ["bench {run} --message 1M --html {folder}/page.html", "bench {run} --compare {folder}/good.json"] * 4
 

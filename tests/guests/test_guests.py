@@ -86,17 +86,28 @@ def assert_facts_equal_the_tools(guests, host):
         for device in host.devices
         for port in device.ports
     }
-    assert {one["ifname"]: one["netdev"] for one in rdma} == {one.name: one.ports[0].netdev for one in host.devices}
-    assert [(one.name, one.mac, one.mtu, one.up, one.running, one.addresses) for one in host.network.interfaces] == [
+    assert {one["ifname"]: one["netdev"] for one in rdma} == {
+        device.name: device.ports[0].netdev for device in host.devices
+    }
+    assert [
+        (interface.name, interface.mac, interface.mtu, interface.up, interface.running, interface.addresses)
+        for interface in host.network.interfaces
+    ] == [
         (
-            *(one["ifname"], one["address"], one["mtu"], "UP" in one["flags"], "LOWER_UP" in one["flags"]),
-            [f"{address['local']}/{address['prefixlen']}" for address in one["addr_info"]],
+            *(
+                interface["ifname"],
+                interface["address"],
+                interface["mtu"],
+                "UP" in interface["flags"],
+                "LOWER_UP" in interface["flags"],
+            ),
+            [f"{address['local']}/{address['prefixlen']}" for address in interface["addr_info"]],
         )
-        for one in interfaces
+        for interface in interfaces
     ]
     assert sorted(
-        (one.destination.removesuffix("/128"), one.interface, one.metric) for one in host.network.routes
-    ) == sorted((one["dst"], one["dev"], one.get("metric", 0)) for one in routes + routes6)
+        (route.destination.removesuffix("/128"), route.interface, route.metric) for route in host.network.routes
+    ) == sorted((route["dst"], route["dev"], route.get("metric", 0)) for route in routes + routes6)
 
 
 def test_sound_links_pass_and_the_facts_equal_those_of_the_usual_tools(pair, tmp_path):
@@ -156,7 +167,7 @@ def test_a_moved_gid_under_a_pinned_index_and_a_switch_with_a_small_mtu(pair, un
     assert (status, found(report)) == (1, {"gid-index": ["guest-1"], "mtu-mismatch": BOTH})
     assert (column(report, "write"), column(report, "path_mtu")) == (["failed"] * 2, [9000, 2345])
     assert "should use index 2" in only(report, "gid-index")["evidence"][0]
-    assert {one["basis"] for one in report["findings"]} == {"observed"}
+    assert {finding["basis"] for finding in report["findings"]} == {"observed"}
     assert_facts_equal_the_tools(pair, store.load(tmp_path / "run.json").snapshot.hosts[1])
 
 

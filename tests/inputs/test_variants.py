@@ -20,7 +20,7 @@ def lines(form):
 
 def hosts_of(path):
     hosts = inputs.load(path)
-    return [host.name for host in hosts], {name: one.value for name, one in hosts[0].env.items()}
+    return [host.name for host in hosts], {name: variable.value for name, variable in hosts[0].env.items()}
 
 
 def through(key):

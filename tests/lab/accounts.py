@@ -44,7 +44,7 @@ def environment(host: Host, doubles: Path, library: Path | None) -> dict[str, st
         "LD_PRELOAD": str(doubles / PRELOAD),
         "LD_LIBRARY_PATH": f"{doubles}:{library.parent}" if library else str(doubles),
         "DOUBLE_GPU_NAME": gpu["name"],
-        "DOUBLE_GPU_BUS_ID": ",".join(one["pci"].upper() for one in host.gpus),
+        "DOUBLE_GPU_BUS_ID": ",".join(gpu["pci"].upper() for gpu in host.gpus),
         "DOUBLE_GPU_DISCRETE": str(int(gpu.get("discrete", False))),
         "DOUBLE_GPU_NVLINKS": str(gpu.get("nvlinks", 0)),
         "DOUBLE_GPU_SM": str(gpu["sm"]),

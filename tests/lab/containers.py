@@ -24,8 +24,8 @@ class Podman:
             containers = {"volumes": volumes, "netns": "none", "default_sysctls": [], "log_driver": "none"}
             sections = {"containers": containers, "engine": engine | {"tmp_dir": f"{home}/tmp"}}
             lines = (
-                f"[{name}]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in own.items())
-                for name, own in sections.items()
+                f"[{name}]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in section.items())
+                for name, section in sections.items()
             )
             accounts.put(home / ".config/containers/containers.conf", "".join(lines))
             storage = f'[storage]\ndriver = "vfs"\nrunroot = "{home}/run"\ngraphroot = "{home}/storage"\n'

@@ -102,7 +102,7 @@ class Host:
     @property
     def gpus(self) -> list[dict]:
         shared = {"numa_node": self.profile["numa_node"], "switch": None} | self.profile["gpu"]
-        return [shared | own for own in self.profile["gpus"]]
+        return [shared | gpu for gpu in self.profile["gpus"]]
 
     @property
     def management_address(self) -> str:

@@ -34,7 +34,7 @@ def commands(tmp_path_factory):
     ranks = [Process(rank).start("Socket", ()) for rank in range(2)]
     stall = "[rank0]:[E] [Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9, OpType=ALLREDUCE, "
     stall += "NumelIn=1, NumelOut=1, Timeout(ms)=600000) ran for 600001 milliseconds before timing out."
-    (folder / "job.log").write_text("\n".join(line for one in ranks for line in one.lines))
+    (folder / "job.log").write_text("\n".join(line for rank in ranks for line in rank.lines))
     (folder / "stall.log").write_text(stall)
     pair = saved(folder, "pair")
     return {

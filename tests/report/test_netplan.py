@@ -56,7 +56,7 @@ def test_sound_addresses_are_kept(tmp_path):
 )
 def test_the_plan_is_clear_of_any_hosts_routes(routes, tmp_path):
     snapshot = sound("pair", unaddressed(2))
-    snapshot.hosts[1].network.routes += [Route(one, "enP7s7", "192.0.2.254", table=52) for one in routes]
+    snapshot.hosts[1].network.routes += [Route(route, "enP7s7", "192.0.2.254", table=52) for route in routes]
     planned = addresses(printed(tmp_path, snapshot)[1])
     taken = [net for net in map(ip_network, routes) if net.prefixlen > 1]
     assert len(planned) == 4 and not any(one.network.overlaps(net) for one in planned for net in taken)

@@ -43,11 +43,13 @@ def in_lab(lab, command, *arguments, **options):
 
 def found(report, severity="error"):
     """Each finding's hosts, by code."""
-    return {one["code"]: one["hosts"] for one in report["findings"] if one["severity"] == severity}
+    return {finding["code"]: finding["hosts"] for finding in report["findings"] if finding["severity"] == severity}
 
 
 def only(report, code):
-    (finding,) = [one for one in report["findings"] if one["code"] == code and one["severity"] != "info"]
+    (finding,) = [
+        finding for finding in report["findings"] if finding["code"] == code and finding["severity"] != "info"
+    ]
     return finding
 
 

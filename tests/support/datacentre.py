@@ -100,7 +100,11 @@ def host(number, plan, storage, nvlinks, version):
         )
         devices.insert(1, device)
         interfaces.append(interface)
-    routes += [Route(str(ip_interface(text).network), one.name) for one in interfaces[1:] for text in one.addresses]
+    routes += [
+        Route(str(ip_interface(text).network), interface.name)
+        for interface in interfaces[1:]
+        for text in interface.addresses
+    ]
     return HostFacts(
         hostname=name_of(number),
         devices=devices,
@@ -130,11 +134,11 @@ def two_rails(*given, **settings):
 
 
 def device(host, rail):
-    return next(one for one in host.devices if one.name == RAILS[rail][0])
+    return next(device for device in host.devices if device.name == RAILS[rail][0])
 
 
 def interface(host, rail):
-    return next(one for one in host.network.interfaces if one.name == f"rail{rail}")
+    return next(interface for interface in host.network.interfaces if interface.name == f"rail{rail}")
 
 
 def pull_cable(host, rail):
@@ -147,7 +151,7 @@ def readdress(host, rail, address):
     port, netdev = device(host, rail).ports[0], interface(host, rail)
     old = str(ip_interface(netdev.addresses[0]).network)
     host.network.routes[:] = [
-        one for one in host.network.routes if (one.destination, one.interface) != (old, netdev.name)
+        route for route in host.network.routes if (route.destination, route.interface) != (old, netdev.name)
     ]
     port.gids[2:], netdev.addresses[:1] = [], []
     if address:

@@ -117,9 +117,9 @@ def network_facts(host):
         ]
         interfaces.append(Interface(device.netdev, device.mtu, addresses, running=up, mac=device.mac, **sysctl))
     routes = [
-        Route(str(address.network), one.name, metric=0 if address.version == 4 else 256)
-        for one in interfaces[1:]
-        for address in map(ip_interface, one.addresses)
+        Route(str(address.network), interface.name, metric=0 if address.version == 4 else 256)
+        for interface in interfaces[1:]
+        for address in map(ip_interface, interface.addresses)
     ]
     for command in host.commands:
         _, _, _, _, _, gateway, _, metric = command.split()  # ip route add default via GATEWAY metric N
@@ -175,5 +175,5 @@ def codes(result, severity="error"):
 
 def finding(result, code):
     """The one finding with that code that is more than a note."""
-    (found,) = [one for one in result.findings if one.code == code and one.severity != "info"]
+    (found,) = [finding for finding in result.findings if finding.code == code and finding.severity != "info"]
     return found

@@ -29,7 +29,7 @@ def passed(snapshot, gbps):
     listeners = list(now.listeners.values())
     for at, host in enumerate(snapshot.hosts):
         others = [listeners[to] for to in callees(at, len(listeners)) if to != at]
-        host.link_tests = LinkTests(dials={one.host: {str(one.address.ip): ""} for one in others})
+        host.link_tests = LinkTests(dials={other.host: {str(other.address.ip): ""} for other in others})
     for pair in pairs(now.fabric):
         sides = [side_of(now.nodes[end.host], end) for end in pair]
         now.fabric.hosts[pair.first.host].link_tests.tests.append(
@@ -57,7 +57,7 @@ def report(snapshot, speed=True):
 
 def raised(result):
     """Code, with a ? for a warning, to the last digits of the hosts."""
-    found = [one for one in result.findings if one.severity != "info"]
+    found = [finding for finding in result.findings if finding.severity != "info"]
     named = {one.code + "?" * (one.severity == "warning"): "".join(h[-1] for h in one.hosts) for one in found}
     assert len(named) == len(found)
     return named

@@ -64,18 +64,18 @@ def plan(line, *options):
 
 
 def codes(report):
-    return [one["code"] for one in report["findings"] if one["severity"] == "error"]
+    return [finding["code"] for finding in report["findings"] if finding["severity"] == "error"]
 
 
 def said(report, code):
     """The message and the evidence of the one error with this code."""
-    (found,) = [one for one in report["findings"] if one["code"] == code and one["severity"] == "error"]
+    (found,) = [finding for finding in report["findings"] if finding["code"] == code and finding["severity"] == "error"]
     return "\n".join([found["message"], *found["evidence"]])
 
 
 def groups(report, kind):
-    return [one["ranks"] for one in report["communicators"] if one["kind"] == kind]
+    return [communicator["ranks"] for communicator in report["communicators"] if communicator["kind"] == kind]
 
 
 def offers(report):
-    return [one["flags"] for one in report["plan"]["alternatives"]]
+    return [alternative["flags"] for alternative in report["plan"]["alternatives"]]

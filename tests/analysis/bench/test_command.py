@@ -98,7 +98,7 @@ def test_the_slow_hops_of_a_straggler_are_folded_under_it(tmp_path):
 @pytest.mark.parametrize(("speed", "severities"), [(3e9, ["error"]), (10e9, ["warning"]), (22e9, [])])
 def test_a_pair_has_no_sibling_link_and_is_held_against_its_rate(speed, severities, tmp_path):
     report = bench(save(tmp_path / "run.json", "pair", bus=lambda *_: speed, hop=lambda *_: speed))[1]
-    assert [one["severity"] for one in report["findings"] if one["code"] == "slow-link"] == severities
+    assert [finding["severity"] for finding in report["findings"] if finding["code"] == "slow-link"] == severities
 
 
 @pytest.mark.parametrize(("speed", "expected"), [(1e9, {}), (1e7, {"slow-link": ["host-0", "host-1"]})])
@@ -120,7 +120,7 @@ def test_too_little_measurement_is_unknown(tmp_path):
 def test_a_comparison_names_what_became_slower(tmp_path):
     before = save(tmp_path / "before.json")
     same = bench(save(tmp_path / "same.json", seed=1), "--compare", before)
-    assert (same[0], {one["verdict"] for one in same[1]["comparison"]["changes"]}) == (0, {"same"})
+    assert (same[0], {change["verdict"] for change in same[1]["comparison"]["changes"]}) == (0, {"same"})
     after = save(tmp_path / "after.json", bus=lambda *_: 15e9)
     status, report = bench(after, "--compare", before)
     assert (status, list(found(report, "warning"))) == (0, ["slower-than-saved"])

@@ -55,7 +55,7 @@ def test_a_healthy_run_raises_nothing_and_then_a_throttled_link_is_named():
     assert (throttled_status, found(throttled)) == (1, {"slow-link": ["host-1"]})
     rates = [hop["rate"]["median"] for hop in throttled["bench"]["hops"] if hop["sender"] == "host-1"]
     assert max(rates) < 20e6 / 8 * 1.2
-    assert "slower" in {one["verdict"] for one in throttled["comparison"]["changes"]}
+    assert "slower" in {change["verdict"] for change in throttled["comparison"]["changes"]}
 
 
 def test_a_planted_slow_rank_is_named():
@@ -88,7 +88,7 @@ def test_the_ctypes_runner_times_the_real_libnccl_in_the_groups_that_a_ring_allo
 def test_nothing_is_timed_on_a_busy_gpu_or_with_wrong_values(overlay, status, code):
     with Lab(load("pair", overlay)) as lab:
         exited, report = in_lab(lab, "bench")
-    assert (exited, [one["code"] for one in report["findings"]], report["bench"]) == (status, [code], None)
+    assert (exited, [finding["code"] for finding in report["findings"]], report["bench"]) == (status, [code], None)
 
 
 @pytest.mark.slow
@@ -117,5 +117,5 @@ def test_a_host_that_is_lost_while_it_is_timed_is_named_and_the_rest_is_kept():
         lab.cut("host-1")
         report = json.loads(process.communicate(timeout=120)[0])
     assert report["verdict"] != "ready"
-    assert ["host-1"] in [one["hosts"] for one in report["findings"] if one["code"] == "host-unreachable"]
+    assert ["host-1"] in [finding["hosts"] for finding in report["findings"] if finding["code"] == "host-unreachable"]
     assert report["bench"]["hops"] and report["bench"]["barrier"] is None

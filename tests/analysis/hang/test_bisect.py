@@ -12,7 +12,11 @@ pytestmark = pytest.mark.lab
 def bisect(lab, *options):
     result = lab.inspect("hang", lab.hosts_yaml, "--bisect", "--json", *options, timeout=240)
     data = json.loads(result.stdout)
-    errors = [(one["code"], one["hosts"], one["ranks"]) for one in data["findings"] if one["severity"] == "error"]
+    errors = [
+        (finding["code"], finding["hosts"], finding["ranks"])
+        for finding in data["findings"]
+        if finding["severity"] == "error"
+    ]
     return result.returncode, [phase["result"] for phase in data["phases"]], errors, data
 
 
@@ -48,7 +52,7 @@ def test_a_busy_gpu_is_left_alone_unless_forced():
     with Lab(load("pair", {"hosts": {"host-1": {"gpu_busy": True}}})) as lab:
         status, phases, _, data = bisect(lab)
         assert (status, phases) == (3, ["skipped"] * 3)
-        assert [one["hosts"] for one in data["findings"] if one["code"] == "gpu-busy"] == [["host-1"]]
+        assert [finding["hosts"] for finding in data["findings"] if finding["code"] == "gpu-busy"] == [["host-1"]]
         assert bisect(lab, "--force")[:3] == (0, ["ok"] * 3, [])
         assert not any(lab.processes(host) for host in ("host-0", "host-1"))
 

@@ -43,7 +43,10 @@ def hang(folder):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_planted_rank_is_named(jobs, fault):
     status, report = hang(jobs / fault)
-    assert (status, [(one["code"], one["ranks"]) for one in report["findings"]]) == (1, [("rank-diverged", [2])])
+    assert (status, [(finding["code"], finding["ranks"]) for finding in report["findings"]]) == (
+        1,
+        [("rank-diverged", [2])],
+    )
     assert (report["kind"], report["first_divergent"]["sequence"]) == FAULTS[fault]
     assert report["last_completed"]["sequence"] == FAULTS[fault][1] - 1
     assert ("gloo_job.py:" in report["findings"][0]["evidence"][0]) == (fault == "operation")

@@ -113,7 +113,7 @@ def test_lines_with_no_sequence_number_invent_none(tmp_path):
 def test_the_oldest_call_of_a_queue_is_the_one_that_holds_a_rank(tmp_path):
     old = "[Rank {}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum={}, OpType={}, Timeout(ms)=1)"
     queues = [(0, 9, "ALLREDUCE"), (1, 9, "BROADCAST"), (1, 10, "ALLREDUCE"), (2, 9, "ALLREDUCE"), (2, 10, "ALLREDUCE")]
-    result = report(write_log(tmp_path, [old.format(*one) for one in queues]))
+    result = report(write_log(tmp_path, [old.format(*queue) for queue in queues]))
     assert (blame(result), result.first_divergent.sequence) == (("other-operation", [1]), 9)
 
 

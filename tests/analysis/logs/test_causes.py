@@ -157,7 +157,7 @@ def test_two_nics_of_one_host():
 def test_tcp_is_a_fault_only_between_hosts_and_unasked():
     tcp = {"network": "Socket", "ports": ()}
     assert codes(report(*healthy(**tcp))) == ["socket-fallback"]
-    assert [one.severity for one in report(*healthy(**tcp, NCCL_IB_DISABLE=1)).findings] == ["info"]
+    assert [finding.severity for finding in report(*healthy(**tcp, NCCL_IB_DISABLE=1)).findings] == ["info"]
     assert codes(report(*healthy(network="Socket")), "warning") == ["socket-fallback"]
     assert report(*healthy(**tcp, nodes=1)).verdict == "ready"
     first, second = healthy(**tcp)
@@ -168,7 +168,9 @@ def test_the_odd_host_is_named():
     ranks = [Process(0, 3).start(), Process(1, 3).start()]
     assert finding(report(*ranks, Process(2, 3).start("Socket", ())), "mixed-transports").hosts == ["host-2"]
     result = report(*ranks, Process(2, 3, version="2.28.9").start().warn("Message truncated : received 8 bytes"))
-    assert [(one.code, one.hosts, one.ranks) for one in result.findings] == [("nccl-version-mismatch", ["host-2"], [2])]
+    assert [(finding.code, finding.hosts, finding.ranks) for finding in result.findings] == [
+        ("nccl-version-mismatch", ["host-2"], [2])
+    ]
 
 
 def test_bootstrap_on_a_container_bridge():
@@ -180,7 +182,7 @@ def test_bootstrap_on_a_container_bridge():
 def test_a_silent_stop_in_init_is_laid_to_the_bootstrap_addresses():
     def stopped(*addresses):
         result = report(*(Process(rank).start(address=one) for rank, one in enumerate(addresses)))
-        return [(one.severity, one.code) for one in result.findings]
+        return [(finding.severity, finding.code) for finding in result.findings]
 
     assert (
         stopped("172.17.0.1", "172.17.0.1") == stopped("127.0.0.1", "192.0.2.2") == [("error", "bootstrap-interface")]
@@ -207,7 +209,7 @@ def test_ports_that_no_channel_uses():
         ranks = [Process(rank, 3, "solo").init(ports=["a", "b", "c"]) for rank in range(3)]
         for rank, device in zip(ranks, devices, strict=True):
             rank.info(f"Channel 00/0 : {rank.rank}[0] -> 0[0] [send] via NET/IB/{device}/GDRDMA", "Connected all rings")
-        return [(one.severity, one.code) for one in report(*ranks).findings]
+        return [(finding.severity, finding.code) for finding in report(*ranks).findings]
 
     assert (host([0, 1, 1]), host([0, 1, 2])) == ([("warning", "gpu-nic-affinity")], [])
     assert host([0, 1, "1(1)"]) == [("info", "half-bandwidth")]
@@ -215,7 +217,7 @@ def test_ports_that_no_channel_uses():
 
 def test_gids_are_suspects_only_in_a_job_that_failed():
     assert codes(report(*lone("10.0.0.1", "10.0.0.2", NCCL_IB_GID_INDEX=3)), "warning") == ["gid-index"]
-    bare = [one.info("NET/IB: Dev 0 Port 1 qpn 7 mtu 5 GID 0 (80FE/1)") for one in healthy()]
+    bare = [process.info("NET/IB: Dev 0 Port 1 qpn 7 mtu 5 GID 0 (80FE/1)") for process in healthy()]
     assert codes(report(*bare, TIMEOUT.format(1)), "warning") == ["port-unaddressed"]
     assert not report(*bare).findings
 
@@ -260,7 +262,7 @@ def test_nccl_tests():
         ([*healthy(), "host-0:500 NCCL DIAG [INFO] p2p: only 1/2 GPU-to-GPU peer accesses passed"], "step-failed"),
         ([*healthy(), "(Worker pid=501) INFO [x.py:1] vLLM is using nccl==2.28.9"], "nccl-shadowed"),
         (["# nccl-tests version 2.17.0 nccl-headers=23007 nccl-library=22809"], "nccl-shadowed"),
-        ([one.warn("NET/IB : mlx5_1:1 Got non-fatal async event: port error(10)") for one in healthy()], "port-down"),
+        ([process.warn("NET/IB : mlx5_1:1 Got non-fatal async event: port error(10)") for process in healthy()], "port-down"),
         (healthy(ports=SPARK_PORTS[:2]), "half-bandwidth"),
         ([Process().init(ports=SPARK_PORTS).info("NET/IB: overriding dev 2 with dev 1")], "half-bandwidth"),
         ([Process(0).init().gids("10.0.0.1"), Process(1).init().gids("10.0.0.2", mtu=3)], "mtu-mismatch"),
@@ -272,4 +274,4 @@ def test_nccl_tests():
     ],
 )  # fmt: skip
 def test_hazards_are_warnings(parts, code):
-    assert [(one.severity, one.code) for one in report(*parts).findings] == [("warning", code)]
+    assert [(finding.severity, finding.code) for finding in report(*parts).findings] == [("warning", code)]

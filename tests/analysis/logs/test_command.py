@@ -123,12 +123,14 @@ def test_what_both_the_log_and_the_facts_show_is_one_finding():
     rank = sparks([0, 1])
     rank[1].warn("Call to ibv_reg_mr failed with error Cannot allocate memory")
     result = report(*rank, snapshot=facts.snapshot("pair", {"hosts": {"host-1": {"memlock_kib": 64}}}))
-    assert [one.basis for one in result.findings if one.code == "memory-registration"] == ["observed"]
-    assert len({one.code for one in result.findings}) == len(result.findings)
+    assert [finding.basis for finding in result.findings if finding.code == "memory-registration"] == ["observed"]
+    assert len({finding.code for finding in result.findings}) == len(result.findings)
 
 
 def test_the_live_run_explains_a_warning_as_the_logs_do():
     rank = Process().start().warn("Error while creating shared memory segment /dev/shm/nccl-a (size 9)")
     live = LiveRun([RankRun(rank=0, host="host-0", gpu=0, steps={"init": "failed"}, log=rank.lines)])
-    (seen,) = [one for one in judge_cluster(Run(facts.snapshot("pair"), live)).findings if one.severity == "error"]
+    (seen,) = [
+        finding for finding in judge_cluster(Run(facts.snapshot("pair"), live)).findings if finding.severity == "error"
+    ]
     assert (seen.message, seen.fix) == (report(rank).findings[0].message, report(rank).findings[0].fix)

@@ -42,7 +42,7 @@ def run(lab):
     """Leaves the ranks' logs in a folder."""
     with Job(lab, {"NCCL_DEBUG_SUBSYS": "INIT,BOOTSTRAP,ENV,NET"}) as job:
         results = (job.run(step) for step in ["init", *lab.scenario.settings["steps"]])
-        result = next((one for one in results if one != "ok"), "ok")
+        result = next((result for result in results if result != "ok"), "ok")
         deadline = time.monotonic() + WARNING_SECONDS
         while result == "failed" and not job.warnings() and time.monotonic() < deadline:
             time.sleep(0.05)
@@ -52,7 +52,7 @@ def run(lab):
 def diagnose(lab, *arguments):
     done = lab.inspect("logs", *arguments, "--json")
     result = json.loads(done.stdout)
-    return result["verdict"], [one for one in result["findings"] if one["severity"] == "error"]
+    return result["verdict"], [finding for finding in result["findings"] if finding["severity"] == "error"]
 
 
 @pytest.mark.parametrize(("name", "version"), FAILING)
@@ -72,7 +72,7 @@ def test_the_root_cause(name, version):
     assert (errors[0]["code"], errors[0]["basis"]) == (planted, "observed")
     # Without the facts the log may leave the cause open, and must not name one that the facts deny.
     assert verdict == "not-ready"
-    assert {one["code"] for one in alone} <= also_true | {one["code"] for one in errors}
+    assert {one["code"] for one in alone} <= also_true | {error["code"] for error in errors}
 
 
 def test_a_healthy_ring_with_its_hosts_probed():

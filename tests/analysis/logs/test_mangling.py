@@ -50,8 +50,8 @@ JOBS = jobs()
 
 
 def interleaved(streams, chance):
-    streams, merged = [list(reversed(one)) for one in streams], []
-    while streams := [one for one in streams if one]:
+    streams, merged = [list(reversed(stream)) for stream in streams], []
+    while streams := [stream for stream in streams if stream]:
         merged.append(chance.choice(streams).pop())
     return merged
 
@@ -64,8 +64,15 @@ def torn(process, chance):
 
 
 def conclusions(result):
-    rows = [(one.rank, one.host, one.nccl_version, one.network, one.devices, one.reached) for one in result.ranks]
-    return result.verdict, [(one.code, one.hosts, one.ranks) for one in result.findings], result.communicators, rows
+    rows = [
+        (rank.rank, rank.host, rank.nccl_version, rank.network, rank.devices, rank.reached) for rank in result.ranks
+    ]
+    return (
+        result.verdict,
+        [(finding.code, finding.hosts, finding.ranks) for finding in result.findings],
+        result.communicators,
+        rows,
+    )
 
 
 @pytest.mark.parametrize("name", JOBS)
@@ -112,7 +119,9 @@ def test_sifting_on_bytes_loses_nothing(tmp_path, monkeypatch):
 
     def everything():
         job = scan([path])
-        events = [(one.host, event, seen.number) for one in job.processes for event, seen in one.log.all_events()]
+        events = [
+            (process.host, event, seen.number) for process in job.processes for event, seen in process.log.all_events()
+        ]
         return events, build(job)
 
     whole = everything()

@@ -51,7 +51,7 @@ def test_a_failure_is_found_alone_and_after_a_healthy_start(line, code, tmp_path
     assert codes(report(line)) == codes(report(*healthy(), line)) == [code]
     monkeypatch.setattr(sources, "READ_WHOLE", 0)
     (tmp_path / "log").write_text(f"first\n{line}\n")
-    sifted = [event for one in scan([tmp_path / "log"]).processes for event, _ in one.log.all_events()]
+    sifted = [event for process in scan([tmp_path / "log"]).processes for event, _ in process.log.all_events()]
     assert sifted == [event for event, _ in programs.events_of(line)]
 
 
@@ -84,7 +84,9 @@ def test_heads_that_do_not_divide_get_a_plan_for_the_same_gpus():
 def test_a_rank_that_crashed_is_the_cause_of_what_its_peers_report():
     for effect in ([healthy()[1].warn(CLOSED), RAISED], [healthy()[1].warn(COMPLETION.format(12))]):
         result = report(healthy()[0], OUT_OF_MEMORY, *effect)
-        assert [(one.code, one.hosts, one.ranks) for one in result.findings] == [("step-failed", ["host-0"], [0])]
+        assert [(finding.code, finding.hosts, finding.ranks) for finding in result.findings] == [
+            ("step-failed", ["host-0"], [0])
+        ]
         assert result.consequences
     assert finding(report(*healthy(), OUT_OF_MEMORY, TIMEOUT.format(70)), "watchdog-timeout").ranks == [0]
     assert finding(report(*healthy(), TIMEOUT.format(70), OUT_OF_MEMORY), "watchdog-timeout").ranks == []

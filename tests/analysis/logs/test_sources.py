@@ -123,7 +123,9 @@ def test_bad_files(tmp_path, data, words):
     ],
 )  # fmt: skip
 def test_messages(line, expected):
-    assert [(one.host, one.pid, one.level, one.text) for one in messages(SourceLine("", 1, line))] == expected
+    assert [
+        (message.host, message.pid, message.level, message.text) for message in messages(SourceLine("", 1, line))
+    ] == expected
 
 
 def test_a_saved_run_is_refused_by_name_and_passed_over_in_a_folder(tmp_path):

@@ -55,7 +55,7 @@ def test_ranks_are_numbered_by_the_largest_communicator():
         rank.info(f"ncclCommSplit comm 0x88 rank {1 - rank.rank % 2} nranks 2 cudaDev 0 busId 1 key 0 - Init COMPLETE")
     result = report(*ranks)
     assert [(rank.rank, rank.host) for rank in result.ranks] == [(at, f"host-{at}") for at in range(4)]
-    assert [one.size for one in result.communicators] == [2, 4]
+    assert [communicator.size for communicator in result.communicators] == [2, 4]
 
 
 def test_one_process_with_two_gpus_is_two_ranks():
@@ -77,7 +77,7 @@ def test_a_pasted_excerpt_with_masks_and_headings():
     line = "{}:<pid>:<tid> [0] NCCL INFO NET/IB: Subnet-aware routing: overriding dev {} with dev 0"
     start = "info: rank 6 startup: entering NCCL init (8 ranks, id <id>, NCCL 2.31.2, CUDA device 0)"
     result = report("# rank 5", line.format("elm", 1), start, line.format("<host>", 3))
-    assert [(one.rank, one.host, one.nccl_version, one.overrides) for one in result.ranks] == [
+    assert [(rank.rank, rank.host, rank.nccl_version, rank.overrides) for rank in result.ranks] == [
         (5, "elm", None, [(1, 0)]),
         (6, "<host>", "2.31.2", [(3, 0)]),
     ]
@@ -141,7 +141,7 @@ def test_a_job_that_connected_and_then_died_is_not_called_healthy(tmp_path, monk
     monkeypatch.setattr(sources, "READ_WHOLE", 0)  # as in a large log, whose lines are sifted first
     (tmp_path / "log").write_text("\n".join(lines_of([*healthy(), line])))
     result = judge_logs(scan.scan([tmp_path / "log"]))
-    assert (result.verdict, [one.code for one in result.findings]) == (
+    assert (result.verdict, [finding.code for finding in result.findings]) == (
         ("not-ready", [code]) if code else ("unknown", [])
     )
 

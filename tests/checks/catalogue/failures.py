@@ -333,7 +333,11 @@ CATALOGUE = {
         "log": (
             "lone-ranks 01",
             benchmark(8, PASSED, ranks=(0, 0)),
-            log(lambda: [one.info("comm 0x88 rank 0 nranks 1 cudaDev 0 busId 1 - Init COMPLETE") for one in healthy()]),
+            log(
+                lambda: [
+                    process.info("comm 0x88 rank 0 nranks 1 cudaDev 0 busId 1 - Init COMPLETE") for process in healthy()
+                ]
+            ),
         ),
     },
     "device names differ between hosts": {

@@ -51,10 +51,12 @@ def servers(*changes, plan="isolated", **settings):
         snapshot = datacentre.cluster(2, plan, **{"CROSS_NIC": 0} | settings)
         for host in snapshot.hosts:
             dropped = {name for name, *_ in datacentre.RAILS[2:]}
-            host.known.devices = [one for one in host.devices if one.name not in dropped]
-            host.known.verbs.devices = [one.name for one in host.devices]
+            host.known.devices = [device for device in host.devices if device.name not in dropped]
+            host.known.verbs.devices = [device.name for device in host.devices]
             unused = {f"rail{rail}" for rail in range(2, len(datacentre.RAILS))}
-            host.network.interfaces = [one for one in host.network.interfaces if one.name not in unused]
+            host.network.interfaces = [
+                interface for interface in host.network.interfaces if interface.name not in unused
+            ]
             host.known.architecture, host.gpus[2:] = "x86_64", []
         return snapshot
 
@@ -88,7 +90,7 @@ def env(on=None, **values):
 
 
 def having(parts, on, values):
-    return each(lambda host: [setattr(one, *item) for one in parts(host) for item in values.items()], on)
+    return each(lambda host: [setattr(part, *item) for part in parts(host) for item in values.items()], on)
 
 
 def host_has(on=None, **values):
@@ -145,7 +147,7 @@ def another_copy(version, way=None):
 
 def started(lacking=None):
     def change(host):
-        environment = {name: one.value for name, one in host.env.items() if name != lacking}
+        environment = {name: variable.value for name, variable in host.env.items() if name != lacking}
         host.known.running = Running(
             [libraries.RunningProcess(7, "python", [Mapping(host.library, "current")], environment)]
         )
@@ -207,7 +209,7 @@ def benchmark(size, *lines, ranks=(0, 1)):
 
 def overridden(*moves):
     lines = [f"NET/IB: Subnet-aware routing: overriding dev {old} with dev {new}" for old, new in moves]
-    return log(lambda: [one.info(*lines) for one in healthy(ports=SPARK_PORTS)])
+    return log(lambda: [process.info(*lines) for process in healthy(ports=SPARK_PORTS)])
 
 
 def with_gids(*own, mtus=(5, 5), text=UNANSWERED):

@@ -14,7 +14,7 @@ def attribute(kind, data):
 
 def reply(paused, *entries):
     """As dcbnl_ieee_fill writes it. An entry is a selector, a priority and a protocol."""
-    table = b"".join(attribute(1, struct.pack("BBH", *one)) for one in entries)
+    table = b"".join(attribute(1, struct.pack("BBH", *entry)) for entry in entries)
     ieee = attribute(1, bytes(59)) + attribute(2, bytes([8, paused]).ljust(136, b"\0")) + attribute(3, table)
     return bytes(20) + attribute(1, b"rail0\0") + attribute(13 | 0x8000, ieee)
 

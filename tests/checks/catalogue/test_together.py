@@ -22,7 +22,7 @@ def ran(all_reduce="ok", *log):
 
 
 def severities(result, code):
-    return [one.severity for one in result.findings if one.code == code]
+    return [finding.severity for finding in result.findings if finding.code == code]
 
 
 def test_a_low_memory_limit_is_ready_only_once_nccl_has_run():

@@ -29,7 +29,7 @@ def test_a_live_init_confirms_every_rank_even_on_a_ring_that_cannot_carry_data()
         status, report = in_lab(lab, "verify", "--run")
     assert (
         status == 0
-        and [(one["started_with"], one["steps"]["init"]) for one in report["ranks"]] == [("2.30.7", "ok")] * 4
+        and [(rank["started_with"], rank["steps"]["init"]) for rank in report["ranks"]] == [("2.30.7", "ok")] * 4
     )
 
 

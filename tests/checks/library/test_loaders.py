@@ -23,7 +23,7 @@ def newer(tmp_path_factory):
 
 
 def versions(report):
-    return {one["loader"]: one["nccl_version"] for one in report["ranks"][0]["loaders"]}
+    return {loader["loader"]: loader["nccl_version"] for loader in report["ranks"][0]["loaders"]}
 
 
 def exported(finding, **env):
@@ -51,7 +51,7 @@ def test_the_library_path_does_not_displace_the_wheel_and_the_fix_does(verify, j
     assert (status, versions(report)) == (1, {"torch": "2.28.9", "name": "2.30.7"})
     assert report["ranks"][0]["nccl_path"] == str(job.wheel)
     assert (str(newer), "LD_LIBRARY_PATH") in [
-        (one["nccl_path"], one["source"]) for one in report["ranks"][0]["copies"]
+        (copy["nccl_path"], copy["source"]) for copy in report["ranks"][0]["copies"]
     ]
     finding = only(report, "nccl-shadowed")
     assert (

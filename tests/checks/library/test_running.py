@@ -57,7 +57,7 @@ def test_the_matching_process_is_read_and_no_token_is(verify, start, name, tmp_p
     status, report = verify("--running", name, "--save", tmp_path / "run.json")
     (row,) = report["processes"]
     assert (status, row["pid"], row["settings"]) == (0, process.pid, {"NCCL_ALGO": "Ring"})
-    assert [(one["nccl_path"], one["nccl_version"]) for one in row["libraries"]] == [(str(own), "2.30.7")]
+    assert [(library["nccl_path"], library["nccl_version"]) for library in row["libraries"]] == [(str(own), "2.30.7")]
     assert "hunter2" not in json.dumps(report) + (tmp_path / "run.json").read_text()
 
 

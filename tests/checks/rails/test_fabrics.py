@@ -18,9 +18,9 @@ def raised(snapshot):
     """The verdict; and by code, with a ? for a warning, the last digits of the hosts."""
     report = facts.report(snapshot)
     return report.verdict, {
-        one.code + "?" * (one.severity == "warning"): "".join(host[-1] for host in one.hosts)
-        for one in report.findings
-        if one.severity != "info"
+        finding.code + "?" * (finding.severity == "warning"): "".join(host[-1] for host in finding.hosts)
+        for finding in report.findings
+        if finding.severity != "info"
     }
 
 
@@ -48,7 +48,7 @@ def test_routed_rails_need_cross_nic_off_only_if_each_reaches_just_itself():
     snapshot = cluster(2, "routed")
     assert (raised(snapshot), facts.report(snapshot).topology.kind) == (("unknown", {}), "rails")
     for host in snapshot.hosts:
-        for route in (one for one in host.network.routes if one.table != 254):
+        for route in (route for route in host.network.routes if route.table != 254):
             route.destination = f"10.{route.table - 101}.0.0/16"
     assert raised(snapshot) == ("unknown", {"cross-rail?": "01"})
 
@@ -140,7 +140,7 @@ def test_storage_ports_stay_out_of_the_list_whatever_each_host_calls_its_devices
     assert block(snapshot)["common"] == {"NCCL_IB_HCA": OWN_PORTS}
     first, storage = snapshot.hosts[1].devices[:2]
     first.name, storage.name = storage.name, first.name
-    lists = [set(own["NCCL_IB_HCA"][1:].split(",")) for own in block(snapshot)["hosts"].values()]
+    lists = [set(host["NCCL_IB_HCA"][1:].split(",")) for host in block(snapshot)["hosts"].values()]
     assert (lists[0] - lists[1], lists[1] - lists[0]) == ({"mlx5_0"}, {"mlx5_1"})
 
 
@@ -285,7 +285,7 @@ def test_a_rail_that_is_down_on_every_host_is_a_warning_unless_it_is_left_out():
 
 def test_slots_that_are_narrow_on_every_host_are_a_warning():
     snapshot = two_rails(2, "infiniband")
-    for one in (one for host in snapshot.hosts for one in host.devices):
+    for one in (device for host in snapshot.hosts for device in host.devices):
         one.trained_width = 8
     assert raised(snapshot) == ("ready", {"slow-link?": "01"})
 
@@ -297,6 +297,6 @@ def test_without_pcie_switches_a_gpu_needs_a_nic_on_its_own_socket(given, expect
     snapshot = cluster(2, "flat", IB_HCA=given)
     for part in (part for host in snapshot.hosts for part in (*host.devices, *host.gpus)):
         part.pci_path = facts.pci_path(part.pci_path.rpartition("/")[2])
-    found = [one for one in facts.report(snapshot).findings if one.code == "gpu-nic-affinity"]
+    found = [finding for finding in facts.report(snapshot).findings if finding.code == "gpu-nic-affinity"]
     assert [one.evidence[1].partition(": ")[2].partition(" with")[0] for one in found] == expected
     assert all("mlx5_11" in one.fix for one in found)

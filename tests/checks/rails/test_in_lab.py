@@ -127,7 +127,7 @@ def test_crossed_rails_are_named_and_the_block_cures_them():
         status, report = in_lab(lab, "cluster", "--no-run")
         verified = lab.inspect("env", lab.hosts_yaml, "--verify", "--json")
     both = ["host-0", "host-1"]
-    named = {one["code"]: one["hosts"] for one in report["findings"]}
+    named = {finding["code"]: finding["hosts"] for finding in report["findings"]}
     assert (status, named) == (1, {"cross-rail": both, "hca-selection": both, "pcie-acs": ["host-1"]})
     assert verified.returncode == 0 and "ran on 4 ranks" in verified.stderr
     assert json.loads(verified.stdout)["common"] == {

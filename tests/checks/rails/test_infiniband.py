@@ -129,7 +129,7 @@ def test_hosts_that_share_no_ipoib_subnet_may_share_no_fabric(second, outcome):
 def test_a_storage_port_is_not_trusted_to_be_on_the_gpus_fabric():
     snapshot = cluster(2, "infiniband", storage=True, nvlinks=0)
     for number, host in enumerate(snapshot.hosts):
-        rail, storage = (one.ports[0] for one in host.devices[:2])
+        rail, storage = (device.ports[0] for device in host.devices[:2])
         host.devices[1].ports = [replace(rail, rate=storage.rate, netdev=None, lid=100 + number)]
     assert raised(snapshot) == ("unknown", {"hca-selection?": "01"})
     assert "mlx5_1," not in block(snapshot)["common"]["NCCL_IB_HCA"]

@@ -104,4 +104,4 @@ def test_a_flooding_rank_is_cut_within_the_limit_and_keeps_its_warning():
     talk = at_step({"step": "init"})
     with open(source, "rb"):
         messages = [talk.take(wire.encode({"rank": 1, "log": lines}))[0] for lines in ranks.read_log(source, [])]
-    assert [line for one in messages for line in one["log"]][-2:] == [ranks.CUT, "NCCL WARN the last words"]
+    assert [line for message in messages for line in message["log"]][-2:] == [ranks.CUT, "NCCL WARN the last words"]

@@ -37,7 +37,11 @@ def after(snapshot, runner="torch", backend="nccl", library=None, details=None, 
 
 
 def about_gloo(report):
-    return [(one.code, one.severity, one.hosts) for one in report.findings if one.code.startswith("gloo")]
+    return [
+        (finding.code, finding.severity, finding.hosts)
+        for finding in report.findings
+        if finding.code.startswith("gloo")
+    ]
 
 
 def named(value, **own):

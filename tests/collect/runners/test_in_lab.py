@@ -62,7 +62,7 @@ def test_the_prediction_is_what_gloo_does(overlay, expected):
         predicted = in_lab(lab, "cluster", "--no-run")[1]
         report = in_lab(lab, "cluster", "--backend", "gloo", "--timeout", "20")[1]
     assert found(predicted) == found(report) == expected
-    assert {one["basis"] for one in report["findings"] if one["code"] in expected} <= {"observed"}
+    assert {finding["basis"] for finding in report["findings"] if finding["code"] in expected} <= {"observed"}
 
 
 def test_a_host_that_cannot_run_torch_over_nccl_is_unknown_and_says_why():

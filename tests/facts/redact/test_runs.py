@@ -29,7 +29,7 @@ IDENTIFIER = re.compile(
 
 def essence(run):
     report = build(Context(run))
-    found = [(one.code, one.severity, one.basis, one.ranks) for one in report.findings]
+    found = [(finding.code, finding.severity, finding.basis, finding.ranks) for finding in report.findings]
     order = [report.hosts.index(name) for name in report.topology.order]
     return report.verdict, found, report.operations, report.topology.kind, order, [r.overrides for r in report.ranks]
 
@@ -122,7 +122,7 @@ def test_hosts_that_only_a_setting_or_a_flag_names():
 
 def test_a_log_report_and_a_block_are_redacted(tmp_path):
     ranks = [Process(at, 40, f"rex{at + 1:02}").start("Socket", ()) for at in range(40)]
-    (tmp_path / "rex01.log").write_text("\n".join(line for one in ranks for line in one.lines))
+    (tmp_path / "rex01.log").write_text("\n".join(line for rank in ranks for line in rank.lines))
     plain, hidden = (in_process("logs", tmp_path / "rex01.log", *more).stdout for more in ([], ["--redact"]))
     assert "rex[01-40]" in plain and "host-[01-40]" in hidden and not re.search(r"rex|192\.0\.2", hidden)
     assert re.findall("^error .*", hidden, re.MULTILINE) == re.findall("^error .*", plain, re.MULTILINE) != []

@@ -66,7 +66,7 @@ def first_ports(change, source="pair"):
 
 def sysctl(**values):
     def change(*hosts):
-        for interface in (one for host in hosts for one in host.network.interfaces):
+        for interface in (interface for host in hosts for interface in host.network.interfaces):
             for name, value in values.items():
                 setattr(interface, name, value)
 

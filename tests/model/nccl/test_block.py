@@ -108,7 +108,9 @@ def test_an_engine_gets_what_it_needs(source, engine, names, own):
 def check_block_clears(seed, traced):
     case = Context(Run(facts.snapshot(fabrics.generate(seed), traced=traced)))
     before, after = build(case), build(with_block(case, case.block))
-    old, new = ({one.code for one in report.findings if one.severity != "info"} for report in (before, after))
+    old, new = (
+        {finding.code for finding in report.findings if finding.severity != "info"} for report in (before, after)
+    )
     assert new <= old and new <= HARDWARE
     assert after.verdict != "not-ready" or not with_block(case, case.block).may_work
     assert before.verdict != "ready" or after.verdict == "ready"

@@ -71,7 +71,7 @@ def test_tp_2_pp_2_needs_the_ring_folded(tmp_path):
 def test_groups_on_cables(tmp_path, scenario, line, errors, fix):
     report = plan(f"-- {line}", saved(tmp_path, scenario))
     assert codes(report) == errors and report["verdict"] == ("not-ready" if errors else "ready")
-    assert fix in "".join(one["fix"] for one in report["findings"])
+    assert fix in "".join(finding["fix"] for finding in report["findings"])
 
 
 def test_an_offer_works_once_its_needs_are_met(tmp_path):
@@ -88,7 +88,9 @@ def test_an_offer_works_once_its_needs_are_met(tmp_path):
 )
 def test_what_depends_on_ray_or_on_an_unread_model_is_no_pass(tmp_path, line):
     report = plan(f"-- {line}", saved(tmp_path, "ring4-sar-ring"))
-    assert report["verdict"] == "unknown" and "depends" in {one["outcome"] for one in report["communicators"]}
+    assert report["verdict"] == "unknown" and "depends" in {
+        communicator["outcome"] for communicator in report["communicators"]
+    }
 
 
 def test_a_pass_says_so_if_the_jobs_container_was_not_probed(tmp_path):

@@ -85,7 +85,7 @@ def test_a_launch_that_does_not_fit_is_told_its_error_and_offered_ones_that_do(l
     report = plan(f"--gpus-per-host {line}")
     assert codes(report) == ["gpu-count"] and error in said(report, "gpu-count")
     assert bool(offers(report)) == bool(report["plan"]["gpus_visible"])
-    assert all(one["gpus"] <= report["plan"]["gpus_visible"] for one in report["plan"]["alternatives"])
+    assert all(alternative["gpus"] <= report["plan"]["gpus_visible"] for alternative in report["plan"]["alternatives"])
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def test_the_policy_stops_what_is_not_the_pages_own(reader, tmp_path):
     extra = f"<script>document.title = 'ran'</script><script src='{(tmp_path / 'other.js').as_uri()}'></script>"
     reader.open(render(gallery.report("pair")).replace("</main>", f"{extra}</main>"))
     assert reader.page.title().startswith("Ready")
-    assert sum("Content Security Policy" in one for one in reader.complaints) == 2
+    assert sum("Content Security Policy" in complaint for complaint in reader.complaints) == 2
 
 
 @pytest.mark.parametrize("clipboard", ["navigator.clipboard", "undefined"])

@@ -21,8 +21,8 @@ def states(source):
 
 
 def faults(source):
-    sockets = (one for node in scene(source).nodes.values() for one in node.sockets)
-    return {(one.port.host, one.name): one.note for one in sockets if one.at_fault}
+    sockets = (socket for node in scene(source).nodes.values() for socket in node.sockets)
+    return {(socket.port.host, socket.name): socket.note for socket in sockets if socket.at_fault}
 
 
 def green(report):
@@ -49,7 +49,7 @@ def test_a_silent_host_is_shown_as_not_inspected():
 
 def test_the_two_devices_of_a_sparks_port_share_one_cable():
     ring = scene("demo")
-    assert [[len(one.port.devices) for one in wire.sockets] for wire in ring.wires] == [[2, 2]] * 4
+    assert [[len(socket.port.devices) for socket in wire.sockets] for wire in ring.wires] == [[2, 2]] * 4
     assert ring.wires[0].lines == ["10.0.0.0/24", "10.0.1.0/24"]
 
 
@@ -94,7 +94,7 @@ def test_failing_connections_are_drawn_once_for_each_pair_of_hosts():
         **dict.fromkeys([(0, 2), (1, 3)], "no cable"),
     }
     drawn = diagram(gallery.report("demo"))
-    assert [sum(one.style == "failing" for one in canvas.shapes) for canvas in (drawn.wide, drawn.narrow)] == [6, 6]
+    assert [sum(shape.style == "failing" for shape in canvas.shapes) for canvas in (drawn.wide, drawn.narrow)] == [6, 6]
     assert [words for *_, words in drawn.legend] == ["at fault", "traced link", "failing connection"]
 
 
@@ -126,7 +126,9 @@ def test_equal_hosts_fold_and_each_odd_port_stands_on_its_rail():
     }
     drawn = grid.Grid(scene("odd-ports"))
     assert [len(row) for row in drawn.rows] == [3, 1, 1, 1]
-    assert [(one.net.lines, len(one.sockets)) for one in drawn.columns] == [([f"10.{n}.0.0/16"], 6) for n in range(8)]
+    assert [(column.net.lines, len(column.sockets)) for column in drawn.columns] == [
+        ([f"10.{n}.0.0/16"], 6) for n in range(8)
+    ]
 
 
 def test_hosts_that_get_no_row_are_counted():
@@ -142,4 +144,4 @@ def test_hosts_that_get_no_row_are_counted():
 
 def test_routed_rails_hang_from_one_head():
     drawn = grid.Grid(scene(facts.report(gallery.rails(4, "routed"))))
-    assert [(one.lines, len(one.columns)) for one in drawn.heads] == [(["routed", "/31 subnets"], 8)]
+    assert [(head.lines, len(head.columns)) for head in drawn.heads] == [(["routed", "/31 subnets"], 8)]

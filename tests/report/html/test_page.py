@@ -68,8 +68,10 @@ def test_the_page_holds_every_finding_and_table_that_the_terminal_shows(name):
     report = gallery.report(name)
     said = "".join(Parsed(render(report)).texts)
     blocks = [block for section in sections_of(report) for block in section.blocks]
-    wanted = [line for one in report.findings for line in [one.message, *one.evidence, *one.fix.splitlines()]]
-    wanted += [cell for one in blocks if isinstance(one, Table) for row in one.rows for cell in row.texts]
+    wanted = [
+        line for finding in report.findings for line in [finding.message, *finding.evidence, *finding.fix.splitlines()]
+    ]
+    wanted += [cell for block in blocks if isinstance(block, Table) for row in block.rows for cell in row.texts]
     said = said.replace("`", "")
     assert wanted and not [one for one in wanted if one.strip().replace("`", "") not in said and one[0] != "|"]
 

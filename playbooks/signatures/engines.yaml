@@ -1,4 +1,4 @@
-# The lines of vLLM, SGLang, Megatron and Ray. docs/logs.md describes the keys.
+# The lines of vLLM, SGLang, Megatron and Ray. docs/extending.md describes the keys.
 # pydantic writes "Value error, " in place of an exception's name.
 
 # How far the engine has got.

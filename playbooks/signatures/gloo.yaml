@@ -1,4 +1,4 @@
-# The lines of Gloo, which PyTorch uses over TCP beside NCCL. docs/logs.md describes the keys.
+# The lines of Gloo, which PyTorch uses over TCP beside NCCL. docs/extending.md describes the keys.
 
 # A job on one host works with it.
 - id: gloo-fallback

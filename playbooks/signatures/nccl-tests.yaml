@@ -1,4 +1,4 @@
-# The lines of nccl-tests that carry no value. docs/logs.md describes the keys.
+# The lines of nccl-tests that carry no value. docs/extending.md describes the keys.
 
 - id: test-began
   program: nccl-tests

@@ -1,4 +1,4 @@
-# NCCL's own lines, as releases 2.4 to 2.32 word them. docs/logs.md describes the keys.
+# NCCL's own lines, as releases 2.4 to 2.32 word them. docs/extending.md describes the keys.
 # `source` is the file under src/ that has the line in NCCL 2.30.
 
 # Warnings after which the operation cannot succeed.

@@ -1,4 +1,4 @@
-# PyTorch's lines, and other callers' words for a call to NCCL that failed. docs/logs.md describes the keys.
+# PyTorch's lines, and other callers' words for a call to NCCL that failed. docs/extending.md describes the keys.
 
 - id: watchdog
   program: pytorch

@@ -1,4 +1,4 @@
-# How a process ended, in its own words or its launcher's. docs/logs.md describes the keys.
+# How a process ended, in its own words or its launcher's. docs/extending.md describes the keys.
 
 - id: bus-error
   program: launchers

@@ -1,4 +1,4 @@
-"""Log signatures: the lines that mean something by their wording alone. docs/logs.md describes their keys."""
+"""Log signatures: the lines that mean something by their wording alone. docs/extending.md describes their keys."""
 
 import re
 from collections.abc import Iterator

@@ -262,7 +262,7 @@ def test_nccl_tests():
         ([*healthy(), "host-0:500 NCCL DIAG [INFO] p2p: only 1/2 GPU-to-GPU peer accesses passed"], "step-failed"),
         ([*healthy(), "(Worker pid=501) INFO [x.py:1] vLLM is using nccl==2.28.9"], "nccl-shadowed"),
         (["# nccl-tests version 2.17.0 nccl-headers=23007 nccl-library=22809"], "nccl-shadowed"),
-        ([process.warn("NET/IB : mlx5_1:1 Got non-fatal async event: port error(10)") for process in healthy()], "port-down"),
+        ([rank.warn("NET/IB : mlx5_1:1 Got non-fatal async event: port error(10)") for rank in healthy()], "port-down"),
         (healthy(ports=SPARK_PORTS[:2]), "half-bandwidth"),
         ([Process().init(ports=SPARK_PORTS).info("NET/IB: overriding dev 2 with dev 1")], "half-bandwidth"),
         ([Process(0).init().gids("10.0.0.1"), Process(1).init().gids("10.0.0.2", mtu=3)], "mtu-mismatch"),

@@ -285,8 +285,8 @@ def test_a_rail_that_is_down_on_every_host_is_a_warning_unless_it_is_left_out():
 
 def test_slots_that_are_narrow_on_every_host_are_a_warning():
     snapshot = two_rails(2, "infiniband")
-    for one in (device for host in snapshot.hosts for device in host.devices):
-        one.trained_width = 8
+    for nic in (nic for host in snapshot.hosts for nic in host.devices):
+        nic.trained_width = 8
     assert raised(snapshot) == ("ready", {"slow-link?": "01"})
 
 

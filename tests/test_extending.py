@@ -51,7 +51,7 @@ def test_the_pages_commands_pass(copy):
 
 
 def test_the_signature_is_reported(copy):
-    line = "a:1:1 [0] misc/socket.cc:1 NCCL WARN ncclSocketInit: Socket creation failed : Too many open files"
+    line = "a:1:1 [0] NCCL WARN UDS: Socket creation error : Too many open files (24)"
     result = python(copy, "-m", "inspector.cli", "logs", "--json", input=line)
     assert [finding["message"] for finding in json.loads(result.stdout)["findings"]] == [
         "A rank has run out of file descriptors."

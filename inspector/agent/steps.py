@@ -10,7 +10,7 @@ from . import children, values, wire
 from .timing import Timed
 
 OLDEST_TORCH = (2, 3)  # the first in which init_process_group can start NCCL at once
-NO_STORE = "could not reach rank 0"
+NO_STORE = "could not reach rank 0"  # saved runs mark a missed rendezvous by these words, so they must stay
 
 
 class Unavailable(Exception):

@@ -109,13 +109,14 @@ def fold(entries: list[Entry]) -> list[Entry]:
     for entry in in_report_order(entries):
         if any(suppresses(earlier.diagnostic, entry.diagnostic) for earlier in kept):
             continue
-        if entry.diagnostic.yields_to == "earlier-error" and any(is_error_of_nccl(earlier) for earlier in kept):
+        if entry.diagnostic.yields_to == "earlier-error" and any(is_error_of_the_cluster(earlier) for earlier in kept):
             continue
         kept.append(entry)
     return kept
 
 
-def is_error_of_nccl(entry: Entry) -> bool:
+def is_error_of_the_cluster(entry: Entry) -> bool:
+    """Return whether it is an error that any job would meet, unlike one of a single job's groups."""
     return entry.diagnostic.severity == "error" and not entry.diagnostic.of_job
 
 
@@ -127,8 +128,19 @@ def can_be_confirmed(entry: Entry, observation: Observation) -> bool:
     return entry.witness != "unexplained" or observation.is_specific or "stopped" in observation.symptoms
 
 
-def explanation(observation: Observation, code: str, entries: list[Entry]) -> Entry | None:
-    """Return the diagnostic that accounts for a failure. `code` is that of the failure's own fallback."""
+def warning_came_true(warning: Diagnostic, observation: Observation, fallback: Diagnostic) -> bool:
+    """Return whether a failure shows that a mere warning, which could explain it, is its cause."""
+    if observation.is_specific:
+        return True
+    if "unlinked-ports" in observation.symptoms and warning.predicts_failing_connections:
+        return True
+    if warning.code != fallback.code:
+        return False
+    return fallback.names_who_noticed or not warning.hosts or set(fallback.hosts) <= set(warning.hosts)
+
+
+def explanation(observation: Observation, fallback: Diagnostic, entries: list[Entry]) -> Entry | None:
+    """Return the diagnostic that accounts for a failure, which by itself would be reported as `fallback`."""
     entries = [entry for entry in entries if can_be_confirmed(entry, observation)]
     if "stopped" in observation.symptoms:
         errors = (entry for entry in entries if entry.diagnostic.severity == "error")
@@ -136,11 +148,9 @@ def explanation(observation: Observation, code: str, entries: list[Entry]) -> En
     likeliest_first = [
         entry for symptom in observation.symptoms for entry in entries if symptom in entry.relations.explains
     ]
-    likeliest_first += [entry for entry in entries if entry.diagnostic.code == code]
+    likeliest_first += [entry for entry in entries if entry.diagnostic.code == fallback.code]
     for entry in in_severity_order(likeliest_first):
-        if entry.diagnostic.severity == "error" or entry.diagnostic.code == code or observation.is_specific:
-            return entry
-        if "unlinked-ports" in observation.symptoms and entry.diagnostic.predicts_failing_connections:
+        if entry.diagnostic.severity == "error" or warning_came_true(entry.diagnostic, observation, fallback):
             return entry
     return None
 
@@ -157,6 +167,8 @@ def confirmed(cause: Entry, observation: Observation, fallback: Entry) -> Entry:
     severity = min(diagnostic, fallback.diagnostic, key=gravity).severity
     diagnostic = replace(diagnostic, severity=severity, basis="observed", evidence=evidence)
     position = min(cause.position, fallback.position)
+    if "stopped" in observation.symptoms and not fallback.diagnostic.names_who_noticed:
+        cause = replace(cause, presumed_effects=(*cause.presumed_effects, fallback.diagnostic))
     return replace(cause, diagnostic=diagnostic, position=position, witness=cause.witness or "confirmed")
 
 
@@ -164,7 +176,7 @@ def confirm(entries: list[Entry], failures: list[tuple[Observation, Entry]]) -> 
     """Return the entries with each failure either laid to its cause or reported by itself."""
     entries = list(entries)
     for observation, fallback in failures:
-        if cause := explanation(observation, fallback.diagnostic.code, entries):
+        if cause := explanation(observation, fallback.diagnostic, entries):
             entries[entries.index(cause)] = confirmed(cause, observation, fallback)
         else:
             entries.append(replace(fallback, witness="unexplained"))
@@ -185,7 +197,7 @@ def without_repeats(entries: list[Entry]) -> list[Entry]:
     return [entry for entry in entries if not is_repeat(entry.diagnostic)]
 
 
-def tests(observation: Observation, entry: Entry) -> bool:
+def would_rule_out(observation: Observation, entry: Entry) -> bool:
     """Return whether a test, if it passed, would rule the diagnostic out."""
     diagnostic = entry.diagnostic
     if observation.source not in entry.relations.refuted_by or diagnostic.of_job:
@@ -203,18 +215,20 @@ def refute(entry: Entry, passes: list[Observation]) -> Entry:
     if diagnostic.severity != "error" or entry.witness:
         return entry
     for source, remark in PASSED_ALL_THE_SAME.items():
-        outcomes = {test.outcome for test in passes if test.source == source and tests(test, entry)}
+        outcomes = {test.outcome for test in passes if test.source == source and would_rule_out(test, entry)}
         if outcomes == {"passed"}:
             evidence = (*diagnostic.evidence, Evidence(remark, "observation"))
             return replace(entry, diagnostic=replace(diagnostic, severity="warning", evidence=evidence))
     return entry
 
 
-def standing(unknowns: list[Unknown], has_error: bool, is_blocked: bool) -> list[Unknown]:
+def unknowns_to_report(unknowns: list[Unknown], has_error: bool, is_blocked: bool) -> list[Unknown]:
     """Return the unknowns less those that yield to something else in the report."""
-    has_other = has_error or is_blocked or any(unknown.yields_to is None for unknown in unknowns)
-    left_out = {None: False, "error": has_error, "any-other": has_other}
-    return [unknown for unknown in unknowns if not left_out[unknown.yields_to]]
+    if has_error:
+        return [unknown for unknown in unknowns if unknown.yields_to is None]
+    if is_blocked or any(unknown.yields_to is None for unknown in unknowns):
+        return [unknown for unknown in unknowns if unknown.yields_to != "any-other"]
+    return unknowns
 
 
 def ports_on(hosts: list[str], diagnostic: Diagnostic) -> dict[str, list[str]]:
@@ -251,7 +265,7 @@ def judge(question: Question) -> Judgement:
 
     has_error = any(entry.diagnostic.severity == "error" for entry in reported)
     is_blocked = any(entry.relations.blocks_ready for entry in reported)
-    unknowns = standing(question.narrow_unknowns(results.unknowns, reported), has_error, is_blocked)
+    unknowns = unknowns_to_report(question.narrow_unknowns(results.unknowns, reported), has_error, is_blocked)
     if question.missing_evidence and not (has_error or is_blocked or unknowns or question.is_answered()):
         unknowns = [Unknown([], question.missing_evidence)]
     verdict: Verdict
@@ -262,7 +276,7 @@ def judge(question: Question) -> Judgement:
     else:
         verdict = "ready"
 
-    left_out = [entry for entry in entries if entry not in reported and is_error_of_nccl(entry)]
+    left_out = [entry for entry in entries if entry not in reported and is_error_of_the_cluster(entry)]
     return Judgement(
         verdict,
         reported,

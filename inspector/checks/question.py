@@ -18,6 +18,8 @@ class Entry:
     position: int  # in the order of the checks
     read_from: type  # the input of the check that raised it
     witness: Literal["confirmed", "unexplained"] | None = None  # of a failure that was observed
+    # Failures of a rank that were laid to it only because it would have stopped NCCL too.
+    presumed_effects: tuple[Diagnostic, ...] = ()
 
     @property
     def relations(self) -> Relations:

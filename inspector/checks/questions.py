@@ -1,11 +1,15 @@
 """The question of each command that visits hosts. Those of `logs` and `bench` are beside their inputs."""
 
 import sys
+from functools import cached_property
 
 from inspector.checks.common.groups import groups_do_not_connect, unpredictable_groups
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Unknown
+from inspector.checks.engine import judge
 from inspector.checks.question import Entry, Question
+from inspector.facts.run import Run
+from inspector.facts.snapshot import Snapshot
 from inspector.model.parallelism.cables import seats
 from inspector.model.parallelism.fit import Fit
 
@@ -18,10 +22,12 @@ class ClusterQuestion(Question):
     context: Context
 
     def is_answered(self) -> bool:
-        """A live run that was asked for must have passed. After one over Gloo, NCCL is judged by the prediction."""
+        """Return whether a live run that was asked for has passed on every host. Over Gloo, NCCL is only predicted."""
         context, live = self.context, self.context.run.live
         if not live:
             return True  # what the prediction leaves open is listed as unknown
+        if {host.name for host, _ in context.known} - {rank.host for rank in live.ranks}:
+            return False
         if live.backend == "gloo":
             results = {rank.steps.get(operation) for rank in live.ranks for operation in context.required}
             return results == {"ok"}
@@ -117,8 +123,23 @@ class LaunchQuestion(Question):
         near = [entry for entry in errors if not entry.diagnostic.hosts or self.used & set(entry.diagnostic.hosts)]
         if self.context.job_is_stuck:
             return near or errors or [Entry(groups_do_not_connect(self.cables), sys.maxsize, Fit)]
-        # The job does not mind a link that leads to a host outside it.
-        return [entry for entry in near if entry.relations.scope == "host" or self.used >= set(entry.diagnostic.hosts)]
+        return [entry for entry in errors if self.concerns_the_job(entry)]
+
+    def concerns_the_job(self, error: Entry) -> bool:
+        """Return False for an error that lies wholly outside the job, such as a link that leads to another host."""
+        at_fault = set(error.diagnostic.hosts)
+        if at_fault <= self.used or (error.relations.scope == "host" and at_fault & self.used):
+            return True
+        # One finding may stand for several faults, of which only some are outside.
+        return bool(at_fault & self.used) and error.diagnostic.code in self.errors_of_used_hosts
+
+    @cached_property
+    def errors_of_used_hosts(self) -> set[str]:
+        """Return the codes of the errors that the job's hosts have by themselves."""
+        assert self.context
+        snapshot = Snapshot([host for host in self.context.hosts if host.name in self.used])
+        findings = judge(ClusterQuestion(Context(Run(snapshot)))).findings
+        return {finding.code for finding in findings if finding.severity == "error"}
 
     def narrow(self, entries: list[Entry]) -> list[Entry]:
         of_cluster = [entry for entry in entries if entry.read_from is Context]

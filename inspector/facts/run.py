@@ -52,8 +52,9 @@ class EarlierFailure(Struct):
     """An error that the facts do not explain, from a live run that a what-if has left out."""
 
     code: str
-    hosts: list[str]
+    hosts: list[str]  # empty if any may be at fault
     message: str
+    in_init: bool = False
 
 
 class Run(Struct):

@@ -153,3 +153,8 @@ def test_torchs_detailed_debugging_needs_gloo():
 def test_the_run_gets_no_more_retries_than_the_job(given, in_the_run):
     host = facts.snapshot("pair", {"env": {"NCCL_IB_RETRY_CNT": given}}).hosts[0]
     assert live_settings.replacements(host)["NCCL_IB_RETRY_CNT"] == in_the_run
+
+
+def test_ranks_that_disagree_on_the_protocol_are_not_said_to_lack_a_cable():
+    report = facts.report("switch4", {"hosts": {"host-1": {"env": {"NCCL_PROTO": "Simple"}}}})
+    assert facts.codes(report) == ["setting-mismatch"]

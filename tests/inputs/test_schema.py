@@ -44,7 +44,7 @@ def test_the_examples_and_the_samples_of_the_docs_validate():
         for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL):
             # A block may show several ways to write one key.
             entries = [entry for entry in re.split(r"(?m)^(?=\w)", block) if re.match(r"\w", entry)]
-            if page.name != "lab.md" and entries[0].partition(":")[0] in hosts.TOP_KEYS:
+            if page.name != "lab.md" and entries and entries[0].partition(":")[0] in hosts.TOP_KEYS:
                 samples += [entry if entry.startswith("hosts:") else f"hosts: [a]\n{entry}" for entry in entries]
     assert len(samples) > 10
     assert {sample: found for sample in samples if (found := faults(sample))} == {}

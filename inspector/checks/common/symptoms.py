@@ -42,6 +42,7 @@ class Meaning(NamedTuple):
     message: str
     fix: Fix
     symptoms: tuple[Symptom, ...] = ()
+    of_either_end: bool = False  # the host that logs it need not be the one at fault
 
     def error(self, places: tuple[Place, ...], evidence: tuple[Evidence, ...]) -> Diagnostic:
         return Diagnostic(
@@ -52,13 +53,16 @@ class Meaning(NamedTuple):
             message=self.message,
             evidence=evidence,
             fix=self.fix,
+            names_who_noticed=self.of_either_end,
         )
 
 
 OTHER_VERSION = Meaning(
     "nccl-version-mismatch", "The ranks run different NCCL versions.", ("Load one version on every host.",)
 )
-NO_TCP = Meaning("bootstrap-interface", "The ranks could not reach each other over TCP.", (ONE_INTERFACE,))
+NO_TCP = Meaning(
+    "bootstrap-interface", "The ranks could not reach each other over TCP.", (ONE_INTERFACE,), of_either_end=True
+)
 REGISTRATION = Meaning(
     "memory-registration",
     "RDMA memory could not be registered.",
@@ -72,6 +76,7 @@ NO_DATA = Meaning(
     "Queue pairs came up, but data did not arrive.",
     ("Check the MTU and the GID type at both ends, and with GPUDirect that ACS is off.",),
     ("large-packets-lost", "wrong-gid", "wrong-port"),
+    of_either_end=True,
 )
 GPU_MEMORY_REFUSED = Meaning(
     "completion-error",

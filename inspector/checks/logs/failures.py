@@ -77,7 +77,8 @@ def lone_ranks(job: Job) -> Iterator[Observation | Diagnostic]:
 
 def watchdog(job: Job) -> Diagnostic:
     fix: Fix
-    if job.timeouts == job.noted("engine-timeout"):
+    only_the_engine_timed_out = job.timeouts == job.noted("engine-timeout")
+    if only_the_engine_timed_out:
         message = "The engine gave up waiting for its ranks, with no error from NCCL."
         fix = (
             "Its calls bypass PyTorch's records. The next time that it is stuck, run:",
@@ -101,8 +102,10 @@ def unknown_cause(job: Job) -> Iterator[Observation]:
     raised = job.noted("exception", "peer-gone") or not_survived(job, "failed-call")
     unknown_warnings = not_survived(job, "unknown")
     if job.timeouts and not (unknown_warnings and raised):
-        # A collective that hangs after many have worked is not the fabric's doing.
-        yield failure("logged-job", watchdog(job), "stopped") if any_unfinished(job) else in_log(watchdog(job))
+        if any_unfinished(job):  # an error in the hosts' facts may be why
+            yield failure("logged-job", watchdog(job), "stopped")
+        else:  # a collective that hangs after many have worked is not the fabric's doing
+            yield in_log(watchdog(job))
         return
     if not raised:
         return

@@ -23,12 +23,12 @@ from inspector.model.nccl.prediction import Prediction
 from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING
 from inspector.wording import by_host, listed, unique
 
-CHOOSE_THE_HOPS = (
+AVOID_HOPS = (
     "order",
     "algorithm",
     "runtime-connect",
     "rails",
-)  # kinds of change that avoid hops, and do not mend them
+)  # these kinds of change mend no hop
 
 
 @dataclass
@@ -65,7 +65,7 @@ class Cause:
     def mended_paths(self) -> tuple[Evidence, ...]:
         status = "fails" if self.is_certain else "depends"
         paths = failing_paths(self.without.all_uses(self.context.required), status)
-        if self.change.kind in CHOOSE_THE_HOPS:
+        if self.change.kind in AVOID_HOPS:
             return examples(paths)
         return examples(path for path in paths if self.solved.hop(*path.hosts).status != status)
 
@@ -248,6 +248,8 @@ def algorithm_lacks_cables(cause: Cause) -> Diagnostic | None:
         return None  # the checks of settings say it
     operations = [name for name in cause.context.required if cause.without.carries(name) != cause.solved.carries(name)]
     patterns = [use.pattern for name in operations for use in cause.without.uses(name) if use.status != "connects"]
+    if not patterns:
+        return None  # the ranks disagree, which the checks of settings say
     algorithms = listed("PAT" if pattern == "pat" else pattern.title() for pattern in patterns)
     verb = "picks" if cause.is_certain else "may pick"
     message = f"NCCL {verb} {algorithms} for some sizes of {listed(operations)}, which joins hosts that have no link."
@@ -282,14 +284,19 @@ EXPLANATIONS: dict[str, Callable[[Cause], Diagnostic | None]] = {
 }
 
 
+def gives_up_ports_for_a_doubt(context: Context, change: Change, without: Prediction) -> bool:
+    """Return whether the change leaves ports idle, although no connection is known to be at risk without it."""
+    if not (change.narrows and context.prediction.whole_hosts):
+        return False
+    return all(hop.status != "fails" and not hop.risky for hop in without.distinct("all_to_all"))
+
+
 def causes(context: Context) -> Iterator[Cause]:
+    """Yield a cause for each change without which the nearest working settings would connect less."""
     solution = context.solutions.nearest
     for change in solution.changes:
-        without = solution.replacing(change)
-        only_doubtful = context.prediction.whole_hosts and all(
-            hop.status != "fails" and not hop.risky for hop in without.prediction.distinct("all_to_all")
-        )
-        if without.reach < solution.reach and not (change.narrows and only_doubtful):  # a mere doubt is worth no ports
+        without = solution.without(change)
+        if without.reach < solution.reach and not gives_up_ports_for_a_doubt(context, change, without.prediction):
             yield Cause(context, change, solution.prediction, without.prediction)
 
 

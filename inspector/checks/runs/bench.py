@@ -15,6 +15,7 @@ from inspector.wording import listed, unique
 BROKEN_OF_RATE = 0.25  # a sound DGX Spark pair reaches 90%, and a stuck one 12%
 # TCP is held against no more than one stream can be expected to carry, and then only loosely.
 TCP_STREAM, BROKEN_OF_TCP = 1.25e9, 0.05
+MOST_SLOWER_TO_SEND = 4  # times a straggler's slowdown at work; a hop that is slower still has a fault of its own
 FAR_AHEAD = 1.3  # of a typical rank: more than sound GPUs of one model differ by
 LOOK_AT_WHAT_IS_SHARED: Fix = (
     "Look at what the hops share: a switch's uplinks, a host's PCIe and its GPUs' own links, and the ports that "
@@ -92,14 +93,15 @@ def slow_hops(benchmark: Benchmark, place: SlowPlace) -> Diagnostic:
 
 
 def is_slow_as_its_straggler(benchmark: Benchmark, place: SlowPlace) -> bool:
-    """A sick host is slow to send as well, but only about as much as it is slow to work."""
+    """Return whether a straggler explains the slow hops. It is slow to send too, but only about as much as to work."""
     barrier = benchmark.analysis.barrier
     delay = max((rank.delay for rank in barrier.stragglers if rank.host in place.hosts), default=0) if barrier else 0
     if not (barrier and delay):
         return False
     sound_rate, slowed_by = reference(benchmark.analysis.hops).median, 1 + delay / barrier.work
     times = [(hop.size / hop.rate.median, hop.size / sound_rate) for hop in place.hops]
-    return all(taken <= max(4 * slowed_by * due, due + 2 * delay) for taken, due in times)
+    # A hop may be slow in proportion, or late by the delay at each of its two ends.
+    return all(taken <= max(MOST_SLOWER_TO_SEND * slowed_by * due, due + 2 * delay) for taken, due in times)
 
 
 def slow_ranks_and_hops(benchmark: Benchmark) -> Iterator[Diagnostic]:

@@ -1,11 +1,14 @@
 """What neither the model nor the live run settled."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from inspector.checks import playbooks
 from inspector.checks.common.paths import FailingPath, failing_paths, hosts_at_fault
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Unknown
 from inspector.checks.registry import check
+from inspector.facts.run import EarlierFailure
 from inspector.model.fabric.paths import PathStatus
 from inspector.wording import grouped, listed
 
@@ -17,14 +20,26 @@ def only_a_benchmark_ran(context: Context) -> Iterator[Unknown]:
         yield Unknown([], f"{reason}; run `inspect cluster` on the hosts")
 
 
+def still_open(context: Context, failure: EarlierFailure) -> Unknown:
+    reason = (
+        f"the saved live run failed with {failure.code} ({failure.message.rstrip('.')}), "
+        "and only another run can show that this is over; run `inspect cluster` on the hosts"
+    )
+    return Unknown(failure.hosts or list(context.fabric.hosts), reason)
+
+
 @check(only_in=("cluster", "plan"))
 def failure_that_was_left_out(context: Context) -> Iterator[Unknown]:
     for failure in context.run.earlier_failures:
-        reason = (
-            f"the saved live run failed with {failure.code} ({failure.message.rstrip('.')}), "
-            "and only another run can show that this is over; run `inspect cluster` on the hosts"
-        )
-        yield Unknown(failure.hosts or list(context.fabric.hosts), reason, need="connections")
+        yield replace(still_open(context, failure), need="connections")
+
+
+@check(only_in=("verify",))
+def failure_of_the_library_that_was_left_out(context: Context) -> Iterator[Unknown]:
+    for failure in context.run.earlier_failures:
+        commands = playbooks.relations(failure.code).commands if failure.code in playbooks.codes() else ()
+        if failure.in_init or "verify" in commands:
+            yield still_open(context, failure)
 
 
 def doubts_about(context: Context, path: FailingPath) -> Iterator[tuple[str, tuple[str, str]]]:

@@ -1,6 +1,5 @@
 """Searches the model for settings that work."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -121,10 +120,12 @@ class Solution:
         """Return whether one of its changes is of that kind."""
         return any(change.kind == kind for change in self.changes)
 
-    def replacing(self, old: Change, new: Sequence[Change] = ()) -> "Solution":
-        """Return a solution without the change `old`, and with the `new` ones at the end."""
-        kept = [change for change in self.changes if change is not old]
-        return Solution(self.model, self.base, (*kept, *new))
+    def without(self, unwanted: Change) -> "Solution":
+        return Solution(self.model, self.base, tuple(change for change in self.changes if change is not unwanted))
+
+    def replacing(self, old: Change, new: Change) -> "Solution":
+        """Return a solution without the change `old`, and with `new` at the end."""
+        return Solution(self.model, self.base, (*self.without(old).changes, new))
 
 
 @dataclass(frozen=True)
@@ -168,8 +169,8 @@ def tried_on(now: Prediction) -> Setup:
 def trimmed(solution: Solution, knobs: list[list[Change]]) -> Solution:
     """Return the solution with each knob's surest change undone, or replaced by a milder one, if that costs nothing."""
     for *milder, surest in knobs:
-        options = [solution.replacing(surest)]
-        options += [solution.replacing(surest, [change]) for change in milder if change.hosts]
+        options = [solution.without(surest)]
+        options += [solution.replacing(surest, change) for change in milder if change.hosts]
         for option in options:
             if option.reach >= solution.reach:
                 solution = option

@@ -16,7 +16,7 @@ from inspector.inputs.job import Job
 from inspector.inputs.words import split
 from inspector.model.parallelism import reading
 from tests.support import facts
-from tests.support.command import found, only, saved
+from tests.support.command import found, in_process, only, saved
 from tests.support.plans import codes, config, offers, plan, run, said
 
 RING = ["host-0", "host-1", "host-2", "host-3"]
@@ -164,3 +164,12 @@ def test_another_command_does_not_inherit_the_saved_jobs_variables(tmp_path):
     with_job(tmp_path, "ring4-sar", "NCCL_ALGO=Ring vllm serve dense -tp 4 -n 4")
     assert plan("run.json")["verdict"] == "ready"
     assert codes(plan("run.json -- vllm serve dense -tp 4 -n 4")) == ["no-cable"]
+
+
+@pytest.mark.parametrize(("odd_hosts", "status"), [([1], 1), ([1, 3], 1), ([3], 0)])
+def test_a_fault_outside_the_job_does_not_hide_one_inside_it(tmp_path, odd_hosts, status):
+    snapshot = facts.snapshot("switch4")
+    for number in odd_hosts:
+        for interface in snapshot.hosts[number].network.interfaces[2:]:
+            interface.mtu = 9000
+    assert in_process("plan", saved(tmp_path, snapshot), "--engine", "vllm", "--tp", 2).exit_code == status

@@ -1,20 +1,34 @@
-"""A session with the hosts: a single connection to each serves the probe and every live step."""
+"""A session with the hosts: a single connection to each serves the probe and every live step.
+
+The model and the live steps are imported where they are used, so that the hosts are dialled first.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
+from typing import TYPE_CHECKING
 
 from inspector.agent.wire import Message
-from inspector.collect import benchmark, benchmark_schedule, probe, quick_link_tests, ranks, run_plan
+from inspector.collect import probe
 from inspector.collect.remote.connect import Connector
 from inspector.collect.remote.connection import start_seconds
 from inspector.collect.remote.fleet import Fleet
 from inspector.facts.run import OPERATIONS, Backend, LiveRun, Operation, Run, Runner
 from inspector.facts.snapshot import Snapshot
 from inspector.inputs.inventory import Host
-from inspector.model.fabric.segments import Fabric
-from inspector.model.nccl.prediction import Model, Prediction
+
+if TYPE_CHECKING:
+    from inspector.collect.benchmark import Budget
+    from inspector.collect.ranks import Request
+    from inspector.model.nccl.prediction import Prediction
+
+
+def predict(snapshot: Snapshot) -> "Prediction":
+    from inspector.model.fabric.segments import Fabric
+    from inspector.model.nccl.prediction import Model
+
+    return Model(Fabric(snapshot)).predict()
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,8 @@ class Session:
         options.progress("Probing 1 host" if len(hosts) == 1 else f"Probing {len(hosts)} hosts")
         snapshot = probe.probe(self._fleet, hosts, options.timeout, thorough, running, options.meanwhile)
         if send_traffic:
+            from inspector.collect import quick_link_tests
+
             self._options.progress("Tracing the cables")
             quick_link_tests.measure(self._fleet, snapshot)
             probe.forget_lost(self._fleet, snapshot)
@@ -73,11 +89,13 @@ class Session:
         """Return a live run of init and each operation.
 
         `snapshot` gives the rank order and the settings, which may differ from those that were probed. All-to-all is
-        left out where some hosts have no link, unless it is `insisted` on. With `gloo_group`, the torch runner ends by
-        forming a Gloo group.
+        left out where some hosts have no link, unless it is one of the `required_operations`. With `gloo_group`, the
+        torch runner ends by forming a Gloo group.
         """
+        from inspector.collect import ranks, run_plan
+
         snapshot = run_plan.answering(snapshot)
-        prediction = Model(Fabric(snapshot)).predict()
+        prediction = predict(snapshot)
         over_tcp = self._options.backend == "gloo" or prediction.transports == {"Socket"}
         meshed = prediction.fabric.complete or over_tcp  # TCP needs no cable between two hosts
         operations = [name for name in OPERATIONS if name != "all_to_all" or name in required_operations or meshed]
@@ -89,14 +107,18 @@ class Session:
 
     def init_nccl(self, snapshot: Snapshot) -> LiveRun:
         """Return a live run of init alone."""
+        from inspector.collect import ranks, run_plan
+
         snapshot = run_plan.answering(snapshot)
-        request = self._request(snapshot, Model(Fabric(snapshot)).predict(), ())
+        request = self._request(snapshot, predict(snapshot), ())
         return ranks.run(self._fleet, snapshot, request, self._options.progress)
 
-    def run_bench(self, run: Run, budget: benchmark.Budget) -> Run:
+    def run_bench(self, run: Run, budget: "Budget") -> Run:
         """Return the run with a live run and its measurements."""
+        from inspector.collect import benchmark, benchmark_schedule, ranks
+
         snapshot = run.snapshot
-        prediction = Model(Fabric(snapshot)).predict()
+        prediction = predict(snapshot)
         gpus = {host.name: range(budget.ranks_per_host or len(host.gpus) or 1) for host in snapshot.hosts}
         size = benchmark.largest_size(snapshot.hosts, gpus, budget.memory)
         request = replace(self._request(snapshot, prediction, benchmark.OPERATIONS), gpus=gpus, buffer_bytes=size)
@@ -109,8 +131,10 @@ class Session:
         return Run(snapshot, live, created=run.created, bench=measurer.bench)
 
     def _request(
-        self, snapshot: Snapshot, prediction: Prediction, operations: Sequence[Operation], unset: Collection[str] = ()
-    ) -> ranks.Request:
+        self, snapshot: Snapshot, prediction: "Prediction", operations: Sequence[Operation], unset: Collection[str] = ()
+    ) -> "Request":
+        from inspector.collect import ranks, run_plan
+
         options = self._options
         environments: dict[str, dict[str, str | None]] = {}
         for host in snapshot.hosts:

@@ -57,3 +57,4 @@ def import_reports() -> None:
     """Load the checks and the renderers while the hosts are being probed, when the wait costs nothing."""
     import_module("inspector.report.build")
     import_module("inspector.report.forms")
+    import_module("inspector.checks.registry").checks("cluster")

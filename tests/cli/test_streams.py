@@ -10,6 +10,7 @@ from inspector.facts import store
 from tests.support.command import INSPECT, in_process, inspect
 from tests.support.paths import RELEASED
 
+pytestmark = pytest.mark.lab  # /dev/full is Linux's
 READY = RELEASED / "format-1-cluster.json.gz"
 NOT_UTF8 = os.fsdecode(b"a\xff")
 # One for each way in which something reaches standard output.

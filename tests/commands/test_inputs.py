@@ -18,6 +18,7 @@ from tests.support.command import in_process, inspect
 from tests.support.constructed_logs import healthy, lines_of
 from tests.support.paths import RELEASED
 
+pytestmark = pytest.mark.lab  # each case starts a shell and the installed command
 RECIPE = b"model: m\ncommand: vllm serve m -tp 2\n"
 ENCODINGS = {
     "plain": str.encode,

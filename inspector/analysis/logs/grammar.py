@@ -48,7 +48,7 @@ def devices(match: re.Match[str]) -> events.Event:
 
 
 def member(match: re.Match[str]) -> events.Event | None:
-    rank, size, device, nodes = (int(number) if number else None for number in match.groups())
+    rank, size, device, nodes = [int(number) if number else None for number in match.groups()]
     if rank is None or size is None or rank >= size:
         return None
     if stage := STAGE.search(match.string, match.end()):
@@ -168,10 +168,11 @@ RULES = (
 
 def values_in(level: str, text: str, whole: bool) -> Iterator[events.Event]:
     subject = text if whole else text + CUT
-    for rule in RULES:
-        # Every warning passes the prefilter, and plugins put their own words before this one.
-        if not (rule.begins(subject) or (level == "WARN" and rule is QUEUE_PAIR_RULE)):
-            continue
+    rules = [rule for rule in RULES if rule.begins(subject)]
+    # Every warning passes the prefilter, and plugins put their own words before this one.
+    if level == "WARN" and QUEUE_PAIR_RULE not in rules:
+        rules.append(QUEUE_PAIR_RULE)
+    for rule in rules:
         match = rule.pattern.match(subject)
         if match and CUT not in match[0] and (event := rule.make_event(match)):
             yield event

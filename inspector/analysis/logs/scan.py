@@ -44,11 +44,6 @@ class Stream(Struct, frozen=True):
         return Stream(self.file, self.heading, self.task)
 
 
-def is_glued(text: str) -> bool:
-    """Return whether another program's line may be joined to this one of NCCL's."""
-    return "#" in text or programs.may_have_events(text)
-
-
 def about_nccl(event: events.Event) -> bool:
     if not isinstance(event, events.Noted):
         return True
@@ -126,13 +121,17 @@ class Scanner:
         return writer
 
     def read_nccl(self, line: SourceLine) -> bool:
-        """Keep the events of NCCL's messages in the line, and return whether it has any such message."""
+        """Return whether the line has a message of NCCL's, and if so keep all its events."""
         found, job = messages_in(line), self.job
+        is_glued = False
         for origin, content in found:
             job.mentions_nccl = True
             job.detailed |= content.level == "INFO"
             job.torn |= origin.torn
             self.keep(origin.writer and self.count(origin.writer, origin.trusted), content.events, line, content.text)
+            is_glued = is_glued or origin.glued or content.glued
+        if is_glued:
+            self.read_programs(line)
         return bool(found)
 
     def read_programs(self, line: SourceLine) -> None:
@@ -174,8 +173,6 @@ class Scanner:
         if not self.read_nccl(line):
             self.read_programs(line)
             self.read_quotation(line)
-        elif is_glued(line.text):
-            self.read_programs(line)
 
     def doubtful(self) -> set[events.Event]:
         """Return the values that a tear could have made, that nothing confirms, and that contradict others."""

@@ -7,6 +7,7 @@ import pytest
 from inspector.collect.session import Options, visit
 from inspector.inputs.inventory import Host
 
+pytestmark = pytest.mark.lab  # it waits for real processes to time out
 MARKER = r"\036nccl-inspector:"
 HELLO = rf"""printf '{MARKER}{{"hello":1}}\n'"""
 # What stands in for Python, and the cause that it leads to.

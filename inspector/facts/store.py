@@ -1,6 +1,7 @@
 """Saved runs: one versioned JSON file, gzipped if its name ends in .gz."""
 
 import gzip
+import re
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,8 @@ SIZE_LIMIT = 2 << 30
 GZIP = b"\x1f\x8b"
 AS_WRITTEN = f'{{"kind":"{KIND}"'.encode()  # how `save` starts a file
 HEADER_BYTES = 4096
+# Another tool may have indented the file, or put its keys in another order.
+START = re.compile(rb'\s*\{(\s*"run"\s*:|.*"format")', re.DOTALL)
 
 
 class Header(msgspec.Struct):
@@ -41,8 +44,13 @@ def is_saved_run(path: Path) -> bool:
     start = files.start_of(path)
     if start.startswith(GZIP):
         return True
-    start = in_utf8(start)
-    return start.lstrip().startswith(b"{") and b'"format"' in start
+    return bool(START.match(in_utf8(start)))
+
+
+def names_its_kind(start: bytes) -> bool:
+    """Return whether a file that starts so, in UTF-8, says that it is a saved run."""
+    start = start[:HEADER_BYTES]
+    return start.lstrip().startswith(b"{") and f'"{KIND}"'.encode() in start
 
 
 def is_replaceable(path: Path) -> bool:
@@ -51,8 +59,7 @@ def is_replaceable(path: Path) -> bool:
     if start.startswith(GZIP):
         with suppress(zlib.error):
             start = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(start, HEADER_BYTES)  # 16: with gzip's header
-    start = in_utf8(start)
-    return start.lstrip().startswith(b"{") and KIND.encode() in start
+    return names_its_kind(in_utf8(start))
 
 
 def save(run: Run, path: Path) -> None:
@@ -75,7 +82,7 @@ def load(path: Path) -> Run:
         with path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file
             data = stream.read(HEADER_BYTES)
-            if b'"format"' in in_utf8(data):  # or else it is refused without being unpacked
+            if START.match(in_utf8(data)):  # or else it is refused without being unpacked
                 data += stream.read(SIZE_LIMIT + 1 - len(data))
         if len(data) > SIZE_LIMIT:
             raise InputError(f"{path} is larger than {SIZE_LIMIT >> 30} GiB, the limit for a saved run")

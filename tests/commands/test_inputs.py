@@ -127,3 +127,14 @@ def test_hang_reads_a_piped_log_whole_and_takes_no_rank_from_a_pipes_number(file
 def test_a_pipe_beyond_the_limit_is_refused(pipe):
     with pytest.raises(InputError, match="larger than the limit"):
         rereadable(pipe(b"x" * 100), limit=99)
+
+
+def test_an_indented_saved_run_is_not_taken_for_a_log(file):
+    result = inspect("logs", file(saved_again("cluster", "powershell")))
+    assert result.returncode == 2 and "is a saved run and no log" in result.stderr
+
+
+def test_a_saved_run_with_its_keys_in_another_order_is_read(file):
+    keys_reversed = dict(reversed(json.loads(saved_again("cluster", "plain")).items()))
+    given = file(json.dumps(keys_reversed).encode())
+    assert inspect("cluster", given).stdout == inspect("cluster", released("cluster")).stdout != ""

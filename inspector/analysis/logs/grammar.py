@@ -9,7 +9,8 @@ from inspector.analysis.logs.warnings import Completion, gid_address
 
 NUMBER = r"(\d{1,9})"
 DEVICE = re.compile(rf"\[{NUMBER}\] ?([^\s:={{]+):\d+\S*/(RoCE|IB)")
-STAGE = re.compile(r"(?:commId (\S+) )?- (Init START|Init COMPLETE|Destroy COMPLETE|Abort COMPLETE)")
+# A word processor makes an en dash of the hyphen.
+STAGE = re.compile(r"(?:commId (\S+) )?[-\u2013\u2014] (Init START|Init COMPLETE|Destroy COMPLETE|Abort COMPLETE)")
 STAGES: dict[str, events.Stage] = {
     "Init START": "started",
     "Init COMPLETE": "complete",

@@ -19,7 +19,7 @@ from inspector.analysis.logs.prefilter import Prefilter
 from inspector.analysis.logs.prefilter import Wanted as Wanted
 from inspector.decoding import as_utf8
 from inspector.errors import InputError
-from inspector.facts.store import KIND
+from inspector.facts.store import names_its_kind
 
 STANDARD_INPUT = "<stdin>"
 BLOCK = 1 << 20
@@ -30,7 +30,6 @@ PACKED: dict[bytes, Callable[[io.BufferedReader], io.BufferedIOBase]] = {
     b"\xfd7zXZ": lzma.open,
     b"BZh9": bz2.open,
 }
-SAVED_RUN = f'{{"kind":"{KIND}"'.encode()
 PICKLE = b"\x80"  # how a flight recorder's dump starts
 UNREAD = (".zip", ".zst", ".7z")
 DOCKER_LINE = re.compile(rb'^\{"log":("(?:[^"\\\n]|\\.)*").*', re.MULTILINE)  # of the json-file driver
@@ -166,7 +165,7 @@ def read_lines(paths: Sequence[Path], wanted: Wanted = ()) -> Iterator[SourceLin
         prefilter = Prefilter(wanted)
         for block in blocks(path):
             # It holds the logs of its own ranks, which would pass for the job's and hide what its steps showed.
-            if number == 1 and block.startswith(SAVED_RUN):
+            if number == 1 and names_its_kind(block):
                 if path in paths:
                     raise InputError(f"{name} is a saved run and no log; give it to `inspect cluster`, or to --cluster")
                 break

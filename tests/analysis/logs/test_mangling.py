@@ -134,3 +134,8 @@ def test_sifting_on_bytes_loses_nothing(tmp_path, monkeypatch):
 def test_the_end_of_another_ranks_line_gives_no_bootstrap_address():
     spliced = Process().info("Using network IB", "Connected all ri[RO]; OOB eth9:192.0.2.4<0>")
     assert [rank.bootstrap for rank in report(spliced).ranks] == [None]
+
+
+def test_a_word_processors_dash_changes_nothing():
+    lines = Process().init().lines
+    assert report(*(line.replace(" - ", " \N{EN DASH} ") for line in lines)).ranks == report(*lines).ranks

@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from .cache import PRELOAD
+from .cache import DECLINING_PLUGIN, PRELOAD
 from .requirements import SYSTEM_PATH, program
 from .scenario import Host, Scenario
 
@@ -38,15 +38,21 @@ def sshd_directory(directory: Path, host: str) -> Path:
 def environment(host: Host, doubles: Path, library: Path | None) -> dict[str, str]:
     """What a login on this host has beyond the usual variables. NCCL's settings are left to hosts.yaml."""
     gpu = host.profile["gpu"]
+    folders = [doubles]
+    if library:
+        folders.append(library.parent)
+    if host.declining_plugin:
+        folders.append(doubles / Path(DECLINING_PLUGIN).parent)
     return {
         "PATH": SYSTEM_PATH,
         "XDG_RUNTIME_DIR": f"/run/user/{USER_ID}",
         "LD_PRELOAD": str(doubles / PRELOAD),
-        "LD_LIBRARY_PATH": f"{doubles}:{library.parent}" if library else str(doubles),
+        "LD_LIBRARY_PATH": ":".join(map(str, folders)),
         "DOUBLE_GPU_NAME": gpu["name"],
         "DOUBLE_GPU_BUS_ID": ",".join(gpu["pci"].upper() for gpu in host.gpus),
         "DOUBLE_GPU_DISCRETE": str(int(gpu.get("discrete", False))),
         "DOUBLE_GPU_NVLINKS": str(gpu.get("nvlinks", 0)),
+        "DOUBLE_GPU_MULTICAST": str(int(host.multicast)),
         "DOUBLE_GPU_SM": str(gpu["sm"]),
         "DOUBLE_GPU_PRESENT": str(int(host.gpu)),
         "DOUBLE_GPU_BUSY": str(int(host.gpu_busy)),

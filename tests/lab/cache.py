@@ -14,6 +14,7 @@ VERSIONS = ("2.28.9", "2.30.7", "2.32.7")
 HEADER_WHEELS = ("nvidia-cuda-runtime==13.0.96", "nvidia-cuda-crt==13.0.88")
 SOURCES = Path(__file__).with_name("doubles")
 PRELOAD = "libcudart_double.so"
+DECLINING_PLUGIN = "declining/libnccl-net.so"  # in a folder of its own, since NCCL loads it wherever it finds it
 FLAGS = ("-O2", "-g", "-Wall", "-fPIC", "-shared", "-fno-strict-aliasing", "-Wl,-rpath,$ORIGIN")
 
 # In build order: an input that is not a source is a library built before.
@@ -23,6 +24,7 @@ LIBRARIES = {
     "libnvidia-ml.so.1": ("nvml.c",),
     "libibverbs.so.1": ("verbs.c", "resolve.c", "verbs.map"),
     "libmlx5.so.1": ("mlx5.c", "mlx5.map"),
+    DECLINING_PLUGIN: ("declining_plugin.c",),
 }
 
 
@@ -87,7 +89,8 @@ def _build(target: Path) -> None:
         return f"-Wl,--version-script={SOURCES / name}" if name.endswith(".map") else str(SOURCES / name)
 
     for name, inputs in LIBRARIES.items():
-        output = [f"-Wl,-soname,{name}", "-o", target / name]
+        (target / name).parent.mkdir(exist_ok=True)
+        output = [f"-Wl,-soname,{Path(name).name}", "-o", target / name]
         subprocess.run(["gcc", *FLAGS, f"-I{headers}", *output, *map(argument, inputs)], check=True)
     # NCCL tries the unversioned names first, and would find the system's.
     for name in ("libibverbs.so", "libmlx5.so"):

@@ -130,7 +130,7 @@ def for_host(host: Host, scenario: Scenario, directory: Path) -> None:
     sysfs.build(Path("/sys"), host)
     _for_containers()
     kernel.tmpfs("/run/nvidia-topologyd")
-    put(Path("/run/nvidia-topologyd/virtualTopology.xml"), sysfs.cpu_topology(host))
+    put(Path("/run/nvidia-topologyd/virtualTopology.xml"), host.topology_file or sysfs.cpu_topology(host))
     for root, place in ((home(directory, host.name), "~/"), (Path("/sys"), "/sys/")):
         for name, text in files[place].items():
             # Empty GID slots share one file, which must not change for all of them.

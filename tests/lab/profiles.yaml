@@ -65,3 +65,33 @@ hgx-8:
     - {name: mlx5_5, netdev: rail5, pci: "0000:b8:00.0", port: 5, switch: "b6", numa_node: 1}
     - {name: mlx5_6, netdev: rail6, pci: "0000:c8:00.0", port: 6, switch: "c6", numa_node: 1}
     - {name: mlx5_7, netdev: rail7, pci: "0000:d8:00.0", port: 7, switch: "d6", numa_node: 1}
+
+hgx-4:
+  <<: *hgx
+  gpus:
+    - {pci: "0000:1b:00.0", switch: "16"}
+    - {pci: "0000:3b:00.0", switch: "36"}
+    - {pci: "0000:9d:00.0", switch: "98", numa_node: 1}
+    - {pci: "0000:bb:00.0", switch: "b6", numa_node: 1}
+  devices:
+    - {name: mlx5_0, netdev: rail0, pci: "0000:18:00.0", port: 0, switch: "16"}
+    - {name: mlx5_1, netdev: rail1, pci: "0000:38:00.0", port: 1, switch: "36"}
+    - {name: mlx5_2, netdev: rail2, pci: "0000:9a:00.0", port: 2, switch: "98", numa_node: 1}
+    - {name: mlx5_3, netdev: rail3, pci: "0000:b8:00.0", port: 3, switch: "b6", numa_node: 1}
+
+# Two GPUs without NVLink and one card with two ports, each on a root port of one CPU.
+workstation: &workstation
+  <<: *hgx
+  gpu: {<<: *h100, name: NVIDIA RTX PRO 6000 Blackwell, sm: 120, nvlinks: 0}
+  gpus: [{pci: "0000:21:00.0"}, {pci: "0000:41:00.0"}]
+  nic: {link_speed: 32.0 GT/s PCIe, link_width: 16, rate: 200 Gb/sec (2X NDR), gid_table_size: 32, mtu: 4200}
+  devices:
+    - {name: mlx5_0, netdev: eth0, pci: "0000:61:00.0", port: 0}
+    - {name: mlx5_1, netdev: eth1, pci: "0000:61:00.1", port: 1}
+
+workstation-2cards:
+  <<: *workstation
+  nic: {link_speed: 32.0 GT/s PCIe, link_width: 16, rate: 100 Gb/sec (4X EDR), gid_table_size: 32, mtu: 4200}
+  devices:
+    - {name: mlx5_0, netdev: eth0, pci: "0000:61:00.0", port: 0}
+    - {name: mlx5_1, netdev: eth1, pci: "0000:71:00.0", port: 1}

@@ -22,6 +22,9 @@ HOST_DEFAULTS = {
     "commands": [],
     "gpu": True,
     "gpu_busy": False,
+    "nvls": True,
+    "declining_plugin": False,
+    "topology_file": None,
     "rdma": True,
     "uverbs": True,
     "memory_available_mib": 110 * 1024,
@@ -87,6 +90,9 @@ class Host:
     commands: list[str]
     gpu: bool
     gpu_busy: bool
+    nvls: bool
+    declining_plugin: bool
+    topology_file: str | None  # the text at NCCL's default path
     rdma: bool
     uverbs: bool
     memory_available_mib: int
@@ -103,6 +109,12 @@ class Host:
     def gpus(self) -> list[dict]:
         shared = {"numa_node": self.profile["numa_node"], "switch": None} | self.profile["gpu"]
         return [shared | gpu for gpu in self.profile["gpus"]]
+
+    @property
+    def multicast(self) -> bool:
+        """NVLS needs an NVSwitch and Hopper or later."""
+        gpu = self.profile["gpu"]
+        return self.nvls and bool(gpu.get("nvlinks")) and gpu["sm"] >= 90
 
     @property
     def management_address(self) -> str:
@@ -178,6 +190,10 @@ def names() -> list[str]:
     return [name for name in _read("scenarios.yaml") if name != "common"]
 
 
+def named_profile(name: str) -> dict:
+    return _read("profiles.yaml")[name]
+
+
 def _entry(source: str | dict) -> dict:
     if isinstance(source, dict):
         return source
@@ -203,7 +219,8 @@ def _make_host(name: str, number: int, settings: dict) -> Host:
     _refuse_unknown(settings["hosts"][name], HOST_KEYS, f"key of {name}")
     shared = {key: settings[key] for key in HOST_DEFAULTS if key in settings}
     own = reduce(merge, (shared, settings["hosts"][name]), copy.deepcopy(HOST_DEFAULTS))
-    profile = copy.deepcopy(_read("profiles.yaml")[own.pop("profile")])
+    profile = own.pop("profile")
+    profile = copy.deepcopy(profile if isinstance(profile, dict) else named_profile(profile))
     device_names = [device["name"] for device in profile["devices"]]
     addresses, gaps, mtu = own.pop("addresses", {}), own.pop("gid_gaps", {}), own.pop("mtu")
     mtus = mtu if isinstance(mtu, dict) else dict.fromkeys(device_names, mtu)

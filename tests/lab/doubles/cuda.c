@@ -88,7 +88,7 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
-/* Unlisted attributes are 0: no DMA-BUF, multicast or fabric handles. */
+/* Unlisted attributes are 0: no DMA-BUF or fabric handles. */
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
   switch (attribute) {
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = gpu_sm() / 10; break;
@@ -97,6 +97,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
   case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = GPU_SHARED_MEMORY_OPTIN; break;
   case CU_DEVICE_ATTRIBUTE_WARP_SIZE: *value = 32; break;
   case CU_DEVICE_ATTRIBUTE_INTEGRATED: *value = !gpu_discrete(); break;
+  case CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED: *value = gpu_multicast(); break;
   case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
   case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED: *value = gpu_discrete(); break;
   case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
@@ -263,6 +264,29 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, vo
                                         CUmemAllocationHandleType type) {
   if (type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) return CUDA_ERROR_NOT_SUPPORTED;
   *handle = new_allocation(dup((int)(intptr_t)shareable), (CUmemAllocationProp){0});
+  return CUDA_SUCCESS;
+}
+
+/* Multicast, which NVLS uses. No kernel runs, so a multicast object need only be memory that can be mapped. */
+
+CUresult cuMulticastCreate(CUmemGenericAllocationHandle *handle, const CUmulticastObjectProp *properties) {
+  return cuMemCreate(handle, properties->size, &(CUmemAllocationProp){0}, 0);
+}
+
+CUresult cuMulticastGetGranularity(size_t *granularity, const CUmulticastObjectProp *properties,
+                                   CUmulticastGranularity_flags option) {
+  *granularity = GRANULARITY;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMulticastAddDevice(CUmemGenericAllocationHandle handle, CUdevice device) { return CUDA_SUCCESS; }
+
+CUresult cuMulticastBindMem(CUmemGenericAllocationHandle handle, size_t offset, CUmemGenericAllocationHandle memory,
+                            size_t memory_offset, size_t size, unsigned long long flags) {
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMulticastUnbind(CUmemGenericAllocationHandle handle, CUdevice device, size_t offset, size_t size) {
   return CUDA_SUCCESS;
 }
 

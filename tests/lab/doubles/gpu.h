@@ -16,6 +16,7 @@ static inline int gpu_discrete(void) { return atoi(gpu_setting("DOUBLE_GPU_DISCR
 static inline int gpu_nvlinks(void) { return atoi(gpu_setting("DOUBLE_GPU_NVLINKS", "0")); }
 static inline int gpu_busy(void) { return atoi(gpu_setting("DOUBLE_GPU_BUSY", "0")); }
 static inline int gpu_sm(void) { return atoi(gpu_setting("DOUBLE_GPU_SM", "121")); }
+static inline int gpu_multicast(void) { return atoi(gpu_setting("DOUBLE_GPU_MULTICAST", "0")); }
 static inline int gpu_driver_version(void) { return atoi(gpu_setting("DOUBLE_GPU_DRIVER", "13000")); }
 
 /* Bus ids have one length, and a comma between them. A GPU's index is its place there, as in NVML. */

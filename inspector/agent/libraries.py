@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import os
 
-from . import children
+from . import children, elf
 from .wire import Message
 
 DEFAULT_PLUGIN = "libnccl-net.so"
@@ -39,6 +41,26 @@ def read_verbs() -> Message | None:
     return {"type": "Verbs", "devices": usable}
 
 
+class SymbolInfo(ctypes.Structure):
+    """Dl_info of <dlfcn.h>."""
+
+    _fields_ = [("file", ctypes.c_char_p), ("others", ctypes.c_void_p * 3)]
+
+
+def described(plugin: ctypes.CDLL) -> Message:
+    """Return a plugin's interface versions, its name for itself and the settings that it knows, without starting it."""
+    versions = [version for version in range(1, 32) if hasattr(plugin, f"ncclNetPlugin_v{version}")]
+    if not versions:
+        return {"interfaces": []}
+    name = ctypes.c_char_p.in_dll(plugin, f"ncclNetPlugin_v{versions[-1]}")  # the first member in every version
+    found: Message = {"interfaces": versions, "network": (name.value or b"")[:80].decode(errors="replace")}
+    info = SymbolInfo()
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        if ctypes.CDLL(None).dladdr(ctypes.byref(name), ctypes.byref(info)):
+            found["parameters"] = elf.describe(os.fsdecode(info.file))["parameters"]
+    return found
+
+
 def read_plugins(setting: str | None) -> list[Message]:
     """Return the default plugin and each that NCCL_NET_PLUGIN names, with its file and its interface versions.
 
@@ -50,8 +72,7 @@ def read_plugins(setting: str | None) -> list[Message]:
             continue
         if loaded := first_loadable(name, f"libnccl-net-{name}.so"):
             file, library = loaded
-            versions = [version for version in range(1, 32) if hasattr(library, f"ncclNetPlugin_v{version}")]
-            plugins.append({"name": name, "file": file, "interfaces": versions})
+            plugins.append({"name": name, "file": file, **described(library)})
         else:
             plugins.append({"name": name, "file": None, "interfaces": []})
     return plugins

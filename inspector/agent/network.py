@@ -70,7 +70,7 @@ def read_interfaces() -> dict[int, Message]:
             "vlan": vlan,
             "addresses": [],
             "forwarding": bool(sysfs.number(f"/proc/sys/net/ipv4/conf/{name}/forwarding")),
-            **{key: sysctl(name, key) for key in ("arp_ignore", "arp_filter", "rp_filter")},
+            **{key: sysctl(name, key) for key in ("arp_ignore", "arp_filter", "rp_filter", "accept_local")},
         }
     for entry in dump(rtnl.RTM_GETADDR, ifaddrmsg):
         if entry["family"] in FAMILIES and entry["index"] in interfaces:

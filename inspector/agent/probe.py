@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from . import children, pci, rdma, resolution, secrecy, settings, sysfs
+from . import children, pci, rdma, resolution, secrecy, settings, sysfs, topology_file
 from .wire import Message, unreadable
 
 CAP_IPC_LOCK = 14
@@ -149,7 +149,8 @@ def collect(
     job_process, running_processes = read_job(adopt, running)
     environment = {**os.environ, **env}
     conf_files = settings.conf_files(environment)
-    plugin = settings.effective(environment, conf_files).get("NCCL_NET_PLUGIN")
+    effective = settings.effective(environment, conf_files)
+    plugin = effective.get("NCCL_NET_PLUGIN")
     resolved = in_background(hostname_addresses, 1)
     with ThreadPoolExecutor() as pool:
         gpu = pool.submit(children.ask, "gpu", environment, {}, timeout)
@@ -173,6 +174,7 @@ def collect(
             "shared_memory": shared_memory(),
             "peer_memory": pci.has_peer_memory(),
             "slingshot": sysfs.names("/sys/class/cxi") if os.access("/sys/class/cxi", os.R_OK) else [],
+            "topology_file": topology_file.read(effective),
             "job_process": job_process,
             "running": running_processes,
         }

@@ -31,15 +31,20 @@ class CtypesRank(steps.Rank):
         device = cuda.get("cuDeviceGet", ctypes.c_int, job["gpu"])
         cuda.call("cuCtxSetCurrent", cuda.get("cuDevicePrimaryCtxRetain", ctypes.c_void_p, device))
         self.stream = cuda.get("cuStreamCreate", ctypes.c_void_p, 0)
-        room = ctypes.c_size_t(job["buffer_bytes"])
-        self.source, self.target = (cuda.get("cuMemAlloc_v2", ctypes.c_uint64, room).value for _ in range(2))
+        self.allocate(job["buffer_bytes"])
         self.nccl = driver.Driver(job["library"], driver.returned_text("ncclGetErrorString"))
         self.comm = self.everyone = ctypes.c_void_p()
-        self.room = job["buffer_bytes"]
         if job["forget_comm_id"]:
             # The job's rendezvous address is in a nccl.conf. With it set, this call reads the files and binds nothing.
             self.nccl.library.ncclGetUniqueId(ctypes.byref(UniqueId()))
             os.unsetenv("NCCL_COMM_ID")
+
+    def allocate(self, size: int) -> None:
+        """Take two buffers of that size on the GPU. Earlier ones stay until the rank ends, as NCCL may have them."""
+        self.room = size
+        self.source, self.target = (
+            self.cuda.get("cuMemAlloc_v2", ctypes.c_uint64, ctypes.c_size_t(size)).value for _ in range(2)
+        )
 
     def unique_id(self) -> str:
         return bytes(self.nccl.get("ncclGetUniqueId", UniqueId)).hex()
@@ -76,6 +81,8 @@ class CtypesRank(steps.Rank):
 
     def exchange(self, operation: str, transfer: values.Transfer) -> bytes:
         data, expected = transfer.sent, transfer.expected
+        if max(len(data), len(expected)) > self.room:
+            self.allocate(max(len(data), len(expected)))
         size = ctypes.c_size_t(len(expected))
         self.cuda.call("cuMemcpyHtoD_v2", ctypes.c_uint64(self.source), data, ctypes.c_size_t(len(data)))
         self.cuda.call("cuMemsetD8_v2", ctypes.c_uint64(self.target), 0xFF, size)

@@ -12,6 +12,7 @@ from inspector.checks.playbooks import CommandName
 from inspector.facts.addresses import DEFAULT_BRIDGES
 from inspector.facts.run import OPERATIONS, STEPS, Operation, RankRun, Run
 from inspector.facts.snapshot import Host, HostFacts, Snapshot
+from inspector.model.fabric.paths import PathStatus
 from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.rails import Defect, defects
 from inspector.model.fabric.segments import Fabric
@@ -172,6 +173,14 @@ class Context:
         # A port in another mode or subnet is under other partitions for that reason.
         elsewhere = {defect.end for defect in unlike_rail if defect.kind in ("mode", "astray")}
         return unlike_rail + [defect for defect in outside_partition if defect.end not in elsewhere]
+
+    @cached_property
+    def uses_silent_port(self) -> bool:
+        """Return whether a connection would fail on a port that reaches nothing."""
+        if not self.fabric.silent:
+            return False
+        failing = (use.hop for use in self.prediction.all_uses(self.required) if use.status == "fails")
+        return any(pair.verdict is PathStatus.SILENT_PORT for hop in failing for pair in hop.queue_pairs)
 
     def gpu_ports(self, node: Node) -> list[RdmaPort]:
         """Return the ports that NCCL takes on a host, less those that look meant for storage or management."""

@@ -22,6 +22,8 @@ Symptom = Literal[
     "large-packets-lost",
     "tcp-unreachable",
     "tcp-fallback",  # NCCL took sockets on some hosts, or on all
+    "garbled-message",  # a rank could not make sense of what another sent it during init
+    "duplicate-gpu",
     "stopped",  # no line says why; any error that `stops_nccl` explains it
 ]
 

@@ -1,13 +1,14 @@
 """Takes one rank per GPU through the steps, in lock-step."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from inspector.agent.wire import Message
+from inspector.analysis.logs.graph import communicator_in
 from inspector.analysis.logs.rank_log import fault_of
-from inspector.collect import run_plan
+from inspector.collect import live_sizes, run_plan
 from inspector.collect.probe import unreached
 from inspector.collect.remote.fleet import Fleet
 from inspector.facts.run import GLOO_STEP, STEPS, Backend, LiveRun, Obstacle, Operation, RankRun, Runner, StepResult
@@ -33,6 +34,8 @@ class Request:
     gloo_group: bool = False
     diagnostics: bool = False
     buffer_bytes: int = run_plan.BUFFER_BYTES
+    meshed: Collection[str] = ()  # the hosts whose GPUs all see the same topology, so that one log of it is enough
+    logs_estimates: bool = True  # it costs a line for every operation, which a benchmark would measure
 
 
 def stop_seconds(timeout: float) -> float:
@@ -75,7 +78,18 @@ class Driver:
             }
             for rank in self.ranks:
                 if rank.host == host.name:
-                    self.fleet.send(host.name, "start_rank", rank=rank.rank, env=env, job=job | {"gpu": rank.gpu})
+                    logging = {"NCCL_DEBUG_SUBSYS": self.subsystems(rank)}
+                    of_rank = job | {"gpu": rank.gpu}
+                    self.fleet.send(host.name, "start_rank", rank=rank.rank, env=env | logging, job=of_rank)
+
+    def subsystems(self, rank: RankRun) -> str:
+        """Return what a rank is to log. The graph is long, and only rank 0 logs NCCL's estimates."""
+        names = [live_settings.SUBSYSTEMS]
+        if rank.gpu == 0 or rank.host not in self.request.meshed:
+            names.append("GRAPH")
+        if rank.rank == 0 and self.request.logs_estimates:
+            names.append("TUNING")
+        return ",".join(names)
 
     def rank_of(self, host: str, message: Message) -> RankRun | None:
         """Return the rank that a message is from, if that is one of this host's in this run."""
@@ -170,11 +184,22 @@ class Driver:
         self.fleet.replies("stop_ranks", names, seconds + self.request.timeout / 4, self.keep_log)
 
 
+def run_other_algorithms(driver: Driver, operation: Operation) -> bool:
+    """Run an operation at the sizes for which NCCL takes other algorithms, and return whether the ranks can go on."""
+    if driver.request.backend != "nccl" or any(rank.steps[operation] != "ok" for rank in driver.ranks):
+        return True
+    communicator = communicator_in(driver.ranks[0].log, len(driver.ranks))
+    sizes = live_sizes.further(operation, communicator.costs if communicator else (), driver.hosts)
+    return not sizes or driver.step(operation, sizes=sizes)
+
+
 def check_values(driver: Driver, progress: Callable[[str], None]) -> None:
     """Run each operation until one fails. The ranks check what they receive."""
     for operation in driver.request.operations:
         progress(f"Running {operation}")
         if not driver.step(operation, sizes=run_plan.SIZES[operation]):
+            return
+        if not run_other_algorithms(driver, operation):
             return
     if driver.request.gloo_group:  # last, so that a fault of Gloo's hides nothing about NCCL
         progress("Forming the Gloo group")

@@ -105,12 +105,12 @@ class Session:
         )
         return ranks.run(self._fleet, snapshot, request, self._options.progress)
 
-    def init_nccl(self, snapshot: Snapshot) -> LiveRun:
-        """Return a live run of init alone."""
+    def init_nccl(self, snapshot: Snapshot, unset: Collection[str] = ()) -> LiveRun:
+        """Return a live run of init alone, without the variables in `unset`."""
         from inspector.collect import ranks, run_plan
 
         snapshot = run_plan.answering(snapshot)
-        request = self._request(snapshot, predict(snapshot), ())
+        request = self._request(snapshot, predict(snapshot), (), unset)
         return ranks.run(self._fleet, snapshot, request, self._options.progress)
 
     def run_bench(self, run: Run, budget: "Budget") -> Run:
@@ -121,7 +121,8 @@ class Session:
         prediction = predict(snapshot)
         gpus = {host.name: range(budget.ranks_per_host or len(host.gpus) or 1) for host in snapshot.hosts}
         size = benchmark.largest_size(snapshot.hosts, gpus, budget.memory)
-        request = replace(self._request(snapshot, prediction, benchmark.OPERATIONS), gpus=gpus, buffer_bytes=size)
+        request = self._request(snapshot, prediction, benchmark.OPERATIONS)
+        request = replace(request, gpus=gpus, buffer_bytes=size, logs_estimates=False)
 
         def can_all_reduce(hosts: Sequence[str]) -> bool:
             return self._options.backend == "gloo" or benchmark_schedule.connects(prediction, hosts)
@@ -155,6 +156,7 @@ class Session:
             runner=options.runner or run_plan.default_runner(snapshot, options.backend),
             backend=options.backend,
             store=run_plan.store_address(prediction),
+            meshed={node.name for node in prediction.known if node.meshed},
         )
 
 

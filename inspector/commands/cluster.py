@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inspector.commands import jobs, what_if
+from inspector.commands import graphs, jobs, what_if
 from inspector.commands.access import Access
 from inspector.commands.pipes import rereadable
 from inspector.commands.saving import Saver
@@ -45,6 +45,7 @@ def cluster(
             run = jobs.attach(session.probe(send_traffic=live), opened, session)
             if live:
                 run.live = session.run_nccl(run.snapshot, required, gloo_group=True, diagnostics=diagnostics)
+                graphs.keep(run.live, run.snapshot)
     run.operations = required or run.operations
     saver.keep(run, earlier)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from inspector import inputs
 from inspector.agent.secrecy import may_be_kept
-from inspector.commands import jobs, what_if
+from inspector.commands import graphs, jobs, what_if
 from inspector.commands.pipes import rereadable
 from inspector.errors import InputError
 from inspector.facts import store
@@ -47,7 +47,10 @@ class Source:
             raise InputError("name a hosts.yaml, or the hosts themselves with --hosts a,b,c")
         path = rereadable(self.file)
         if store.is_saved_run(path):
-            return with_overrides(store.load(path), env)
+            run = store.load(path)
+            if not any(host.graphs for host in run.snapshot.hosts):  # an earlier release kept only the logs
+                graphs.keep(run.live, run.snapshot)
+            return with_overrides(run, env)
         hosts = inputs.load(path, env)
         return jobs.with_variables(hosts, jobs.launch_of(hosts)) if with_job else hosts
 

@@ -9,6 +9,7 @@ from inspector.facts.addresses import ip_address, ip_interface, ip_network
 from inspector.facts.basics import ConfFile as ConfFile
 from inspector.facts.basics import Unreadable as Unreadable
 from inspector.facts.container import Container, JobProcess
+from inspector.facts.graph import Graph
 from inspector.facts.libraries import Copy, Loader, Running
 from inspector.facts.libraries import Library as Library
 from inspector.facts.libraries import Torch as Torch
@@ -85,6 +86,7 @@ class Interface(Struct):
     arp_ignore: int = 0
     arp_filter: int = 0
     rp_filter: int = 0
+    accept_local: int | None = None  # None in a run that did not read it
 
     def __post_init__(self) -> None:
         for address in self.addresses:
@@ -162,6 +164,20 @@ class Plugin(Struct):
     name: str  # as NCCL_NET_PLUGIN would have it
     file: str | None  # None if it does not load
     interfaces: list[int] = []  # the N of each ncclNetPlugin_vN that it exports
+    network: str = ""  # the name that it gives itself before its init
+    parameters: list[str] = []  # the NCCL_* names in its strings
+
+
+class TopologyFile(Struct):
+    """The file that NCCL_TOPO_FILE names, or else the one at NCCL's default path."""
+
+    path: str
+    unopened: str = ""  # why it could not be opened; NCCL then goes on without it
+    malformed: str = ""  # what NCCL's parser stops at
+    unread: str = ""  # why it was opened and not judged
+    digest: str = ""  # of its elements and attributes, less those that name the host
+    devices: list[str] = []  # the PCI addresses of the GPUs and NICs that it places
+    absent: list[str] = []  # those of them that the host lacks
 
 
 class HostFacts(Struct, tag=True):
@@ -196,6 +212,7 @@ class HostFacts(Struct, tag=True):
     slingshot: list[str] = []  # /sys/class/cxi
     user: str = ""  # the login and its home, so that a saved run can be redacted
     home: str = ""
+    topology_file: TopologyFile | None = None  # None without NCCL_TOPO_FILE and a file at the default path
 
     def __post_init__(self) -> None:
         if isinstance(self.own_addresses, list):
@@ -227,6 +244,7 @@ class Host(Struct):
     beacons: list[Beacon] = field(default_factory=list, name="heard")
     address: str = ""  # as it was given to SSH
     link_tests: LinkTests | None = field(default=None, name="wires")
+    graphs: list[Graph] = []  # what NCCL chose in each init that was run, oldest first
 
     def __post_init__(self) -> None:
         if self.require:

@@ -61,6 +61,7 @@
   role: cause
   in_context: true
   code: step-failed
+  symptoms: [garbled-message]
   message: The ranks disagree on the size of the job.
   fix: Give every host the same world size, and load one NCCL version everywhere.
   source: bootstrap.cc
@@ -268,6 +269,7 @@
   contains: ["Duplicate GPU detected", "Multiple Ranks are using the same GPU"]
   role: cause
   code: step-failed
+  symptoms: [duplicate-gpu]
   message: Two ranks of one communicator use the same GPU.
   fix: Start one rank for each GPU, and have each select its own before the first collective.
   source: init.cc
@@ -277,12 +279,29 @@
   near_misses:
     - "NCCL WARN Duplicate NIC detected : mlx5_0"
 
+- id: topology-unparsed
+  program: nccl
+  level: WARN
+  contains: ["XML Parse", "XML Mismatch", "XML Topology has wrong version"]
+  role: cause
+  code: topology-file
+  message: NCCL could not parse the topology file.
+  fix: Copy the vendor's file again. NCCL takes only plain tags, indented with blanks, and no XML declaration.
+  source: graph/xml.cc
+  matches:
+    - "NCCL WARN XML Parse error : expecting '<', got 'x'"
+    - "NCCL WARN XML Mismatch : cpu / pci"
+    - "NCCL WARN XML Topology has wrong version 2, 1 needed"
+  near_misses:
+    - "NCCL INFO XML Parse : Ignoring extra attributes (max 16)"
+
 - id: duplicate-rank
   program: nccl
   level: WARN
   contains: ["has already checked in", "Invalid rank requested"]
   role: cause
   code: step-failed
+  symptoms: [garbled-message]
   message: A rank's number is taken, or is beyond the size of the job.
   fix: Give each host its own node rank and the same world size, and stop what is left of earlier runs.
   source: bootstrap.cc
@@ -298,6 +317,7 @@
   pattern: '[Mm]essage truncated|collective mismatch'
   role: cause
   code: step-failed
+  symptoms: [garbled-message]
   message: The ranks disagree on the size of a message.
   fix: >-
     Use one image and one environment on every host. If they already do, compare the ranks' calls with `inspect hang`.

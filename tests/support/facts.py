@@ -104,7 +104,9 @@ def gpu_facts(gpu):
 
 
 def network_facts(host):
-    sysctl = {key: host.sysctl.get(f"net.ipv4.conf.all.{key}", 0) for key in ("arp_ignore", "rp_filter")}
+    sysctl = {
+        key: host.sysctl.get(f"net.ipv4.conf.all.{key}", 0) for key in ("arp_ignore", "rp_filter", "accept_local")
+    }
     interfaces = [
         Interface("lo", 65536, ["127.0.0.1/8", "::1/128"], **sysctl),
         Interface(host.profile["management"], 1500, [host.management_address], **sysctl),

@@ -7,6 +7,7 @@ from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.segments import Fabric
 from inspector.model.fabric.speed import limit
 from inspector.model.nccl.prediction import Prediction
+from inspector.wording import grouped
 
 
 def cable_gigabits(fabric: Fabric, ends: Collection[RdmaPort]) -> float | None:
@@ -19,6 +20,15 @@ def cable_gigabits(fabric: Fabric, ends: Collection[RdmaPort]) -> float | None:
         return None
     port_speed = min(end.speed for end in ends)
     return min(port_speed, sum(filter(None, limits.values()))) or None
+
+
+def fastest_cables(prediction: Prediction, host: str) -> list[float]:
+    """Return the rate of each cable that NCCL is given on a host, or nothing if one is not known."""
+    node = prediction.nodes[host]
+    ports = [port_gid.rdma_port for port_gid in node.port_gids if port_gid.rdma_port not in prediction.model.auxiliary]
+    by_cable = grouped((port.physical_port, port) for port in ports)
+    rates = [cable_gigabits(prediction.fabric, ends) for ends in by_cable.values()]
+    return [rate for rate in rates if rate] if all(rates) and not node.plugin_fabric else []
 
 
 def over_rdma(prediction: Prediction, ranks_per_host: int) -> float | None:
@@ -35,6 +45,8 @@ def over_rdma(prediction: Prediction, ranks_per_host: int) -> float | None:
             if not gigabits:
                 return None
             cables.append(gigabits)
+        if not cables:  # a plugin or a setting hides which ports are used, but none is faster than its own link
+            cables = fastest_cables(prediction, hop.sender)
         if not cables:
             return None
         widths.append(sum(sorted(cables, reverse=True)[:ranks_per_host]))

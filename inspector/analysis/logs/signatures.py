@@ -67,6 +67,7 @@ class Signature(Wording, kw_only=True):
     code: str = ""
     message: str = ""
     fix: str = ""
+    symptoms: tuple[str, ...] = ()  # in a live run, a finding that explains one of these is the cause
     yields_to: tuple[str, ...] = ()  # the signatures that explain this one away
     waits: bool = False  # the process gave up waiting, which a fault anywhere else explains too
     blames_peer: bool = False  # the process that logs it is not the one at fault

@@ -14,6 +14,8 @@ PATTERN_NAMES = {
     "ring": "Ring",
     "tree": "Tree",
     "pat": "PAT",
+    "nvls": "NVLS",
+    "collnet": "CollNet",
     "send_recv_neighbours": "send/recv",
     "all_to_all": "all-to-all",
 }
@@ -58,7 +60,8 @@ def described(path: FailingPath) -> Evidence:
     if pair and path.why is not PathStatus.NO_CABLE:
         text = f"{pair.sender} would try {pair.receiver}: {path.why.meaning}"
         return about_ports(text, pair.sender.rdma_port, pair.receiver.rdma_port, kind="prediction")
-    text = f"{PATTERN_NAMES[path.use.pattern]} would join {hop.sender} and {hop.receiver}: {path.why.meaning}"
+    ends = f"the GPUs of {hop.sender}" if hop.is_inside else f"{hop.sender} and {hop.receiver}"
+    text = f"{PATTERN_NAMES[path.use.pattern]} would join {ends}: {path.why.meaning}"
     return Evidence(text, "prediction")
 
 

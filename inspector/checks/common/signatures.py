@@ -1,12 +1,16 @@
 """The log signatures that word a finding by themselves, by the part that they play."""
 
+import msgspec
+
 from inspector.analysis.logs.signatures import NCCL, Signature, standalone
 from inspector.checks.common.symptoms import Meaning
+from inspector.checks.diagnostic import Symptom
 from inspector.checks.fixes import from_markup
 
 
 def meaning_of(signature: Signature) -> Meaning:
-    return Meaning(signature.code, signature.message, from_markup(signature.fix))
+    symptoms = msgspec.convert(signature.symptoms, tuple[Symptom, ...])
+    return Meaning(signature.code, signature.message, from_markup(signature.fix), symptoms)
 
 
 def is_error_of_nccl(signature: Signature) -> bool:

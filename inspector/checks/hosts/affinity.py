@@ -94,7 +94,12 @@ def storage_nics_taken(context: Context) -> Iterator[Diagnostic]:
 def gpus_that_share_a_nic(context: Context, node: Node) -> Iterator[str]:
     """Yield nothing unless the host has a NIC for each GPU."""
     nics = [nic for nic in node.net_devices.starts if nic.port_gids[0].rdma_port not in context.model.auxiliary]
-    if len(nics) != len(node.host.gpus) or node.unmodelled or node.settings.text("CUDA_VISIBLE_DEVICES"):
+    if (
+        len(nics) != len(node.host.gpus)
+        or node.unmodelled
+        or node.reshaped
+        or node.settings.text("CUDA_VISIBLE_DEVICES")
+    ):
         return
     for nic, users in Counter(filter(None, node.gpu_nics)).items():
         if users > 1:

@@ -7,15 +7,25 @@ from inspector.checks.common.rdma import lack_of
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, on_hosts
 from inspector.checks.registry import check
+from inspector.model.nccl.node import Node
 from inspector.wording import grouped, listed
+
+OVER_TCP = ("GPUDirectTCPX", "FasTrak")  # the names of Google's plugins for its A3 machines
+
+
+def does_without_verbs(node: Node) -> bool:
+    """Return whether the host's network is a plugin's that has been seen to start, or is known to need no RDMA."""
+    if node.plugin_fabric:
+        return True
+    plugin = node.plugin_in_use if node.transport == "plugin" else None
+    return bool(plugin and (node.logged_network or plugin.network.startswith(OVER_TCP)))
 
 
 @check("no-rdma-device", "no-verbs-library", needs=("rdma",))
 def missing_rdma(context: Context) -> Iterator[Diagnostic]:
     lacks = []
     for host, facts in context.known:
-        uses_plugin = context.prediction.nodes[host.name].transport == "plugin" or host.plugin_fabric
-        if not uses_plugin and (lack := lack_of(host, facts)):
+        if not does_without_verbs(context.prediction.nodes[host.name]) and (lack := lack_of(host, facts)):
             lacks.append((lack, host.name))
     others_use_rdma = "IB" in context.prediction.transports
     effect = "cannot join the other ranks" if others_use_rdma else "falls back on TCP without a word"

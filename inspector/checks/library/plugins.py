@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from inspector.checks.common.plugins import FORCED_FIX, LAST_RELEASE_READ, PAIR_FIX, forces_gpu_direct, interfaces_of
+from inspector.checks.common.plugins import FORCED_FIX, PAIR_FIX, forces_gpu_direct
 from inspector.checks.common.settings import values_of
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, error_if, facts, on_hosts
@@ -10,6 +10,7 @@ from inspector.checks.finding import Severity
 from inspector.checks.fixes import Fix, set_env
 from inspector.checks.registry import check
 from inspector.facts.snapshot import Plugin
+from inspector.model.nccl import plugins
 from inspector.model.nccl.node import Node
 from inspector.wording import by_host, grouped, listed
 
@@ -20,6 +21,16 @@ WITHOUT_PLUGIN = {"Socket": "falls back on TCP", "none": "cannot start"}  # by t
 def probed_plugins(node: Node) -> list[Plugin]:
     plugins = node.host.known.plugins if node.host.known else []
     return plugins if isinstance(plugins, list) else []
+
+
+def uses_plugin(node: Node) -> bool:
+    return bool(node.plugin_in_use) and node.transport in ("IB", "plugin")
+
+
+def kind_of_plugin(node: Node) -> tuple[str | None, bool, bool]:
+    """Return the file of the plugin in use, whether it is HPC-X's, and whether it is known not to decline."""
+    assert node.plugin_in_use
+    return node.plugin_in_use.file, bool(node.hpcx), bool(node.hpcx or node.logged_network)
 
 
 def suspect_if_stopped(context: Context) -> Severity:
@@ -56,26 +67,47 @@ def plugin_does_not_load(context: Context) -> Iterator[Diagnostic]:
 
 @check("net-plugin", needs=("plugins",))
 def plugin_replaces_transport(context: Context) -> Iterator[Diagnostic]:
-    users = [
-        (node.plugin, node.name)
-        for node in context.prediction.known
-        if node.transport == "plugin" and not node.plugin_fabric
-    ]
+    users = [node for node in context.prediction.known if uses_plugin(node) and not node.plugin_fabric]
     if not users:
         return
     is_harmful = context.solutions.nearest.has("plugin") and context.block.needs_routing
-    effect = "so only a live run can tell whether ranks connect"
-    fix: Fix = ("Keep it on EFA, Slingshot and gIB, and for SHARP. Elsewhere NCCL_NET_PLUGIN=none turns it off.",)
-    if is_harmful:
-        effect = "and subnet-aware routing, which this cabling needs, is part of the transport that it replaces"
-        fix = set_env(NO_PLUGIN)
-    for plugin, hosts in grouped(users).items():
+    for (file, is_hpcx, is_sure), nodes in grouped((kind_of_plugin(node), node) for node in users).items():
+        hosts = [node.name for node in nodes]
+        severity: Severity = "info"
+        fix: Fix = ("Keep it on EFA, Slingshot and gIB, and for SHARP. Elsewhere NCCL_NET_PLUGIN=none turns it off.",)
+        if is_harmful:
+            fails = any(context.prediction.operations[name] == "fails" for name in context.required)
+            severity, fix = error_if(is_hpcx and fails), set_env(NO_PLUGIN)
+            effect = "and subnet-aware routing, which this cabling needs, is part of the transport that it replaces"
+        elif is_hpcx:
+            effect = "and is HPC-X's, which chooses devices and GIDs as NCCL does"
+        else:
+            effect = "so only a live run can tell whether ranks connect"
         yield Diagnostic(
             code="net-plugin",
-            severity="warning" if is_harmful else "info",
+            severity=severity,
             places=on_hosts(hosts),
-            message=f"The net plugin {plugin} replaces NCCL's own transport on {listed(hosts)}, {effect}.",
+            message=f"The net plugin {file} {'replaces' if is_sure else 'may replace'} NCCL's own transport on "
+            f"{listed(hosts)}, {effect}.",
             fix=fix,
+        )
+
+
+@check("net-plugin", needs=("plugins",))
+def plugin_declined(context: Context) -> Iterator[Diagnostic]:
+    declined = [
+        (node.plugin, node.name)
+        for node in context.prediction.known
+        if node.logged_network in ("IB", "Socket") and not node.settings.text("NCCL_NET") and not node.plugin_fabric
+    ]
+    for file, hosts in grouped(declined).items():
+        yield Diagnostic(
+            code="net-plugin",
+            severity="info",
+            basis="observed",
+            places=on_hosts(hosts),
+            message=f"The net plugin {file} loads on {listed(hosts)} and is not used, so NCCL's own transport runs.",
+            fix=("If the job needs the plugin, its own lines in a rank's log say why it declined.",),
         )
 
 
@@ -114,17 +146,14 @@ def network_needs_plugin(context: Context) -> Iterator[Diagnostic]:
 def plugin_of_another_release(context: Context) -> Iterator[Diagnostic]:
     ignored, older = {}, {}
     for node in context.prediction.known:
-        if node.transport != "plugin" or not node.host.library:
+        plugin = node.plugin_in_use or next(iter(plugins.loadable(node.host, node.settings)), None)
+        taken = plugins.interfaces_of(node.version)
+        if not (plugin and plugin.interfaces and taken and node.host.library):
             continue
-        offered = next((plugin.interfaces for plugin in probed_plugins(node) if plugin.file == node.plugin), [])
-        taken = interfaces_of(node.version)
-        if not (offered and taken):
-            continue
-        line = f"{node.plugin} has interface {listed(offered)}; this NCCL takes {taken[0]} to {taken[-1]}"
-        is_too_new = min(offered) > taken[-1] and node.version[:2] <= LAST_RELEASE_READ
-        if max(offered) < taken[0] or is_too_new:
+        line = f"{plugin.file} has interface {listed(plugin.interfaces)}; this NCCL takes {taken[0]} to {taken[-1]}"
+        if plugins.is_ignored(plugin, node.version):
             ignored[node.name] = line
-        elif max(offered) < taken[-1]:
+        elif max(plugin.interfaces) < taken[-1] and uses_plugin(node):
             older[node.name] = line
     if found := ignored or older:
         effect = "was made for an older NCCL. Such pairs can deadlock"
@@ -142,7 +171,7 @@ def plugin_of_another_release(context: Context) -> Iterator[Diagnostic]:
 
 @check("gpudirect-forced", needs=("plugins",))
 def gpu_direct_forced(context: Context) -> Iterator[Diagnostic]:
-    users = (node for node in context.prediction.known if node.transport == "plugin")
+    users = filter(uses_plugin, context.prediction.known)
     if hosts := [node.name for node in users if forces_gpu_direct(node.settings.text("NCCL_NET_GDR_LEVEL"))]:
         yield Diagnostic(
             code="gpudirect-forced",

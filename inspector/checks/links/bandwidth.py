@@ -25,7 +25,8 @@ def one_gpu_could_use_every_port(context: Context) -> bool:
     if context.defects or context.model.auxiliary or not context.prediction.one_gpu_each:
         return False
     return all(
-        not node.unmodelled and (node.round_robin or not any(node.gpu_nics)) for node in context.prediction.known
+        not node.unmodelled and not node.reshaped and (node.round_robin or not any(node.gpu_nics))
+        for node in context.prediction.known
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from inspector.analysis.logs import events
 from inspector.analysis.logs.job import Job, Line
-from inspector.checks.common.plugins import FORCED_FIX, PAIR_FIX, forces_gpu_direct, interfaces_of
+from inspector.checks.common.plugins import FORCED_FIX, PAIR_FIX, forces_gpu_direct
 from inspector.checks.common.settings import FREEZING, FREEZING_FIX, FREEZING_MESSAGE
 from inspector.checks.common.symptoms import GPU_MEMORY_REFUSED, ONE_INTERFACE, Meaning
 from inspector.checks.diagnostic import Diagnostic, on_hosts
@@ -17,6 +17,7 @@ from inspector.checks.logs.ports import device_lines, runs_on_spark
 from inspector.checks.logs.quoting import all_quoted, shown_by
 from inspector.checks.logs.start_up import bootstrap_addresses
 from inspector.checks.registry import check
+from inspector.model.nccl.plugins import interfaces_of
 from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING
 from inspector.wording import grouped, listed, minority, unique
 

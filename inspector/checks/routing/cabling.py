@@ -45,7 +45,9 @@ BEYOND_SETTINGS = {
 
 def cabling_can_be_judged(context: Context) -> bool:
     """Return False where a plugin chooses the paths, or a port that is unlike its rail is the cause."""
-    return not context.defects and not any(node.transport == "plugin" for node in context.prediction.known)
+    if context.defects or context.uses_silent_port:
+        return False
+    return not any(node.transport == "plugin" for node in context.prediction.known)
 
 
 def closes_as_addressed(context: Context) -> bool:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from inspector.checks.common.addresses import fault_of_addressing
 from inspector.checks.common.libraries import loaded_on
-from inspector.checks.common.paths import examples, failing_paths, hosts_at_fault
+from inspector.checks.common.paths import PATTERN_NAMES, examples, failing_paths, hosts_at_fault
 from inspector.checks.common.ports import port_unaddressed, without_address
 from inspector.checks.common.settings import instructions, instructions_in_line_with_block, values_of
 from inspector.checks.common.upgrades import upgrades, version_to_install
@@ -28,6 +28,7 @@ AVOID_HOPS = (
     "algorithm",
     "runtime-connect",
     "rails",
+    "inside",
 )  # these kinds of change mend no hop
 
 
@@ -250,7 +251,7 @@ def algorithm_lacks_cables(cause: Cause) -> Diagnostic | None:
     patterns = [use.pattern for name in operations for use in cause.without.uses(name) if use.status != "connects"]
     if not patterns:
         return None  # the ranks disagree, which the checks of settings say
-    algorithms = listed("PAT" if pattern == "pat" else pattern.title() for pattern in patterns)
+    algorithms = listed(PATTERN_NAMES[pattern] for pattern in patterns)
     verb = "picks" if cause.is_certain else "may pick"
     message = f"NCCL {verb} {algorithms} for some sizes of {listed(operations)}, which joins hosts that have no link."
     return cause.diagnostic("no-cable", message)
@@ -268,6 +269,12 @@ def too_few_channels(cause: Cause) -> Diagnostic:
     return cause.diagnostic("setting-invalid", "With so few channels NCCL never gets to a port that reaches the peer.")
 
 
+def no_shared_memory(cause: Cause) -> Diagnostic:
+    verb = "must" if cause.is_certain else "may have to"
+    message = f"With shared memory off, the GPUs of one host {verb} reach each other through its NICs, and cannot."
+    return cause.diagnostic("setting-invalid", message)
+
+
 # By the kind of change, in the order in which they are best made.
 EXPLANATIONS: dict[str, Callable[[Cause], Diagnostic | None]] = {
     "upgrade": library_too_old,
@@ -276,6 +283,7 @@ EXPLANATIONS: dict[str, Callable[[Cause], Diagnostic | None]] = {
     "fusion": wrong_fusion,
     "devices": wrong_device_list,
     "gid": wrong_gid,
+    "inside": no_shared_memory,
     "rails": crosses_rails,
     "order": wrong_rank_order,
     "algorithm": algorithm_lacks_cables,
@@ -347,7 +355,7 @@ def odd_host(context: Context, hosts: list[str], way_round: Fix) -> Diagnostic:
     needs=("connections",),
 )
 def settings_that_do_not_suit_the_cabling(context: Context) -> Iterator[Diagnostic]:
-    if context.defects or misplaced(context.fabric):
+    if context.defects or context.uses_silent_port or misplaced(context.fabric):
         return  # settings that suit a fault would mislead
     by_kind: dict[str, Cause] = {cause.change.kind: cause for cause in causes(context)}
     explained = (explain(by_kind[kind]) for kind, explain in EXPLANATIONS.items() if kind in by_kind)

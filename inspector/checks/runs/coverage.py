@@ -1,15 +1,16 @@
 """What neither the model nor the live run settled."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from inspector.checks import playbooks
-from inspector.checks.common.paths import FailingPath, failing_paths, hosts_at_fault
+from inspector.checks.common.paths import PATTERN_NAMES, FailingPath, failing_paths, hosts_at_fault
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Unknown
 from inspector.checks.registry import check
 from inspector.facts.run import EarlierFailure
 from inspector.model.fabric.paths import PathStatus
+from inspector.model.nccl.prediction import POINT_TO_POINT, Use
 from inspector.wording import grouped, listed
 
 
@@ -46,7 +47,7 @@ def doubts_about(context: Context, path: FailingPath) -> Iterator[tuple[str, tup
     """Yield why the model cannot say whether a path works, with the hosts that the reason is about."""
     if path.why is PathStatus.UNMODELLED:
         for host in path.hosts:
-            yield from ((reason, (host, host)) for reason in context.prediction.nodes[host].unmodelled)
+            yield from ((reason, (host, host)) for reason in context.prediction.unmodelled(host))
     elif path.why.status == "fails":
         yield f"NCCL might make a connection on which {path.why.meaning}", path.hosts
     elif path.why is not PathStatus.UNREADABLE:  # the fact that could not be read is listed by itself
@@ -68,3 +69,31 @@ def operations_left_open(context: Context) -> Iterator[Unknown]:
     elif not context.ranks:
         for reason, hops in doubts.items():
             yield Unknown(hosts_at_fault(prediction, hops), f"{reason}; a live run settles it")
+
+
+def ports_joined(context: Context, uses: Iterable[Use], only_doubtful: bool) -> set[tuple[str, ...]]:
+    """Return the pairs of ports that these hops join, each host standing for its class."""
+    peers = context.prediction.peers
+    return {
+        (peers[use.hop.sender][0], pair.sender.rdma_port.name, peers[use.hop.receiver][0], pair.receiver.rdma_port.name)
+        for use in uses
+        for pair in use.hop.queue_pairs
+        if not only_doubtful or pair.verdict is not PathStatus.DIRECT
+    }
+
+
+@check(only_in=("cluster",))
+def algorithms_left_untried(context: Context) -> Iterator[Unknown]:
+    """NCCL may keep an algorithm for messages that are larger than the live run can afford."""
+    if not context.passed(*context.required) or "depends" not in context.prediction.operations.values():
+        return
+    tried = {"ring", *POINT_TO_POINT}.union(*(log.connected for log in context.logs))
+    uses = [use for use in context.prediction.all_uses(context.required) if use.certain]
+    proved = ports_joined(context, (use for use in uses if use.pattern in tried), only_doubtful=False)
+    for pattern, of_pattern in grouped((use.pattern, use) for use in uses if use.pattern not in tried).items():
+        if ports_joined(context, of_pattern, only_doubtful=True) - proved:
+            reason = (
+                f"NCCL takes {PATTERN_NAMES[pattern]} only for messages larger than the live run's, and that joins "
+                "ports which were not tried; `inspect links` tests each port"
+            )
+            yield Unknown(hosts_at_fault(context.prediction, (use.hop.hosts for use in of_pattern)), reason)

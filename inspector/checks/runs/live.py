@@ -113,8 +113,8 @@ def other_stop(context: Context, step: str) -> Observation:
             ),
         )
     found = meaning.error(on_live_ranks([rank for rank, _ in failed] or stuck), evidence)
-    if causes:  # its own line says why, so an error with another code does not explain it
-        return failure("live-run", found)
+    if causes:  # its own line says why, so an error with another code explains it only by its symptoms
+        return failure("live-run", found, *meaning.symptoms)
     return failure("live-run", replace(found, names_who_noticed=not failed), "stopped")
 
 

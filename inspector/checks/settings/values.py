@@ -51,7 +51,7 @@ def values_that_torch_refuses(context: Context) -> Iterator[Diagnostic]:
 @check("setting-invalid", needs=("prediction",))
 def no_algorithm_left(context: Context) -> Iterator[Diagnostic]:
     operations = [name for name in OPERATIONS if context.prediction.choices(name) == [{}]]
-    if operations and len(context.hosts) > 1:
+    if operations and (len(context.hosts) > 1 or context.prediction.whole_hosts):
         hosts = [node.name for node in context.prediction.known]
         yield Diagnostic(
             code="setting-invalid",

@@ -74,13 +74,15 @@ class Signatures:
         if not port.active:
             return port.name
         segment, device = self.fabric.segment(port), port.device
-        link = segment if segment.shared else (segment.addressed, len(segment.physical_ports))
+        link: Hashable = segment if segment.shared else (segment.addressed, len(segment.physical_ports))
         addresses = {text: self.of_address(port, text, rule_sources) for text in gid_addresses(port)}
         gids = tuple((gid.index, gid.version, gid.netdev, addresses.get(gid.address)) for gid in port.gids)
         interfaces = tuple(
             (interface.name, interface.vlan, interface.arp_filter, interface.rp_filter, interface.arp_ignore)
             for interface in port.interfaces
         )
+        accepts_local = tuple(interface.accept_local for interface in port.interfaces)
+        link = link, accepts_local, port.physical_port in self.fabric.silent
         netmasks = tuple(address.network.prefixlen for address in port.addresses)
         pci = device.pci_path, device.physical_function, device.pci_speed, device.pci_width, device.numa_node
         gids_readable = isinstance(port.port.gids, list)

@@ -22,11 +22,31 @@ def completed(partial: SubnetId, known: Sequence[SubnetId]) -> SubnetId:
     return partial
 
 
+def nvswitch_ports(ports: Sequence[RdmaPort]) -> set[RdmaPort]:
+    """Return the ports by which each host manages its own NVSwitches, as an HGX B200 does.
+
+    Each host is a subnet of its own to them, so such a port has the same LID on every host. It is also slower than
+    the host's other ports, which tells it from a rail whose switches are not joined.
+    """
+    fastest: dict[str, float] = defaultdict(float)
+    by_place = defaultdict(list)
+    for port in ports:
+        fastest[port.host] = max(fastest[port.host], port.speed)
+        by_place[port.pci_address, port.port.number].append(port)
+    found: set[RdmaPort] = set()
+    for alike in by_place.values():
+        lids = Counter(port.lid for port in alike)
+        found.update(port for port in alike if port.lid and lids[port.lid] > 1 and port.speed < fastest[port.host])
+    return found
+
+
 def subnets(ports: Sequence[RdmaPort]) -> list[list[RdmaPort]]:
     """Return the ports, grouped by the subnet that they seem to be in.
 
     What could not be read is taken to be as on most ports, so that it is no fault. `may_be_one_subnet` then doubts it.
     """
+    inside_hosts = nvswitch_ports(ports)
+    ports = [port for port in ports if port not in inside_hosts]
     ids = [subnet_id(port) for port in ports]
     counts = Counter(subnet for subnet in ids if None not in subnet)
     commonest_first = [subnet for subnet, _ in counts.most_common()]

@@ -72,6 +72,7 @@ def pairs(fabric: Fabric) -> list[Pair]:
             paired.update(pair)
 
     add(Pair(first, second) for first, second in misplaced(fabric) if first.active and second.active)
+    add(Pair(port, peer) for port, peer in fabric.unanswered.items())  # a switch may drop only the beacons
     for segment in fabric.segments:
         if not segment.shared:
             continue

@@ -19,6 +19,10 @@ class PathStatus(Enum):
     DIRECT = "connects", "the two ports share a link"
     NO_CABLE = "fails", "the two hosts share no link"
     WRONG_PORT = "fails", "the hosts share a link, but not between these two ports"
+    OTHER_RAIL = "fails", "the two ports of this host are on rails that do not reach each other"
+    SILENT_PORT = "fails", "one of the ports has a carrier, and nothing sent to or from it arrived"
+    NO_TRANSPORT = "fails", "P2P, shared memory and the network are all turned off between the GPUs of the host"
+    OWN_ADDRESS = "fails", "both ports are on one host, whose kernel drops ARP from its own address (accept_local)"
     LINK_LAYER = "fails", "one port is InfiniBand and the other RoCE"
     EMPTY_GID = "fails", "the GID index names an empty slot"
     ADDRESS_FAMILY = "fails", "one GID is IPv4 and the other is not"
@@ -39,6 +43,7 @@ class PathStatus(Enum):
     ARP_FLUX = "depends", "several ports of the peer answer ARP for the address, and the first answer wins"
     RELAYED = "depends", "the route leads through another host's kernel, which may not carry RoCE"
     ROUTED = "depends", "the route leads through a router, which the hosts' facts cannot vouch for"
+    SAME_HOST = "depends", "both ports are on one host, whose kernel may keep the traffic from the wire"
     CABLING_UNKNOWN = "depends", "the addresses do not tell which port is cabled to which"
     UNREADABLE = "depends", "a host's devices, GIDs or routes could not be read"
     UNMODELLED = "depends", "a setting, plugin or patched library makes choices that cannot be predicted"
@@ -58,16 +63,22 @@ def worst(*verdicts: PathStatus) -> PathStatus:
 
 def link_verdict(fabric: Fabric, source: RdmaPort, target: RdmaPort) -> PathStatus:
     """Return the verdict of the cabling alone."""
+    if source.physical_port in fabric.silent or target.physical_port in fabric.silent:
+        return PathStatus.SILENT_PORT
     linked = fabric.linked(source, target)
     if linked is None:
         return PathStatus.CABLING_UNKNOWN
     if linked:
         return PathStatus.DIRECT
+    if source.host == target.host:
+        return PathStatus.OTHER_RAIL
     return PathStatus.WRONG_PORT if fabric.between(source.host, target.host) else PathStatus.NO_CABLE
 
 
 def infiniband_verdict(fabric: Fabric, source: RdmaPort, target: RdmaPort) -> PathStatus:
     """Return the verdict on two InfiniBand ports, which must be in one subnet."""
+    if source is target:
+        return PathStatus.DIRECT
     verdict = link_verdict(fabric, source, target)
     if verdict is not PathStatus.CABLING_UNKNOWN:
         return verdict
@@ -157,6 +168,24 @@ def one_way_verdict(fabric: Fabric, source: RdmaPort, gid: Gid, target: RdmaPort
     return PathStatus.ARP_FLUX if len(answering) > 1 else verdict
 
 
+def verdict_within_host(fabric: Fabric, source: RdmaPort, gid: Gid, target: RdmaPort, remote: Gid) -> PathStatus:
+    """Return the verdict on one direction of a RoCE path between two ports of one host.
+
+    The route is bound to the sender's netdev, so it leads out onto the wire like any other.
+    """
+    if source is target:
+        return PathStatus.DIRECT  # the NIC loops it back
+    if source in fabric.behind_routers:
+        return PathStatus.ROUTED
+    verdict = link_verdict(fabric, source, target)
+    if verdict is not PathStatus.DIRECT:
+        return verdict
+    receiving = target.interface(remote.netdev)
+    if receiving and receiving.accept_local == 0 and ip_address(gid.address).version == 4:
+        return PathStatus.OWN_ADDRESS
+    return PathStatus.SAME_HOST
+
+
 def path(fabric: Fabric, first: RdmaPort, gid: Gid | None, second: RdmaPort, remote: Gid | None) -> PathStatus:
     """Return whether data passes both ways between two ports that use these GIDs. None stands for an empty slot."""
     if first.roce != second.roce:
@@ -169,8 +198,9 @@ def path(fabric: Fabric, first: RdmaPort, gid: Gid | None, second: RdmaPort, rem
         return PathStatus.EMPTY_GID
     if ip_address(gid.address).version != ip_address(remote.address).version:
         return PathStatus.ADDRESS_FAMILY
-    out = one_way_verdict(fabric, first, gid, second, remote)
-    back = one_way_verdict(fabric, second, remote, first, gid)
+    one_way = verdict_within_host if first.host == second.host else one_way_verdict
+    out = one_way(fabric, first, gid, second, remote)
+    back = one_way(fabric, second, remote, first, gid)
     if gid.version != remote.version:
         return worst(out, back, PathStatus.ROCE_VERSION)
     return worst(out, back)

@@ -12,6 +12,7 @@ from inspector.facts.addresses import Ip
 from inspector.facts.snapshot import Host, Interface, Snapshot
 from inspector.model.fabric import infiniband
 from inspector.model.fabric.ports import Address, PhysicalPort, RdmaPort, addresses_of, ip_of, rdma_ports_of
+from inspector.model.fabric.silence import silent_ports
 
 FEW_HOSTS = 16  # up to here, every pair is judged by itself
 
@@ -117,7 +118,13 @@ class Fabric:
         self.network_classes: dict[str, int] = {}  # filled by classes.py on first use
         self.active = [port for ports in self.rdma_ports.values() for port in ports if port.active]
         self.subnets = subnet_groups(port for port in self.active if port.roce)
-        self.segments = self._find_segments()
+        measured_links = list(self._measured_links())
+        measured = {physical_port for link in measured_links for physical_port in link}
+        self.unanswered = silent_ports(
+            self.hosts, ([port for port, _ in members] for members in self.subnets), measured
+        )
+        self.silent = {port.physical_port for port in self.unanswered}
+        self.segments = self._find_segments(measured_links, measured)
         self._segment_by_physical_port = {
             physical_port: segment for segment in self.segments for physical_port in segment.physical_ports
         }
@@ -131,9 +138,9 @@ class Fabric:
         fabric.hosts = {host.name: host for host in snapshot.hosts}
         return fabric
 
-    def _find_segments(self) -> list[Segment]:
-        measured_links = list(self._measured_links())
-        measured = {physical_port for link in measured_links for physical_port in link}
+    def _find_segments(
+        self, measured_links: list[tuple[PhysicalPort, PhysicalPort]], measured: set[PhysicalPort]
+    ) -> list[Segment]:
         roots = groups((port.physical_port for port in self.active), [*measured_links, *self._inferred_links(measured)])
         members = defaultdict(list)
         for port in self.active:
@@ -156,7 +163,9 @@ class Fabric:
 
     def _inferred_links(self, measured: set[PhysicalPort]) -> Iterator[tuple[PhysicalPort, PhysicalPort]]:
         """Yield the pairs of physical ports that join each subnet of several hosts that was not wholly measured."""
-        ip_subnets = [[port for port, _ in members] for members in self.subnets]
+        ip_subnets = [
+            [port for port, _ in members if port.physical_port not in self.silent] for members in self.subnets
+        ]
         infiniband_subnets = infiniband.subnets([port for port in self.active if not port.roce])
         for ports in ip_subnets + infiniband_subnets:
             unmeasured = next((port.physical_port for port in ports if port.physical_port not in measured), None)

@@ -1,6 +1,6 @@
 """Which algorithms an operation may use, and which hosts each of them joins."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import combinations, permutations
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from inspector.model.nccl.node import Node
 FUNCTIONS = ("broadcast", "reduce", "allgather", "reducescatter", "allreduce")
 ALGORITHMS = ("tree", "ring", "collnetdirect", "collnetchain", "nvls", "nvlstree", "pat")
 PROTOCOLS = ("ll", "ll128", "simple")
+MOST_CHANNELS = 64
 PER_FUNCTION_SINCE, PAT_SINCE = (2, 24), (2, 23)
 
 Pairs = list[tuple[int, int]]  # sender and receiver, as positions in the order of hosts
@@ -121,32 +122,96 @@ def winners(function: str, size: int, allowed: frozenset[str], protocols: frozen
     return found
 
 
-def chosen(node: Node, function: str, size: int, one_gpu_each: bool) -> dict[str, bool]:
-    """Return the algorithms that a collective uses at some message size, each with whether that is certain."""
-    allowed = enabled(node.settings.text("NCCL_ALGO"), ALGORITHMS, node.version)[function]
-    protocols = enabled(node.settings.text("NCCL_PROTO"), PROTOCOLS, node.version)[function]
-    pat_enable = node.settings.number("NCCL_PAT_ENABLE", 2)  # 2: only with one GPU a host
-    if node.version < PAT_SINCE or pat_enable == 0 or (pat_enable == 2 and not one_gpu_each):
+def allowed_for(node: Node, function: str) -> tuple[frozenset[str], frozenset[str]]:
+    """Return the algorithms and the protocols that a host's settings allow for a collective."""
+    return (
+        enabled(node.settings.text("NCCL_ALGO"), ALGORITHMS, node.version)[function],
+        enabled(node.settings.text("NCCL_PROTO"), PROTOCOLS, node.version)[function],
+    )
+
+
+def allows_no_more(node: Node, earlier: Mapping[str, str]) -> bool:
+    """Return whether the host's settings allow no algorithm or protocol that the `earlier` ones did not."""
+    if node.settings.text("NCCL_PROTO") != earlier.get("NCCL_PROTO", ""):
+        return False  # naming LL128 turns it on where it would be off
+    try:
+        before = enabled(earlier.get("NCCL_ALGO", ""), ALGORITHMS, node.version)
+        return all(allowed_for(node, function)[0] <= before[function] for function in FUNCTIONS)
+    except ValueError:
+        return False
+
+
+def channel_limits(nodes: Sequence[Node]) -> tuple[int, int]:
+    """Return the fewest and the most channels that the settings allow. The fewest win (graph/connect.cc, v2.30.7-1)."""
+    fewest, most = 1, MOST_CHANNELS
+    for node in nodes:
+        number = node.settings.number
+        # NRINGS is the older name, and -2 stands for "not set".
+        floor, ceiling = (
+            number(f"NCCL_{bound}_NCHANNELS", number(f"NCCL_{bound}_NRINGS", -2)) for bound in ("MIN", "MAX")
+        )
+        least_ctas, most_ctas = number("NCCL_MIN_CTAS", 0), number("NCCL_MAX_CTAS", 0)
+        if ceiling != -2:
+            most = min(most, max(1, ceiling))
+        if most_ctas > 0:
+            most = min(most, most_ctas)
+        fewest = max(fewest, floor, least_ctas)
+    return min(fewest, MOST_CHANNELS), most
+
+
+class Shape(NamedTuple):
+    """What the choice of an algorithm needs to know of a communicator."""
+
+    nodes: int
+    one_gpu_each: bool
+    nvls: bool | None  # whether NVLS can run; None if only NCCL can tell
+    collnet: bool  # whether a plugin may offer CollNet
+
+
+def possible(node: Node, function: str, shape: Shape) -> dict[str, bool]:
+    """Return the algorithms that a collective may use where NCCL's estimates are not known.
+
+    Each comes with whether the hardware is known to support it (graph/tuning.cc, v2.30.7-1).
+    """
+    allowed, protocols = allowed_for(node, function)
+    pat_enable = node.settings.number("NCCL_PAT_ENABLE", 2)  # 2: only with one GPU a node
+    if node.version < PAT_SINCE or pat_enable == 0 or (pat_enable == 2 and not shape.one_gpu_each):
         allowed -= {"pat"}
-
-    has_tuner = node.settings.text("NCCL_TUNER_PLUGIN").lower() not in ("", "none")
-    if one_gpu_each and not has_tuner:
-        outcomes = winners(function, size, allowed, protocols)
-        # Unless it is asked for, LL128 needs a short path from GPU to NIC, which a chip-to-chip link gives.
-        sure_of_ll128 = node.settings.text("NCCL_PROTO") or all(gpu.integrated for gpu in node.host.gpus)
-        if not sure_of_ll128:
-            outcomes = outcomes + winners(function, size, allowed, protocols - {"ll128"})
-        found = {name: all(name in outcome for outcome in outcomes) for name in sorted(set.union(*outcomes))}
-    else:  # the costs do not apply, so any allowed algorithm may be used
-        found = {
-            cost.algorithm: cost.algorithm == "ring" for cost in costs(function, size) if cost.algorithm in allowed
-        }
-        if function == "allreduce" and "nvlstree" in allowed and not one_gpu_each:
-            found.setdefault("tree", False)
-
-    if not found and node.version < PER_FUNCTION_SINCE:  # these releases fall back to the ring
-        return {"ring": True}
+    found = {
+        cost.algorithm: True
+        for cost in costs(function, shape.nodes)
+        if cost.algorithm in allowed and cost.protocol in protocols
+    }
+    if function in ("broadcast", "reduce") or "simple" not in protocols:
+        return found
+    # Across nodes, plain NVLS needs CollNet.
+    nvls_name = "nvls" if shape.nodes == 1 else "nvlstree"
+    if shape.nvls is not False and nvls_name in allowed and (shape.nodes == 1 or function == "allreduce"):
+        found["nvls"] = bool(shape.nvls)
+    # Where CollNet does not come up NCCL does without it, so it counts only if nothing else is allowed.
+    if not found and shape.collnet and not allowed.isdisjoint({"collnetdirect", "collnetchain", "nvls"}):
+        found["collnet"] = False
     return found
+
+
+def chosen(node: Node, function: str, shape: Shape) -> dict[str, bool]:
+    """Return the algorithms that a collective uses at some message size, each with whether that is certain."""
+    found = possible(node, function, shape)
+    has_tuner = node.settings.text("NCCL_TUNER_PLUGIN").lower() not in ("", "none")
+    if not found:
+        return {"ring": True} if node.version < PER_FUNCTION_SINCE else {}  # those releases fall back to the ring
+    if len(found) == 1:
+        return found
+    if has_tuner or not shape.one_gpu_each:  # the costs do not apply, so any of them may be used
+        return {name: name == "ring" for name in found}
+
+    _, protocols = allowed_for(node, function)
+    outcomes = winners(function, shape.nodes, frozenset(found), protocols)
+    # Unless it is asked for, LL128 needs a short path from GPU to NIC, which a chip-to-chip link gives.
+    sure_of_ll128 = node.settings.text("NCCL_PROTO") or all(gpu.integrated for gpu in node.host.gpus)
+    if not sure_of_ll128:
+        outcomes = outcomes + winners(function, shape.nodes, frozenset(found), protocols - {"ll128"})
+    return {name: all(name in outcome for outcome in outcomes) for name in sorted(set.union(*outcomes))}
 
 
 def ring(size: int) -> Pairs:
@@ -161,25 +226,31 @@ def both_ways(pairs: Pairs) -> Pairs:
     return list(dict.fromkeys(pairs + reverses))
 
 
-def tree(size: int, channels: int) -> Pairs:
-    """Return the edges of NCCL's double binary tree (graph/trees.cc, v2.30.7-1).
+def tree_edges(size: int, number: int) -> list[tuple[int, int, int]]:
+    """Return each child with its parent and which child it is, in the first or second tree (graph/trees.cc).
 
-    The second tree is the first one mirrored or, for an odd size, shifted by one. A single channel has only the first.
+    The second tree is the first one mirrored or, for an odd size, shifted by one.
     """
+
+    def placed(index: int) -> int:
+        if number == 0:
+            return index
+        return (index + 1) % size if size % 2 else size - 1 - index
+
     edges = []
     for index in range(1, size):
         lowest_bit = index & -index
         parent = (index ^ lowest_bit) | (lowest_bit << 1)
         if parent >= size:
             parent = index ^ lowest_bit
-        edges.append((index, parent))
-    if channels <= 1:
-        return both_ways(edges)
-    if size % 2:
-        second_tree = [((child + 1) % size, (parent + 1) % size) for child, parent in edges]
-    else:
-        second_tree = [(size - 1 - child, size - 1 - parent) for child, parent in edges]
-    return both_ways(edges + second_tree)
+        edges.append((placed(index), placed(parent), int(index > parent)))
+    return edges
+
+
+def tree(size: int, channels: int) -> Pairs:
+    """Return the edges of NCCL's double binary tree. A single channel has only the first."""
+    trees = (0, 1) if channels > 1 else (0,)
+    return both_ways([(child, parent) for number in trees for child, parent, _ in tree_edges(size, number)])
 
 
 def pat(size: int) -> Pairs:
@@ -195,6 +266,8 @@ def joined(pattern: str, size: int, channels: int) -> Pairs:
         return ring(size)
     if pattern == "tree":
         return tree(size, channels)
+    if pattern in ("nvls", "collnet"):
+        return tree(size, MOST_CHANNELS)
     if pattern == "pat":
         return pat(size)
     if pattern == "send_recv_neighbours":

@@ -11,7 +11,7 @@ from inspector.model.fabric.topology import Topology
 from inspector.model.nccl import agreement, bootstrap, gids, gloo, lint, torch_settings
 from inspector.model.nccl.changes import DEFAULTS, HAND_MADE, Change, applied, differs
 from inspector.model.nccl.prediction import HOST_ID, Model, Prediction, Setup
-from inspector.model.nccl.search import Solution, search, tried_on
+from inspector.model.nccl.search import Solution, reach, search, tried_on
 
 Engine = Literal["vllm", "sglang", "torchrun", "mpi"]
 NEUTRAL = DEFAULTS | {name: str(value) for name, value in agreement.NUMBERS.items()}
@@ -40,6 +40,10 @@ class Block:
     def empty(self) -> bool:
         return not (self.common or self.unset or any(self.hosts.values()))
 
+    @property
+    def unset_names(self) -> list[str]:
+        return [line.name for line in self.unset]
+
     def lines(self, host: str) -> list[Line]:
         return [*self.common, *self.hosts[host]]
 
@@ -64,6 +68,8 @@ def faulty_settings(now: Prediction) -> Iterator[tuple[str, str]]:
     for node in now.known:
         if node.version >= gids.AUTOMATIC_SINCE and node.settings.number("NCCL_IB_GID_INDEX", -1) >= 0:
             yield "NCCL_IB_GID_INDEX", "the index moves when an address changes, and NCCL finds it by itself"
+        if node.transport == "plugin" and node.offered and not node.port_gids and not node.plugin_fabric:
+            yield "NCCL_IB_HCA", "it matches no active port"
         for unknown in lint.unknown_settings(node):
             if unknown.meant or unknown.known_elsewhere:
                 yield unknown.name, "this NCCL does not know the name"
@@ -201,6 +207,13 @@ def common_lines(lines_of_hosts: Sequence[Mapping[str, Line]]) -> list[Line]:
     ]
 
 
+def keeping_off_silent_ports(now: Prediction, names: set[str]) -> set[str]:
+    """Return those of the settings without which less would connect, on a fabric that has a silent port."""
+    if not now.fabric.silent:
+        return set()
+    return {name for name in names if reach(now.model.predict(cleared(now, {name}))) < reach(now)}
+
+
 def generate(model: Model, shape: Topology, engine: Engine | None = None) -> Block:
     """Return the block. The search starts from NCCL's defaults, so that it holds all that a fresh environment needs."""
     now = model.predict()
@@ -210,7 +223,12 @@ def generate(model: Model, shape: Topology, engine: Engine | None = None) -> Blo
     if any(node.plugin_fabric for node in now.known):  # the plugin's makers have chosen the others
         searched &= set(bootstrap.SETTINGS)
         gone.pop("NCCL_IB_GID_INDEX", None)
+    searched -= keeping_off_silent_ports(now, searched)
     found = search(model, cleared(now, searched | set(gone)), shape)
+    if now.plan and found.widest.reach < reach(model.predict(cleared(now, set(gone)))):
+        # NCCL's own graph vouches for the present settings, and the rules cannot for any others.
+        searched &= set(bootstrap.SETTINGS)
+        found = search(model, cleared(now, searched | set(gone)), shape)
     solution = found.widest
 
     lines = solution_lines(now, solution, engine)

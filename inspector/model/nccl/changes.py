@@ -24,7 +24,7 @@ from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING, Edits, read_nu
 
 Kind = Literal[
     "upgrade", "routing", "prefix", "fusion", "devices", "gid", "rails", "transport", "plugin", "channels",
-    "unmodelled", "order", "algorithm", "runtime-connect", "valid", "bootstrap", "partition",
+    "unmodelled", "order", "algorithm", "runtime-connect", "valid", "bootstrap", "partition", "inside",
 ]  # fmt: skip
 
 # The settings that the search may touch, each with a value that means the default. All others belong to the site.
@@ -40,6 +40,7 @@ DEFAULTS = {
     "NCCL_IB_ROCE_VERSION_NUM": "2",
     "NCCL_CROSS_NIC": "2",
     DISABLE_INTRA: "0",
+    "NCCL_SHM_DISABLE": "0",
     "NCCL_IB_DISABLE": "0",
     "NCCL_NET": "IB",
     "NCCL_MAX_NCHANNELS": "-2",
@@ -190,6 +191,9 @@ def device_choices(now: Prediction) -> list[Change]:
     in_use = {node.name: {port_gid.rdma_port for port_gid in node.port_gids} for node in now.known}
 
     candidates = [offered, *device_sets(now.fabric)]
+    # With several GPUs a host, NCCL pairs NICs by their place, so a rail is given up on all hosts or on none.
+    if silent_rails := {rail_of(port) for port in now.fabric.unanswered}:
+        candidates.append({port for port in offered if rail_of(port) not in silent_rails})
     if rails_outside_partition := {rail_of(port) for port in now.outsiders}:
         candidates.append({port for port in offered if rail_of(port) not in rails_outside_partition})
     if auxiliary:
@@ -308,7 +312,11 @@ def may_drop_plugin(now: Prediction, shape: Topology) -> bool:
     On a switched fabric the plugin may be what the site relies on: SHARP, Spectrum-X, EFA.
     """
     direct = shape.kind in ("pair", "mesh", "ring", "chain") and all(port.roce for port in now.fabric.active)
-    return direct and now.one_gpu_each and any(node.plugin and "mesh" not in node.plugin for node in now.known)
+    return (
+        direct
+        and now.one_gpu_each
+        and any(node.plugin_in_use and "mesh" not in (node.plugin or "") for node in now.known)
+    )
 
 
 def link_knobs(now: Prediction, shape: Topology) -> list[list[Change]]:
@@ -340,6 +348,7 @@ def link_knobs(now: Prediction, shape: Topology) -> list[list[Change]]:
         if any(node.may_split for node in now.known):
             stay_on_rail[DISABLE_INTRA] = "1"
         knobs.append([edit(now, "rails", "the rails do not reach each other", stay_on_rail)])
+        knobs.append([unset(now, "inside", "NCCL_SHM_DISABLE")])
     if may_drop_plugin(now, shape):
         reason = "a net plugin would replace the transport that these settings steer"
         knobs.append([edit(now, "plugin", reason, {"NCCL_NET_PLUGIN": "none"})])

@@ -35,7 +35,12 @@ def software_signature(host: Host, settings: Settings) -> Hashable:
     )
     verbs = tuple(facts.verbs.devices) if isinstance(facts.verbs, Verbs) else repr(facts.verbs)
     cuda = facts.cuda.version if isinstance(facts.cuda, Cuda) else None
-    return values, library, gpus, verbs, cuda, repr(facts.plugins), facts.peer_memory, host.plugin_fabric
+    graphs = tuple(
+        (frozenset(graph.settings.items()), graph.network, graph.devices, graph.nvml_indexes, graph.islands)
+        for graph in host.graphs
+    )
+    files = repr(facts.plugins), repr(facts.topology_file)
+    return values, library, gpus, verbs, cuda, files, facts.peer_memory, host.plugin_fabric, graphs
 
 
 def host_classes(fabric: Fabric, settings: Mapping[str, Settings]) -> dict[str, int]:

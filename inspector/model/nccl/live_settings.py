@@ -17,10 +17,11 @@ TORCH: dict[str, str | None] = {
     "TORCH_DISTRIBUTED_DEBUG": None,  # DETAIL puts a Gloo group in front of every NCCL call
     "TORCH_GLOO_LAZY_INIT": None,  # every pair is to be tried
 }
+SUBSYSTEMS = "INIT,BOOTSTRAP,ENV,NET"
 LOGGING: dict[str, str | None] = {
     "NCCL_DEBUG": "INFO",
     "NCCL_DEBUG_LEVELS": None,
-    "NCCL_DEBUG_SUBSYS": "INIT,BOOTSTRAP,ENV,NET",
+    "NCCL_DEBUG_SUBSYS": SUBSYSTEMS,
     "NCCL_DEBUG_FILE": "/dev/stderr",  # NCCL truncates this file, and buffers standard output
 }
 PORTS_OF_A_JOB: dict[str, str | None] = {"NCCL_COMM_ID": None, "NCCL_RAS_ENABLE": "0"}

@@ -12,6 +12,7 @@ from inspector.model.fabric.ports import RdmaPort
 from inspector.model.nccl.gids import GidRule, gid_of
 from inspector.model.nccl.partitions import PartitionRule
 from inspector.model.nccl.settings import NameFilter
+from inspector.wording import grouped
 
 MOST_PORTS = 32  # MAX_IB_DEVS
 HOPPER = 90  # its compute capability
@@ -82,9 +83,12 @@ class RoutingParams(Struct, frozen=True, kw_only=True):
     prefix_length: int | None  # None without subnet-aware routing
     queue_pairs: int  # for each port of a connection
     may_cross: bool  # NCCL_CROSS_NIC is not 0
+    must_cross: bool  # it is 1, so the search does not first try to stay on a rail
     keeps_rail: bool  # a channel enters and leaves the host by the same device
     gpu_direct: bool | None  # GPUDirect RDMA; None if the facts cannot tell
     pxn: bool | None  # PXN; None if the facts cannot tell
+    topology: str  # the digest of a topology file that replaces the host's PCI tree, or else empty
+    logged_devices: tuple[tuple[str, ...], ...]  # as in `Graph.devices`; none without a graph
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +108,8 @@ class NetDevices:
 
         See ncclTopoAutoMerge in graph/topo.cc, v2.30.7-1.
         """
+        if self.routing_params.logged_devices:
+            return self._logged_nics()
         # A PCI path ends in `00.1`. Virtual functions of one card differ in all of that, and others in the last digit.
         ignored_characters = 4 if self.routing_params.fuses_virtual else 1
         cards: dict[tuple[str, bool], list[PortGid]] = {}
@@ -118,6 +124,16 @@ class NetDevices:
                 if len(fused) > 1:
                     devices.append(fused)
         return [Nic(number, port_gids) for number, port_gids in enumerate(devices)]
+
+    def _logged_nics(self) -> list[Nic]:
+        """Return the devices as NCCL listed them. The ports of one card have one name, and come in their order."""
+        by_name = grouped((port_gid.rdma_port.device.name, port_gid) for port_gid in self.port_gids)
+        alone = {name: iter(port_gids) for name, port_gids in by_name.items()}
+        found = []
+        for number, names in enumerate(self.routing_params.logged_devices):
+            unused = alone if len(names) == 1 else {name: iter(by_name[name]) for name in names}
+            found.append(Nic(number, tuple(next(unused[name]) for name in names)))
+        return found
 
     @cached_property
     def starts(self) -> list[Nic]:
@@ -143,7 +159,8 @@ class NetDevices:
             return cards
         gpus = [(gpu.name, gpu.numa_node, gpu.nvlinks) for gpu in self.host.gpus]
         ports = [self._as_search_sees(nic.port_gids[0]) for nic in self.starts]
-        return cards, ports, gpus, self.routing_params.gpu_direct, self.routing_params.pxn
+        params = self.routing_params
+        return cards, ports, gpus, params.gpu_direct, params.pxn, params.topology
 
     def _as_search_sees(self, port_gid: PortGid) -> object:
         """Return all that the topology search knows of a port."""
@@ -157,6 +174,8 @@ class NetDevices:
 
         With several GPUs or unlike devices, the topology search prefers some devices and may leave others out.
         """
+        if self.routing_params.topology and len(self.starts) > 1:
+            return False
         return len(self.host.gpus) <= 1 and len({self._as_search_sees(port_gid) for port_gid in self.port_gids}) <= 1
 
     @cached_property
@@ -165,6 +184,8 @@ class NetDevices:
 
         That is a device which is alone on the GPU's PCIe switch, and as fast as any.
         """
+        if self.routing_params.topology:
+            return [None] * len(self.host.gpus)
         speeds = {nic: sum(port_gid.rdma_port.speed for port_gid in nic.port_gids) for nic in self.starts}
         top_speed = max(speeds.values(), default=0)
         found: list[Nic | None] = []

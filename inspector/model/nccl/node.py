@@ -1,13 +1,16 @@
 """One host as NCCL sees it: its library, its network, and what its settings come to."""
 
+from collections import Counter
 from functools import cached_property
 from typing import Literal
 
-from inspector.facts.snapshot import Cuda, Unreadable
+from inspector.facts.graph import Graph
+from inspector.facts.snapshot import Cuda, Plugin, TopologyFile, Unreadable
 from inspector.model.fabric.affinity import beside
 from inspector.model.fabric.ports import RdmaPort
+from inspector.model.nccl import graphs, plugins
 from inspector.model.nccl.gids import GidRule
-from inspector.model.nccl.net_devices import Hardware, NetDevices, Nic, RoutingParams, Selection
+from inspector.model.nccl.net_devices import HOPPER, Hardware, NetDevices, Nic, RoutingParams, Selection
 from inspector.model.nccl.net_devices import PortGid as PortGid
 from inspector.model.nccl.partitions import PartitionRule
 from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING, Settings
@@ -22,19 +25,18 @@ MOST_FUSED = 4
 MOST_MODELLED_QUEUE_PAIRS = 4  # for each port of a connection; beyond that, no new pair of ports comes up
 SPARK_SLOTS = 2  # a host with NICs in more slots, whose GPUs could not be read, is taken to have several
 DISABLE_INTRA = "NCCL_NET_DISABLE_INTRA"
-DEFAULT_PLUGIN = "libnccl-net.so"
+TOPOLOGY_FILE, DEFAULT_TOPOLOGY_FILE = "NCCL_TOPO_FILE", "/var/run/nvidia-topologyd/virtualTopology.xml"
+BEFORE_GID_SEARCH = (2, 20)
 
-# These change the topology search or fusion in ways that the facts do not show.
-UNMODELLED_SETTINGS = (
+# These change the topology search or fusion in ways that only NCCL's own graph shows.
+SHOWN_BY_GRAPH = (
     "NCCL_GRAPH_FILE",
-    "NCCL_TOPO_FILE",
     "NCCL_NET_FORCE_MERGE",
     "NCCL_NET_MERGE_POLICY",
     "NCCL_NETDEVS_POLICY",
     "NCCL_IB_SORT_MERGE_NICS",
-    "NCCL_IB_RAIL_POLICY",
-    "NCCL_OOB_NET_ENABLE",
 )
+UNMODELLED_SETTINGS = ("NCCL_IB_RAIL_POLICY", "NCCL_OOB_NET_ENABLE")
 # Community builds for switchless rings report a stock version; only these names tell them apart.
 SKIP_TREE, RING_ONLY = "NCCL_SKIP_TREE_CONNECT", "NCCL_SWITCHLESS_RING_ONLY"
 RING_BUILD_PARAMETERS = frozenset(
@@ -82,6 +84,8 @@ class Node:
     @cached_property
     def routes(self) -> bool:
         """Return whether subnet-aware routing is on."""
+        if self.hpcx and ROUTING not in self.hpcx.parameters:
+            return False
         return self.can_route and self.settings.number(ROUTING, 0) != 0
 
     @cached_property
@@ -126,11 +130,17 @@ class Node:
 
     @cached_property
     def selection(self) -> Selection:
+        version, parameters = self.version, self.parameters
+        by_pci = version >= PCI_ORDER_SINCE and self.settings.number("NCCL_IB_DEVICE_PCI_ORDER", 1) != 0
+        if self.hpcx:
+            parameters, by_pci = self.hpcx.parameters, False
+            if not plugins.finds_gid(self.hpcx):
+                version = BEFORE_GID_SEARCH
         return Selection(
             names=self.settings.text("NCCL_IB_HCA"),
-            by_pci=self.version >= PCI_ORDER_SINCE and self.settings.number("NCCL_IB_DEVICE_PCI_ORDER", 1) != 0,
-            gid=GidRule.of(self.settings, self.version),
-            partition=PartitionRule.of(self.settings, self.parameters),
+            by_pci=by_pci,
+            gid=GidRule.of(self.settings, version),
+            partition=PartitionRule.of(self.settings, parameters),
         )
 
     @cached_property
@@ -145,6 +155,8 @@ class Node:
             return 1
         if self.settings.text("NCCL_NET_MERGE_LEVEL") == "LOC":
             return 1
+        if self.hpcx and (fused_by_plugin := plugins.fuses_by_itself(self.hpcx)):
+            return fused_by_plugin
         return MOST_FUSED if self.version >= WIDE_FUSION_SINCE else 2
 
     @cached_property
@@ -157,11 +169,37 @@ class Node:
             prefix_length=self.prefix_length if self.routes else None,
             queue_pairs=min(queue_pairs, MOST_MODELLED_QUEUE_PAIRS),
             may_cross=self.settings.number("NCCL_CROSS_NIC", 2) != 0,
+            must_cross=self.settings.number("NCCL_CROSS_NIC", 2) == 1,
             keeps_rail=self.keeps_rail,
             gpu_direct=self.gpu_direct,
             pxn=self.pxn,
+            topology=self.topology_file.digest if self.topology_file and self.reshaped else "",
+            logged_devices=self.graph.devices if self.graph else (),
         )
         return self.hardware.net_devices(self.port_gids, routing_params)
+
+    @cached_property
+    def graph(self) -> Graph | None:
+        """Return what NCCL logged of its topology search with these settings, if that names the host's ports."""
+        graph = None if self.upgraded else graphs.graph_for(self.host, self.settings)
+        if not graph or not graph.islands or self.transport != "IB":
+            return None
+        ports = Counter(port_gid.rdma_port.device.name for port_gid in self.port_gids)
+        logged_ports = Counter(names[0] for names in graph.devices if len(names) == 1)
+        fits = ports == logged_ports and all(names and not Counter(names) - ports for names in graph.devices)
+        names_its_devices = all(0 <= nic < len(graph.devices) for island in graph.islands for nic in island.nics)
+        return graph if fits and names_its_devices else None
+
+    @cached_property
+    def topology_file(self) -> TopologyFile | None:
+        """Return what was read of the topology file that NCCL would load, or None if that one was not looked at."""
+        found = self.host.known.topology_file if self.host.known else None
+        return found if found and found.path == self.settings.text(TOPOLOGY_FILE, DEFAULT_TOPOLOGY_FILE) else None
+
+    @property
+    def reshaped(self) -> bool:
+        """Return whether a topology file places GPUs or NICs, so that the host's own PCI tree does not count."""
+        return bool(self.topology_file and self.topology_file.devices)
 
     @property
     def nics(self) -> list[Nic]:
@@ -217,9 +255,20 @@ class Node:
     @cached_property
     def meshed(self) -> bool:
         """Return whether the host has several GPUs, of which every two talk over NVLink."""
-        if self.settings.number("NCCL_P2P_DISABLE", 0) or self.settings.text("NCCL_P2P_LEVEL").upper() in ("0", "LOC"):
-            return False
-        return len(self.host.gpus) > 1 and all(gpu.nvswitch and gpu.nvlinks for gpu in self.host.gpus)
+        gpus = self.host.gpus
+        return not self.refuses_p2p and len(gpus) > 1 and all(gpu.nvswitch and gpu.nvlinks for gpu in gpus)
+
+    @property
+    def refuses_p2p(self) -> bool:
+        """Return whether the settings forbid GPUs to reach each other's memory directly."""
+        is_off = self.settings.number("NCCL_P2P_DISABLE", 0) != 0
+        return is_off or self.settings.text("NCCL_P2P_LEVEL").upper() in ("0", "LOC")
+
+    @property
+    def may_use_nvls(self) -> bool:
+        """Return whether the GPUs and settings allow NVLS. Whether the driver does, only NCCL's init shows."""
+        is_wanted = self.settings.number("NCCL_NVLS_ENABLE", 2) != 0
+        return is_wanted and self.meshed and all(gpu.capability >= HOPPER for gpu in self.host.gpus)
 
     @cached_property
     def may_split(self) -> bool:
@@ -234,6 +283,8 @@ class Node:
             return True
         if self.settings.number(DISABLE_INTRA, 0):
             return False
+        if self.reshaped:
+            return len(self.port_gids) > 1
         port_groups = set()
         for gpu in self.host.gpus:
             if near := frozenset(port_gid for port_gid in self.port_gids if beside(gpu, port_gid.rdma_port)):
@@ -264,44 +315,81 @@ class Node:
 
     @cached_property
     def plugin(self) -> str | None:
-        """Return the net plugin that would replace the built-in transport, if any (plugin/net.cc, v2.30.7-1)."""
-        setting = self.settings.text("NCCL_NET_PLUGIN", DEFAULT_PLUGIN)
-        if setting.lower() == "none":
+        """Return the file of the first net plugin that loads, whether or not NCCL then uses it."""
+        return next((plugin.file for plugin in plugins.loadable(self.host, self.settings)), None)
+
+    @cached_property
+    def logged_network(self) -> str | None:
+        """Return the network that the ranks have named, where a plugin loads and so leaves a doubt."""
+        return graphs.logged_network(self.host, self.settings) if self.plugin else None
+
+    @cached_property
+    def plugin_in_use(self) -> Plugin | None:
+        """Return the net plugin that replaces NCCL's own transport. One is taken to, unless it is known to decline."""
+        if self.settings.text("NCCL_NET").lower() in ("ib", "socket") or self.logged_network in ("IB", "Socket"):
             return None
-        files: dict[str, str | None] = {DEFAULT_PLUGIN: None}
-        if self.host.known and isinstance(self.host.known.plugins, list):
-            files.update((plugin.name, plugin.file) for plugin in self.host.known.plugins)
-        for name in setting.split(","):
-            # A plugin that the user names, and that was not probed, is taken to load.
-            if name and (file := files.get(name, name)):
-                return file
+        found = plugins.loadable(self.host, self.settings)
+        if self.logged_network:
+            is_hpcx = self.logged_network.startswith(plugins.HPCX_NETWORK)
+            return next((plugin for plugin in found if plugins.is_hpcx(plugin) == is_hpcx), found[0])
+        for plugin in found:
+            if not plugins.is_ignored(plugin, self.version) and not plugins.is_switched_off(plugin, self.settings):
+                return plugin
         return None
 
     @cached_property
+    def hpcx(self) -> Plugin | None:
+        """Return the plugin in use if it is HPC-X's IB transport, which follows most of NCCL's own rules."""
+        plugin = self.plugin_in_use
+        if not plugin or self.plugin_fabric:
+            return None
+        if self.logged_network:
+            return plugin if self.logged_network.startswith(plugins.HPCX_NETWORK) else None
+        return plugin if plugins.uses_verbs(plugin, self.settings) and not self.settings.text("NCCL_NET") else None
+
+    @cached_property
     def transport(self) -> Transport:
-        """Return the network that NCCL would use, or "none" if the one that NCCL_NET demands is not there."""
+        """Return the network that NCCL would use, or "none" if the one that NCCL_NET demands is not there.
+
+        HPC-X's counts as IB.
+        """
         facts, wanted = self.host.known, self.settings.text("NCCL_NET", "any").lower()
         if wanted == "socket":
             return "Socket"
         if not facts or any(isinstance(fact, Unreadable) for fact in (facts.devices, facts.verbs, facts.plugins)):
             return "unknown"
-        if self.plugin and wanted != "ib":
+        if self.hpcx and self.port_gids:
+            return "IB"
+        if self.plugin_in_use and not self.hpcx:
             return "plugin"
         if self.port_gids and not self.settings.number("NCCL_IB_DISABLE", 0) and wanted in ("any", "ib"):
             return "IB"
         return "Socket" if wanted == "any" else "none"
 
+    def _those_set(self, names: tuple[str, ...]) -> list[str]:
+        return [f"{name} is set" for name in names if self.settings.text(name, "0") not in ("0", "AUTO")]
+
     @cached_property
-    def unmodelled(self) -> list[str]:
-        """Return the reasons, if any, why this host's choice of devices cannot be predicted."""
-        names = [name for name in UNMODELLED_SETTINGS if self.settings.text(name, "0") not in ("0", "AUTO")]
-        if self.settings.text("NCCL_NET_MERGE_LEVEL") not in ("", "LOC", "PORT"):
-            names.append("NCCL_NET_MERGE_LEVEL")
-        reasons = [f"{name} is set" for name in names]
+    def beyond_the_graph(self) -> list[str]:
+        """Return the reasons, if any, why this host's connections cannot be predicted even from NCCL's own graph."""
+        reasons = self._those_set(UNMODELLED_SETTINGS)
         if self.transport == "plugin" and self.plugin_fabric:
             reasons.append(f"the model of NCCL's own transport does not apply to {self.plugin_fabric}")
-        elif self.transport == "plugin":
-            reasons.append(f"the net plugin {self.plugin} replaces NCCL's own transport")
+        elif self.transport == "plugin" and self.plugin_in_use:
+            verb = "replaces" if self.logged_network else "may replace"
+            reasons.append(f"the net plugin {self.plugin_in_use.file} {verb} NCCL's own transport")
         if self.ring_build and (self.routes or self.skips_trees or self.settings.text("NCCL_IB_PEER_HCA")):
             reasons.append("the library is a patched ring build, whose routing differs from NVIDIA's")
         return reasons
+
+    @cached_property
+    def unmodelled(self) -> list[str]:
+        """Return the reasons, if any, why this host's choice of devices cannot be predicted from its facts."""
+        reasons = self._those_set(SHOWN_BY_GRAPH)
+        if self.settings.text("NCCL_NET_MERGE_LEVEL") not in ("", "LOC", "PORT"):
+            reasons.append("NCCL_NET_MERGE_LEVEL is set")
+        if self.topology_file and self.topology_file.unread:
+            reasons.append(f"the topology file was not read: {self.topology_file.unread}")
+        elif self.settings.text(TOPOLOGY_FILE) and not self.topology_file:
+            reasons.append(f"{TOPOLOGY_FILE} is set, and that file was not read")
+        return reasons + self.beyond_the_graph

@@ -14,16 +14,23 @@ from inspector.model.fabric.affinity import auxiliary
 from inspector.model.fabric.paths import PathStatus, Status, path, worst
 from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.segments import FEW_HOSTS, Fabric
-from inspector.model.nccl import algorithms, bootstrap, comm_id, partitions
+from inspector.model.nccl import algorithms, bootstrap, comm_id, estimates, partitions
 from inspector.model.nccl.agreement import disagreements
+from inspector.model.nccl.channels import ChannelPlan
 from inspector.model.nccl.classes import MOST_PAIRED, address_signatures, host_classes, representative_pairs
 from inspector.model.nccl.net_devices import Hardware, NetDevices, PortGid
 from inspector.model.nccl.node import Node
-from inspector.model.nccl.routing import Hop, hop, verdict_if_unpredictable
+from inspector.model.nccl.routing import (
+    Hop,
+    has_no_transport_inside,
+    hop,
+    hop_inside,
+    logged_hop,
+    verdict_if_unpredictable,
+)
 from inspector.model.nccl.settings import PREFIX_LENGTH, Differences, Edits, Settings
 
 Outcome = Literal["connects", "fails", "depends", "tcp"]
-MOST_CHANNELS = 64
 QUEUE_PAIRS, MOST_QUEUE_PAIRS = "NCCL_IB_QPS_PER_CONNECTION", 128  # NCCL_IB_MAX_QPS; NCCL does not check, and crashes
 HOST_ID = "NCCL_HOSTID"
 DUPLICATE_GPUS = "hosts that have the same one count as a single host with duplicate GPUs"
@@ -145,6 +152,7 @@ class Prediction:
         self.known = [node for node in self.nodes.values() if node.host.known]  # the hosts that were reached
         self.one_gpu_each = all(len(node.host.gpus) <= 1 for node in self.known)
         self.whole_hosts = not self.one_gpu_each  # some host has several GPUs, and all GPUs take part
+        self.hops = cache(self._hops)
         self.distinct = cache(self._distinct)
         self.uses = cache(self._uses)
         self.choices = cache(self._choices)
@@ -161,40 +169,76 @@ class Prediction:
         return part
 
     @cached_property
-    def channels(self) -> int:
-        """Return an upper bound on the number of channels (graph/connect.cc, v2.30.7-1)."""
-        most = MOST_CHANNELS
-        for node in self.typical:
-            for name in ("NCCL_MAX_NCHANNELS", "NCCL_MAX_NRINGS", "NCCL_MAX_CTAS"):
-                limit = node.settings.number(name, -2)
-                if limit != -2:
-                    most = min(most, limit)
-        return max(1, most)
+    def plan(self) -> ChannelPlan | None:
+        """Return the channels as NCCL's own graphs give them, if every host has logged one for these settings."""
+        nodes = list(self.nodes.values())
+        if not (self.whole_hosts or all(len(node.host.gpus) == 1 for node in nodes)):
+            return None
+        if self.duplicate_hostids:
+            return None
+        for node in nodes:
+            if not node.graph or node.beyond_the_graph:
+                return None
+            is_alone = len(nodes) == 1 and len(node.graph.islands) == 1
+            if not is_alone and not all(island.leads_out and island.nics for island in node.graph.islands):
+                return None
+        return ChannelPlan(nodes, lambda name: self.peers[name][0])
+
+    def unmodelled(self, host: str) -> list[str]:
+        """Return the reasons, if any, why a host's connections cannot be predicted."""
+        return [] if self.plan else self.nodes[host].unmodelled
+
+    @cached_property
+    def channel_limits(self) -> tuple[int, int]:
+        return algorithms.channel_limits(self.typical)
+
+    def channels(self, pattern: str) -> int:
+        """Return an upper bound on the number of channels, for want of a graph."""
+        count = max(self.channel_limits)
+        if pattern not in POINT_TO_POINT:
+            return count
+        for node in self.typical:  # ncclTopoComputeP2pChannels in graph/paths.cc, v2.30.7-1
+            count = min(count, node.settings.number("NCCL_MAX_P2P_NCHANNELS", count))
+            count = max(count, node.settings.number("NCCL_MIN_P2P_NCHANNELS", 1), 1)
+        return min(algorithms.MOST_CHANNELS, 1 << (count - 1).bit_length())
 
     @cached_property
     def runtime_connect(self) -> bool:
         """Return whether, on every host, connections wait for the first operation that needs them."""
         return all(node.runtime_connect for node in self.known)
 
-    def hop(self, sender: str, receiver: str, pattern: str = "") -> Hop:
-        """Return the connections from one host to another. `pattern` is as for `routing.hop`."""
+    def hop(self, sender: str, receiver: str, pattern: str = "ring") -> Hop:
+        """Return the connections from one host to another, as far as their facts tell."""
         first, second = self.nodes[sender], self.nodes[receiver]
+        if pattern == "collnet":
+            return Hop(sender, receiver, verdict=PathStatus.UNMODELLED)
         if verdict := verdict_if_unpredictable(self.fabric, first, second):
             return Hop(sender, receiver, verdict=verdict)
-        return self.model.hop(first.net_devices, second.net_devices, self.channels, pattern)
+        channels = self.channels(pattern)
+        return self.model.hop(first.net_devices, second.net_devices, channels, self._of_every_gpu(pattern))
 
-    def _joined(self, pattern: str) -> list[tuple[str, str]]:
+    def _of_every_gpu(self, pattern: str) -> str:
+        """Return the pattern as `routing.hop` takes it."""
+        return pattern if self.whole_hosts and pattern in POINT_TO_POINT else ""
+
+    def _joined(self, pattern: str, channels: int | None = None) -> list[tuple[str, str]]:
         order = self.setup.order
-        positions = algorithms.joined(pattern, len(order), self.channels)
+        positions = algorithms.joined(pattern, len(order), channels or self.channel_limits[1])
         return [(order[sender], order[receiver]) for sender, receiver in positions]
 
-    def _hops(self, pattern: str, pairs: Iterable[tuple[str, str]]) -> list[Hop]:
-        point_to_point = pattern if self.whole_hosts and pattern in POINT_TO_POINT else ""
-        return [self.hop(sender, receiver, point_to_point) for sender, receiver in pairs]
+    def _hops_by_rule(self, pattern: str, pairs: Iterable[tuple[str, str]]) -> list[Hop]:
+        hops = [self.hop(sender, receiver, pattern) for sender, receiver in pairs]
+        if pattern == "tree" and self.channel_limits[1] <= algorithms.MOST_CHANNELS // 2:
+            # The second tree's channels come after all those of the first, so the limit may cut it off.
+            first_tree = set(self._joined(pattern, channels=1))
+            hops = [hop if hop.hosts in first_tree else replace(hop, certain=False) for hop in hops]
+        return hops
 
-    def hops(self, pattern: str) -> list[Hop]:
-        """Return every hop of an algorithm or a point-to-point operation."""
-        return self._hops(pattern, self._joined(pattern))
+    def _hops(self, pattern: str) -> list[Hop]:
+        """Return every hop between two hosts of an algorithm or a point-to-point operation."""
+        if self.plan and not self.folded:
+            return [hop for hop in self.distinct(pattern) if not hop.is_inside]
+        return self._hops_by_rule(pattern, self._joined(pattern))
 
     @cached_property
     def folded(self) -> bool:
@@ -226,16 +270,30 @@ class Prediction:
         """Return one host of each class whose facts are known."""
         return [node for node in self.known if self.peers[node.name][0] == node.name]
 
-    def _distinct(self, pattern: str) -> list[Hop]:
-        """Return the hops of a pattern, with one standing for all that join the same two classes."""
+    def _distinct_pairs(self, pattern: str) -> list[tuple[str, str]]:
         if not self.folded:
-            return self.hops(pattern)
+            return self._joined(pattern)
         if pattern == "all_to_all":
-            return self._hops(pattern, representative_pairs(self.classes))
+            return representative_pairs(self.classes)
         by_classes: dict[tuple[str, str], tuple[str, str]] = {}
         for sender, receiver in self._joined(pattern):
             by_classes.setdefault((self.peers[sender][0], self.peers[receiver][0]), (sender, receiver))
-        return self._hops(pattern, by_classes.values())
+        return list(by_classes.values())
+
+    def _distinct(self, pattern: str) -> list[Hop]:
+        """Return the hops of a pattern, with one standing for all that join the same two classes.
+
+        This is where the two sources of each channel's NICs meet: NCCL's own graph, and else the model's rules.
+        """
+        pairs = self._distinct_pairs(pattern)
+        if self.plan and pattern != "collnet":
+            return [
+                logged_hop(self.model.judge, self.nodes[sender].net_devices, self.nodes[receiver].net_devices, starts)
+                for (sender, receiver), starts in self.plan.starts(pattern, pairs).items()
+            ]
+        hosts = self.typical if self.whole_hosts else []
+        inside = [hop_inside(self.model.judge, node, self._of_every_gpu(pattern)) for node in hosts]
+        return self._hops_by_rule(pattern, pairs) + [hop for hop in inside if hop]
 
     @cached_property
     def partitions(self) -> dict[RdmaPort, Pkey | None]:
@@ -278,6 +336,16 @@ class Prediction:
                 found[node.name] = setting_and_reason
         return found
 
+    @cached_property
+    def shape(self) -> algorithms.Shape:
+        collnet = all(node.plugin_in_use and node.settings.number("NCCL_COLLNET_ENABLE", 0) for node in self.typical)
+        if self.plan:
+            return algorithms.Shape(
+                len(self.plan.members), self.plan.one_gpu_each, self.plan.nvls_searched > 0, collnet
+            )
+        may_use_nvls = not self.one_gpu_each and all(node.may_use_nvls for node in self.typical)
+        return algorithms.Shape(len(self.nodes), self.one_gpu_each, None if may_use_nvls else False, collnet)
+
     def _choices(self, operation: Operation) -> list[dict[str, bool]]:
         """Return the patterns that the hosts would choose for an operation, each with whether that is certain.
 
@@ -293,7 +361,11 @@ class Prediction:
         function = operation.replace("_", "")  # as NCCL_ALGO spells it
         choices = []
         for node in by_settings.values():
-            choice = algorithms.chosen(node, function, len(self.nodes), self.one_gpu_each)
+            choice = algorithms.chosen(node, function, self.shape)
+            if self.plan and self.plan.costs and len(by_settings) == 1:
+                allowed, _ = algorithms.allowed_for(node, function)
+                fallback = {} if node.version >= algorithms.PER_FUNCTION_SINCE and "collnet" not in choice else choice
+                choice = estimates.winners(self.plan.costs, function, allowed) or fallback
             if choice not in choices:
                 choices.append(choice)
         return choices or [{"ring": True}]
@@ -309,9 +381,15 @@ class Prediction:
         patterns = ["ring"]
         if not all(node.skips_trees for node in self.known):
             patterns.append("tree")
-            if self.one_gpu_each and all(node.version >= algorithms.PAT_SINCE for node in self.known):
+            if self.shape.one_gpu_each and all(node.version >= algorithms.PAT_SINCE for node in self.known):
                 patterns.append("pat")
-        return [Use(pattern, hop) for pattern in patterns for hop in self.distinct(pattern)]
+        if self.shape.nvls is not False:
+            patterns.append("nvls")
+        return [
+            Use(pattern, hop, certain=pattern != "nvls" or bool(self.shape.nvls))
+            for pattern in patterns
+            for hop in self.distinct(pattern)
+        ]
 
     def _uses(self, operation: Operation) -> list[Use]:
         """Return the hops that an operation takes."""
@@ -338,14 +416,17 @@ class Prediction:
         agree_on_an_algorithm = len(choices) == 1 and bool(choices[0])
         if self.refused or "none" in self.transports or not agree_on_an_algorithm:
             return "fails"
-        if len(self.nodes) == 1:
-            through_nics = self.whole_hosts and self.transports == {"IB"} and self.known[0].may_split
-            return "depends" if through_nics else "connects"
+        if any(node.topology_file and node.topology_file.malformed for node in self.known):
+            return "fails"
         if self.transports == {"Socket"}:
-            return "tcp"
+            if self.whole_hosts and any(map(has_no_transport_inside, self.typical)):
+                return "fails"
+            return "connects" if len(self.nodes) == 1 else "tcp"
         if "Socket" in self.transports:
             return "fails" if "IB" in self.transports else "depends"
         statuses = {use.status for use in [*self.init_uses, *self.uses(operation)]}
+        if choices[0] in ({"nvls": False}, {"collnet": False}):
+            statuses.add("depends")  # nothing else is allowed, and it may not be there
         if operation == "all_to_all" and self.folded and len(self.classes) > MOST_PAIRED:
             statuses.add("depends")  # not every two classes were judged
         return combined(statuses)
@@ -387,7 +468,8 @@ class Prediction:
         """Return whether something besides the paths may stop the job: an unread fact, or settings that clash."""
         if len(self.versions) < len(self.nodes) or len(self.listeners) < len(self.nodes):
             return True
-        return bool(self.duplicate_hostids or disagreements(self.typical))
+        mixes_transports = len({bool(node.hpcx) for node in self.typical}) > 1
+        return bool(mixes_transports or self.duplicate_hostids or disagreements(self.typical))
 
     def outcome(self, operation: Operation) -> Outcome:
         """Return the outcome of an operation, bootstrap and library versions included."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import pairwise, product
 from math import lcm
 from typing import TypeVar
 
@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from inspector.model.fabric.paths import PathStatus, Status
 from inspector.model.fabric.segments import Fabric
+from inspector.model.nccl.channels import Starts
 from inspector.model.nccl.gids import subnet
 from inspector.model.nccl.net_devices import NetDevices, Nic, PortGid
-from inspector.model.nccl.node import Node
+from inspector.model.nccl.node import DISABLE_INTRA, Node
 
 ADVERTISED_GIDS = 2  # how many of its device's GIDs a listener tells the sender
 
@@ -56,16 +57,21 @@ class Connection(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Hop:
-    """All the channels from one host to another."""
+    """All the channels from one host to another, or between the GPUs of one host by way of its NICs."""
 
     sender: str
     receiver: str
     connections: tuple[Connection, ...] = ()
     verdict: PathStatus | None = None  # where no connection can be worked out
+    certain: bool = True  # False if NCCL only might join these two
 
     @property
     def hosts(self) -> tuple[str, str]:
         return self.sender, self.receiver
+
+    @property
+    def is_inside(self) -> bool:
+        return self.sender == self.receiver
 
     @cached_property
     def likely(self) -> list[Connection]:
@@ -87,6 +93,10 @@ class Hop:
 
     @cached_property
     def status(self) -> Status:
+        status = self._status_if_joined()
+        return "depends" if status == "fails" and not self.certain else status
+
+    def _status_if_joined(self) -> Status:
         if self.verdict:
             return self.verdict.status
         failing = [connection for connection in self.connections if connection.fails]
@@ -135,11 +145,14 @@ def expected_starts(sender: NetDevices, receiver: NetDevices, channels: int, pat
         return dealt_in_turn(sender.usable, receiver.usable, turns)
     if sender.layout != receiver.layout and not len(sender.gpu_nics) == len(receiver.gpu_nics) == 1:
         return []
+    # A search that need not keep to a rail, or is cut to a few channels, may leave out the GPUs' own devices.
+    may_leave_some_out = sender.routing_params.must_cross or channels < 2 * len(sender.usable)
+    if may_leave_some_out and not pattern and len(sender.gpu_nics) > 1:
+        return []
 
     facing = list(zip(sender.gpu_nics, receiver.gpu_nics, strict=True))
-    if (
-        pattern and sender.routing_params.pxn is False and sender.routing_params.may_cross
-    ):  # each GPU sends by its own device
+    each_sends_by_its_own = sender.routing_params.pxn is False and sender.routing_params.may_cross
+    if pattern and each_sends_by_its_own:
         if pattern == "all_to_all":
             facing += product(sender.gpu_nics, receiver.gpu_nics)
         else:  # neighbouring ranks: one host's last GPU, and the other's first
@@ -168,17 +181,68 @@ def possible_starts(sender: NetDevices, receiver: NetDevices, channels: int, pat
     return {pair: pair in expected for pair in product(sender.usable, receiver.usable)}
 
 
+def has_only_empty_gids(node: Node) -> bool:
+    """Return whether every port that NCCL is given has an empty slot at its GID index, which no plugin gets round."""
+    tables_were_read = all(isinstance(port_gid.rdma_port.port.gids, list) for port_gid in node.port_gids)
+    are_empty = [port_gid.rdma_port.roce and not port_gid.gid for port_gid in node.port_gids]
+    return bool(are_empty) and all(are_empty) and tables_were_read and not node.plugin_fabric
+
+
 def verdict_if_unpredictable(fabric: Fabric, sender: Node, receiver: Node) -> PathStatus | None:
-    """Return the verdict on two hosts whose devices cannot be worked out, or None if they can."""
+    """Return the verdict on two hosts whose devices cannot be worked out from their facts, or None if they can."""
     transports = sender.transport, receiver.transport
     if "unknown" in transports:
         return PathStatus.UNREADABLE
     if not (sender.unmodelled or receiver.unmodelled):
         return None
     may_relay = "plugin" in transports or sender.settings.number("NCCL_RELAY_ENABLE", 0)  # through a third host
-    if fabric.adjacent(sender.name, receiver.name) is False and not may_relay:
+    if sender is not receiver and fabric.adjacent(sender.name, receiver.name) is False and not may_relay:
         return PathStatus.NO_CABLE
+    if has_only_empty_gids(sender) or has_only_empty_gids(receiver):
+        return PathStatus.EMPTY_GID
     return PathStatus.UNMODELLED
+
+
+def has_only_nics_inside(node: Node) -> bool:
+    """Return whether the host has several GPUs, with both P2P and shared memory turned off."""
+    return len(node.host.gpus) > 1 and node.refuses_p2p and node.settings.number("NCCL_SHM_DISABLE", 0) != 0
+
+
+def has_no_transport_inside(node: Node) -> bool:
+    return has_only_nics_inside(node) and node.settings.number(DISABLE_INTRA, 0) != 0
+
+
+def hop_inside(judge: Judge, node: Node, pattern: str) -> Hop | None:
+    """Return the connections that a host's GPUs may make to each other through its NICs, or None if they make none.
+
+    `pattern` is as for `hop`.
+    """
+    if not node.may_split:
+        return None
+    has_no_other_way = has_only_nics_inside(node)
+    if node.settings.number(DISABLE_INTRA, 0):
+        return Hop(node.name, node.name, verdict=PathStatus.NO_TRANSPORT, certain=has_no_other_way)
+    if node.transport != "IB" or node.unmodelled:
+        return None  # sockets reach their own host, and the rest is in doubt anyway
+    devices = node.net_devices
+    follows_the_receiver = pattern and not devices.routing_params.may_cross
+    expected = list(pairwise(devices.gpu_nics)) if has_no_other_way and not follows_the_receiver else []
+    connections = [
+        connect(devices, devices, starts, starts in expected, judge)
+        for starts in product(devices.usable, devices.usable)
+    ]
+    return Hop(node.name, node.name, tuple(connections), certain=has_no_other_way)
+
+
+def logged_hop(judge: Judge, sender: NetDevices, receiver: NetDevices, starts: Starts) -> Hop:
+    """Return the connections that start from the devices which NCCL's own graph gives."""
+    connections = []
+    for numbers, expected in starts.items():
+        if numbers is None:
+            return Hop(sender.host.name, receiver.host.name, verdict=PathStatus.NO_TRANSPORT)
+        near, far = numbers
+        connections.append(connect(sender, receiver, (sender.nics[near], receiver.nics[far]), expected, judge))
+    return Hop(sender.host.name, receiver.host.name, tuple(connections))
 
 
 def hop(judge: Judge, sender: NetDevices, receiver: NetDevices, channels: int, pattern: str) -> Hop:

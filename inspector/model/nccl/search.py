@@ -26,7 +26,7 @@ def port_gids_in_use(prediction: Prediction) -> set[PortGid]:
         return set()
     port_gids: set[PortGid] = set()
     for hop in prediction.distinct("ring"):
-        if hop.status != "fails":
+        if hop.status != "fails" and not hop.is_inside:
             for queue_pair in hop.queue_pairs:
                 port_gids.update((queue_pair.sender, queue_pair.receiver))
     if not prediction.folded:
@@ -68,7 +68,8 @@ def reach(prediction: Prediction) -> tuple[int, int]:
     if not prediction.over_rdma:
         hosts_without_rdma = sum(node.transport not in ("IB", "plugin") for node in prediction.known)
         return operations, -hosts_without_rdma
-    neighbours = [WORTH[hop.status] for hop in prediction.distinct("send_recv_neighbours")]
+    neighbours = [WORTH[hop.status] for hop in prediction.distinct("send_recv_neighbours") if not hop.is_inside]
+    neighbours = neighbours or [0]
     risky_hops = count_risky_hops(prediction)
     if prediction.folded:  # the number of classes varies with the settings, so only their worst counts
         return operations, min(neighbours) - min(risky_hops, 1)

@@ -1,0 +1,85 @@
+"""Topology files that are absent, that NCCL cannot parse, or that describe another machine."""
+
+from collections.abc import Iterator, Mapping
+
+from inspector.checks.common.settings import values_of
+from inspector.checks.context import Context
+from inspector.checks.diagnostic import Diagnostic, facts, on_hosts
+from inspector.checks.finding import Severity
+from inspector.checks.registry import check
+from inspector.facts.snapshot import TopologyFile
+from inspector.model.nccl.node import TOPOLOGY_FILE
+from inspector.wording import by_host, listed, minority
+
+VENDORS_FILE = "Use the file that the vendor gives for this model of machine, the same on every host."
+
+
+def files_by_host(context: Context) -> dict[str, TopologyFile]:
+    return {node.name: node.topology_file for node in context.prediction.known if node.topology_file}
+
+
+def finding(context: Context, severity: Severity, message: str, lines: Mapping[str, str], fix: str) -> Diagnostic:
+    """`lines` are the evidence, by host."""
+    hosts = list(lines)
+    naming = [host for host in hosts if context.prediction.nodes[host].settings.text(TOPOLOGY_FILE)]
+    return Diagnostic(
+        code="topology-file",
+        severity=severity,
+        places=on_hosts(hosts),
+        message=message,
+        evidence=facts(by_host(lines)) + (values_of(context, naming, TOPOLOGY_FILE) if naming else ()),
+        fix=(fix,),
+    )
+
+
+@check("topology-file")
+def malformed_file(context: Context) -> Iterator[Diagnostic]:
+    files = files_by_host(context)
+    if lines := {host: f"{file.path}: {file.malformed}" for host, file in files.items() if file.malformed}:
+        message = f"NCCL cannot parse the topology file on {listed(lines)}, so init fails."
+        fix = "Correct that line, or copy the vendor's file again. NCCL takes only plain tags, indented with blanks."
+        yield finding(context, "error", message, lines, fix)
+
+
+@check("topology-file")
+def absent_file(context: Context) -> Iterator[Diagnostic]:
+    files = files_by_host(context)
+    if lines := {host: f"{file.path}: {file.unopened}" for host, file in files.items() if file.unopened}:
+        message = (
+            f"The topology file cannot be opened on {listed(lines)}. NCCL goes on without it, and in a virtual "
+            "machine then cannot tell which NIC is beside which GPU."
+        )
+        fix = "Put the file at that path where the job runs; a container needs it mounted."
+        yield finding(context, "warning", message, lines, fix)
+
+
+@check("topology-file")
+def file_of_another_machine(context: Context) -> Iterator[Diagnostic]:
+    lines = {
+        host: f"{file.path} places {len(file.devices)} devices, and the host has nothing at {listed(file.absent)}"
+        for host, file in files_by_host(context).items()
+        if file.absent
+    }
+    if lines:
+        message = f"The topology file on {listed(lines)} names PCI devices that are not there."
+        yield finding(context, "warning", message, lines, f"{VENDORS_FILE} If it is that file, a card has dropped off.")
+
+
+@check("topology-file")
+def files_differ(context: Context) -> Iterator[Diagnostic]:
+    files = files_by_host(context)
+    if any(file.malformed or file.unopened or file.unread or file.absent for file in files.values()):
+        return  # that is the difference
+    nodes = context.prediction.known
+    if len({(len(node.host.gpus), len(node.rdma_ports)) for node in nodes}) > 1:
+        return  # other machines need other files
+    digests = {node.name: files[node.name].digest if node.reshaped else "" for node in nodes}
+    if len(set(digests.values())) > 1:
+        lines = {
+            host: f"{files[host].path} has the checksum {digests[host]}"
+            if digests[host]
+            else "no file places its devices"
+            for host in minority(digests)
+        }
+        message = f"The topology file on {listed(lines)} is not that of the other hosts, so NCCL may pair other NICs."
+        yield finding(context, "warning", message, lines, VENDORS_FILE)

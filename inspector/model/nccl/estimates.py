@@ -1,0 +1,61 @@
+"""Which algorithm NCCL takes at each message size, from the estimates that it logged."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from inspector.facts.graph import Cost
+
+SIZES = [4 << doublings for doublings in range(31)]  # up to 4 GiB
+# The estimates are logged with one decimal, and later releases adjust them, so a closer race is left open.
+MARGIN = 1.03
+# What Tree reaches of its bandwidth, in tenths, from 64 bytes on in doublings (graph/tuning.cc, v2.30.7-1).
+TREE_TENTHS = {
+    "ll": (10, 10, 10, 10, 9, 8, 7, 7, 7, 7, 6, 5, 4, 4, 5, 6, 7, 8, 9, 10, 10, 10, 10),
+    "ll128": (10, 10, 10, 10, 10, 9, 8, 8, 8, 7, 6, 6, 6, 6, 6, 6, 8, 9, 9, 9, 9, 10, 10),
+    "simple": (9, 9, 9, 9, 9, 9, 9, 8, 7, 6, 6, 5, 5, 5, 5, 6, 7, 8, 7, 7, 8, 9, 9),
+}
+RING_PLATEAU = 1.4  # the factor on the latency of Ring's Simple protocol, for all but the smallest all-reduces
+PATTERNS = {"ring": "ring", "tree": "tree", "pat": "pat", "nvls": "nvls", "nvlstree": "nvls"}
+
+
+def microseconds(cost: Cost, size: int) -> float:
+    """Return NCCL's estimate for a message of that many bytes (ncclTopoGetAlgoTime)."""
+    latency, bandwidth = cost.latency, cost.bandwidth
+    if cost.function == "allreduce":
+        tenths, doublings = TREE_TENTHS.get(cost.protocol, ()), (size >> 6).bit_length() - 1
+        if cost.algorithm == "tree" and 0 <= doublings < len(tenths):
+            bandwidth *= tenths[doublings] / 10
+        if (cost.algorithm, cost.protocol) == ("ring", "simple"):
+            latency *= RING_PLATEAU
+    return latency + size / (1000 * bandwidth)
+
+
+def contenders(costs: Sequence[Cost], function: str, allowed: Collection[str]) -> Iterator[tuple[int, list[str]]]:
+    """Yield each size with the patterns that may win at it. CollNet, which NCCL can do without, is left out."""
+    usable = [
+        cost
+        for cost in costs
+        if cost.function == function and cost.algorithm in allowed and cost.algorithm in PATTERNS and cost.bandwidth > 0
+    ]
+    for size in SIZES if usable else ():
+        times = [(microseconds(cost, size), PATTERNS[cost.algorithm]) for cost in usable]
+        shortest, _ = min(times)
+        yield size, sorted({pattern for time, pattern in times if time <= shortest * MARGIN})
+
+
+def winners(costs: Sequence[Cost], function: str, allowed: Collection[str]) -> dict[str, bool]:
+    """Return the patterns that a collective uses at some size, each with whether that is certain."""
+    found: dict[str, bool] = {}
+    for _, patterns in contenders(costs, function, allowed):
+        for pattern in patterns:
+            found[pattern] = found.get(pattern, False) or len(patterns) == 1
+    return found
+
+
+def smallest_sizes(costs: Sequence[Cost], function: str) -> dict[str, int]:
+    """Return, for each pattern that may be used, the smallest size at which it wins, or else at which it may."""
+    wins: dict[str, int] = {}
+    may_win: dict[str, int] = {}
+    for size, patterns in contenders(costs, function, PATTERNS):
+        for pattern in patterns:
+            (wins if len(patterns) == 1 else may_win).setdefault(pattern, size)
+    return may_win | wins

@@ -61,4 +61,4 @@ def build(target):
 
 def prepare():
     """The folder that holds `kernel` and `initramfs.cpio`."""
-    return cache._entry(f"guest-{cache._digest(INIT.read_bytes(), repr(MODULES).encode())}", build)
+    return cache.entry(f"guest-{cache.digest(INIT.read_bytes(), repr(MODULES).encode())}", build)

@@ -15,12 +15,13 @@ HEADER_WHEELS = ("nvidia-cuda-runtime==13.0.96", "nvidia-cuda-crt==13.0.88")
 SOURCES = Path(__file__).with_name("doubles")
 PRELOAD = "libcudart_double.so"
 DECLINING_PLUGIN = "declining/libnccl-net.so"  # in a folder of its own, since NCCL loads it wherever it finds it
+PRELOAD_SOURCES = ("redirect.c", "cudart.c", "wrappers.c", "exchange.c", "thrift.c", "memlock.c", "netlink.c")
 FLAGS = ("-O2", "-g", "-Wall", "-fPIC", "-shared", "-fno-strict-aliasing", "-Wl,-rpath,$ORIGIN")
 
 # In build order: an input that is not a source is a library built before.
 LIBRARIES = {
     "libcuda.so.1": ("cuda.c", "streams.c"),
-    PRELOAD: ("redirect.c", "cudart.c", "wrappers.c", "exchange.c", "thrift.c", "memlock.c", "libcuda.so.1"),
+    PRELOAD: (*PRELOAD_SOURCES, "libcuda.so.1"),
     "libnvidia-ml.so.1": ("nvml.c",),
     "libibverbs.so.1": ("verbs.c", "resolve.c", "verbs.map"),
     "libmlx5.so.1": ("mlx5.c", "mlx5.map"),
@@ -32,7 +33,7 @@ def root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nccl-fabric-inspector" / "lab"
 
 
-def _entry(name: str, make: Callable[[Path], None]) -> Path:
+def entry(name: str, make: Callable[[Path], None]) -> Path:
     """An entry appears whole or not at all, and processes that want it at once make it once."""
     final = root() / name
     if not final.exists():
@@ -48,13 +49,13 @@ def _entry(name: str, make: Callable[[Path], None]) -> Path:
     return final
 
 
-def _wheels(name: str, *requirements: str) -> Path:
+def wheels(name: str, *requirements: str) -> Path:
     def install(target: Path) -> None:
         print(f"lab: fetching {' '.join(requirements)}", file=sys.stderr)
         options = ["--quiet", "--disable-pip-version-check", "--no-deps", "--only-binary=:all:", f"--target={target}"]
         subprocess.run([sys.executable, "-m", "pip", "install", *options, *requirements], check=True)
 
-    return _entry(name, install)
+    return entry(name, install)
 
 
 def unpack(packages: Sequence[str], target: Path) -> None:
@@ -68,20 +69,20 @@ def unpack(packages: Sequence[str], target: Path) -> None:
 
 def unpacked(name: str, packages: tuple[str, ...]) -> Path:
     """For packages that would start a service if they were installed."""
-    return _entry(f"{name}-{_digest(repr(packages).encode())}", lambda target: unpack(packages, target))
+    return entry(f"{name}-{digest(repr(packages).encode())}", lambda target: unpack(packages, target))
 
 
-def _digest(*parts: bytes) -> str:
+def digest(*parts: bytes) -> str:
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:12]
 
 
 def library(version: str) -> Path:
     """NVIDIA's unmodified libnccl.so.2 of this version."""
-    return _wheels(f"nccl-{version}", f"nvidia-nccl-cu13=={version}") / "nvidia/nccl/lib/libnccl.so.2"
+    return wheels(f"nccl-{version}", f"nvidia-nccl-cu13=={version}") / "nvidia/nccl/lib/libnccl.so.2"
 
 
-def _build(target: Path) -> None:
-    headers = _wheels(f"cuda-{_digest(repr(HEADER_WHEELS).encode())}", *HEADER_WHEELS) / "nvidia/cu13/include"
+def _build(target: Path, compiler: Sequence[str]) -> None:
+    headers = wheels(f"cuda-{digest(repr(HEADER_WHEELS).encode())}", *HEADER_WHEELS) / "nvidia/cu13/include"
 
     def argument(name: str) -> str:
         if name in LIBRARIES:
@@ -91,16 +92,17 @@ def _build(target: Path) -> None:
     for name, inputs in LIBRARIES.items():
         (target / name).parent.mkdir(exist_ok=True)
         output = [f"-Wl,-soname,{Path(name).name}", "-o", target / name]
-        subprocess.run(["gcc", *FLAGS, f"-I{headers}", *output, *map(argument, inputs)], check=True)
+        subprocess.run([*compiler, *FLAGS, f"-I{headers}", *output, *map(argument, inputs)], check=True)
     # NCCL tries the unversioned names first, and would find the system's.
     for name in ("libibverbs.so", "libmlx5.so"):
         (target / name).symlink_to(f"{name}.1")
 
 
-def doubles() -> Path:
+def doubles(compiler: Sequence[str] = ("gcc",)) -> Path:
     """The directory of the stand-in libraries, built from the present sources."""
-    recipe = repr((FLAGS, LIBRARIES, HEADER_WHEELS)).encode()
-    return _entry(f"doubles-{_digest(recipe, *(path.read_bytes() for path in sorted(SOURCES.iterdir())))}", _build)
+    recipe = repr((compiler, FLAGS, LIBRARIES, HEADER_WHEELS)).encode()
+    sources = [path.read_bytes() for path in sorted(SOURCES.iterdir())]
+    return entry(f"doubles-{digest(recipe, *sources)}", lambda target: _build(target, compiler))
 
 
 def prepare(versions: tuple[str, ...] = VERSIONS) -> list[Path]:

@@ -65,12 +65,11 @@ class Lab:
         self._supervisor: subprocess.Popen | None = None
         self._started: list[Process] = []
 
+    def _login_environment(self, host: Host) -> dict[str, str]:
+        return accounts.environment(host, cache.doubles(), cache.library(host.nccl) if host.nccl else None)
+
     def __enter__(self) -> "Lab":
-        doubles = cache.doubles()
-        self._environments = {
-            host.name: accounts.environment(host, doubles, cache.library(host.nccl) if host.nccl else None)
-            for host in self.scenario.hosts
-        }
+        self._environments = {host.name: self._login_environment(host) for host in self.scenario.hosts}
         self.directory = Path(tempfile.mkdtemp(prefix="lab-", dir="/tmp"))
         self.hosts_yaml = self.directory / "hosts.yaml"
         try:

@@ -15,13 +15,14 @@ HEADER_WHEELS = ("nvidia-cuda-runtime==13.0.96", "nvidia-cuda-crt==13.0.88")
 SOURCES = Path(__file__).with_name("doubles")
 PRELOAD = "libcudart_double.so"
 DECLINING_PLUGIN = "declining/libnccl-net.so"  # in a folder of its own, since NCCL loads it wherever it finds it
-PRELOAD_SOURCES = ("redirect.c", "cudart.c", "wrappers.c", "exchange.c", "thrift.c", "memlock.c", "netlink.c")
+FOR_NCCL = ("redirect.c", "cudart.c", "wrappers.c", "exchange.c", "thrift.c", "memlock.c", "netlink.c")
+FOR_TORCH = ("torch_cudart.c", "torch_cublas.c")
 FLAGS = ("-O2", "-g", "-Wall", "-fPIC", "-shared", "-fno-strict-aliasing", "-Wl,-rpath,$ORIGIN")
 
 # In build order: an input that is not a source is a library built before.
 LIBRARIES = {
-    "libcuda.so.1": ("cuda.c", "streams.c"),
-    PRELOAD: (*PRELOAD_SOURCES, "libcuda.so.1"),
+    "libcuda.so.1": ("cuda.c", "torch_cuda.c", "streams.c"),
+    PRELOAD: (*FOR_NCCL, *FOR_TORCH, "libcuda.so.1"),
     "libnvidia-ml.so.1": ("nvml.c",),
     "libibverbs.so.1": ("verbs.c", "resolve.c", "verbs.map"),
     "libmlx5.so.1": ("mlx5.c", "mlx5.map"),

@@ -155,6 +155,15 @@ def test_the_run_gets_no_more_retries_than_the_job(given, in_the_run):
     assert live_settings.replacements(host)["NCCL_IB_RETRY_CNT"] == in_the_run
 
 
+@pytest.mark.parametrize(
+    ("nccl", "torch", "replacement"), [("0", "1", "1"), ("0", "0", None), ("0", None, None), (None, "1", None)]
+)
+def test_the_run_makes_nccl_block_only_where_it_has_made_torch_expect_that(nccl, torch, replacement):
+    settings = {"NCCL_COMM_BLOCKING": nccl, "TORCH_NCCL_USE_COMM_NONBLOCKING": torch}
+    host = facts.snapshot("pair", {"env": settings}).hosts[0]
+    assert live_settings.replacements(host).get("NCCL_COMM_BLOCKING") == replacement
+
+
 def test_ranks_that_disagree_on_the_protocol_are_not_said_to_lack_a_cable():
     report = facts.report("switch4", {"hosts": {"host-1": {"env": {"NCCL_PROTO": "Simple"}}}})
     assert facts.codes(report) == ["setting-mismatch"]

@@ -56,7 +56,10 @@ def test_healthy_hosts_are_ready(cluster, nccl_version, hosts, runner):
 
 @pytest.mark.parametrize("runner", RUNNERS)
 def test_a_communicator_that_does_not_block(cluster, runner):
-    cluster.describe(2, OVER_SOCKETS | {"NCCL_COMM_BLOCKING": "0"})
+    settings = {"NCCL_COMM_BLOCKING": "0"}
+    if runner == "torch":  # which otherwise takes "in progress" for an error
+        settings["TORCH_NCCL_USE_COMM_NONBLOCKING"] = "1"
+    cluster.describe(2, OVER_SOCKETS | settings)
     status, report = cluster.run_and_save("cluster", "--runner", runner)
     assert (status, report["runner"]) == (0, runner)
     assert_every_step_passed(report, 2)

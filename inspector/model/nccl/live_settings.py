@@ -38,13 +38,24 @@ def retry_counts(settings: Settings, expect_failure: bool) -> dict[str, str]:
     return {name: str(min(count, settings.number(name, count))) for name, count in most.items()}
 
 
+def blocking_calls(settings: Settings) -> dict[str, str]:
+    """Return what makes NCCL block where the run has told torch that it does. NCCL's variable wins over torch's.
+
+    A job that sets only NCCL's keeps it, because torch then fails in that job too.
+    """
+    if settings.text("TORCH_NCCL_USE_COMM_NONBLOCKING") == "1" and settings.number("NCCL_COMM_BLOCKING", 1) == 0:
+        return {"NCCL_COMM_BLOCKING": "1"}
+    return {}
+
+
 def replacements(host: Host, expect_failure: bool = False) -> dict[str, str | None]:
     """Return the values that a host's ranks get in place of the job's. None removes a variable."""
     settings = Settings.of(host)
     dump_files = (name for name in settings.variables if name.endswith("_DUMP_FILE"))
     # Removing a variable would only uncover the value in a nccl.conf.
     no_dumps = {name: "/dev/null" if in_conf_file(host, name) else None for name in dump_files}
-    return {**TORCH, **LOGGING, **PORTS_OF_A_JOB, **no_dumps, **retry_counts(settings, expect_failure)}
+    retries = retry_counts(settings, expect_failure)
+    return {**TORCH, **blocking_calls(settings), **LOGGING, **PORTS_OF_A_JOB, **no_dumps, **retries}
 
 
 def untested(host: Host) -> set[str]:

@@ -12,7 +12,7 @@ struct communicator {
   void *handle;
   uint64_t key; /* the same on all its ranks, and on no other communicator */
   int rank, size;
-  unsigned collectives, sent[MAX_RANKS], received[MAX_RANKS];
+  unsigned splits, collectives, sent[MAX_RANKS], received[MAX_RANKS];
   bool used;
   _Atomic bool connecting; /* non-blocking, and its last call is not yet known to have succeeded */
   struct communicator *next;

@@ -39,9 +39,9 @@ static void *sibling(void *function, const char *name) {
   return dlsym(dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD), name);
 }
 
-static uint64_t hash(const struct unique_id *id) {
+static uint64_t hash(const void *data, size_t size) {
   uint64_t value = 0xcbf29ce484222325;
-  for (size_t i = 0; i < sizeof id->bytes; i++) value = (value ^ id->bytes[i]) * 0x100000001b3;
+  for (size_t i = 0; i < size; i++) value = (value ^ ((const uint8_t *)data)[i]) * 0x100000001b3;
   return value;
 }
 
@@ -67,12 +67,31 @@ static int created(int result, void **handle, uint64_t key, int rank, int size) 
 
 int wrap_ncclCommInitRank(void **handle, int size, struct unique_id id, int rank) {
   int result = CALL(ncclCommInitRank, wrapped_function, handle, size, id, rank);
-  return created(result, handle, hash(&id), rank, size);
+  return created(result, handle, hash(&id, sizeof id), rank, size);
 }
 
 int wrap_ncclCommInitRankConfig(void **handle, int size, struct unique_id id, int rank, void *config) {
   int result = CALL(ncclCommInitRankConfig, wrapped_function, handle, size, id, rank, config);
-  return created(result, handle, hash(&id), rank, size);
+  return created(result, handle, hash(&id, sizeof id), rank, size);
+}
+
+static int number_of(void *handle, int (*query)(void *handle, int *number)) {
+  int number;
+  if (query(handle, &number) != SUCCESS) abort();
+  return number;
+}
+
+/* Every rank of the parent takes part in each split, so they all count alike. Blocking communicators only. */
+int wrap_ncclCommSplit(void *parent_handle, int color, int order, void **handle, void *config) {
+  void *function = wrapped_function;
+  int result = CALL(ncclCommSplit, function, parent_handle, color, order, handle, config);
+  struct communicator *parent = find(parent_handle, false);
+  if (inside || !parent) return result;
+  uint64_t origin[] = {parent->key, parent->splits++, color};
+  if (result != SUCCESS || !*handle) return result;
+  int rank = number_of(*handle, sibling(function, "ncclCommUserRank"));
+  int size = number_of(*handle, sibling(function, "ncclCommCount"));
+  return created(result, handle, hash(origin, sizeof origin), rank, size);
 }
 
 int wrap_ncclCommGetAsyncError(void *handle, int *state) {
@@ -162,6 +181,11 @@ int wrap_ncclAllGather(void *from, void *to, size_t count, int type, void *handl
 
 int wrap_ncclBroadcast(void *from, void *to, size_t count, int type, int root, void *handle, CUstream stream) {
   OPERATION(ncclBroadcast, COPY, (BROADCAST, from, to, .peer = root), from, to, count, type, root);
+}
+
+/* The older form, in place, which torch calls. */
+int wrap_ncclBcast(void *buffer, size_t count, int type, int root, void *handle, CUstream stream) {
+  OPERATION(ncclBcast, COPY, (BROADCAST, buffer, buffer, .peer = root), buffer, count, type, root);
 }
 
 int wrap_ncclSend(void *from, size_t count, int type, int peer, void *handle, CUstream stream) {

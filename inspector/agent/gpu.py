@@ -7,11 +7,15 @@ import ctypes
 import os
 from collections.abc import Callable
 
-from . import children, driver, sysfs
+from . import children, driver, process_names, sysfs
 from .wire import Message, unreadable
 
 NO_DEVICE, INSUFFICIENT_SIZE, NO_SUCH_LINK = 100, 7, (2, 3)
 MOST_NVLINKS, NVSWITCH = 18, 2
+MOST_PROCESSES = 256
+NO_VALUE = (1 << 64) - 1  # NVML_VALUE_NOT_AVAILABLE
+# The children of a probe open CUDA's device and compute nothing. Those in a container run beside the host's.
+PROBE_MODULES = ("inspector.agent.main", "inspector.agent.gpu", "inspector.agent.loader", "inspector.agent.libraries")
 MAJOR, MINOR, INTEGRATED, VIRTUAL_MEMORY, DMA_BUF = 75, 76, 18, 102, 124  # CUdevice_attribute
 
 
@@ -52,21 +56,53 @@ def cuda_users() -> list[int]:
         with contextlib.suppress(OSError):
             if any(os.readlink(f"/proc/{pid}/fd/{fd}") == "/dev/nvidia-uvm" for fd in sysfs.names(f"/proc/{pid}/fd")):
                 users.append(int(pid))
-    return [pid for pid in users if pid != os.getpid()]
+    return [pid for pid in users if pid != os.getpid() and not is_part_of_probe(pid)]
 
 
-def compute_processes(bus_id: bytes) -> list[int]:
-    """Return the pids that compute on a GPU. Where NVML cannot say, those that hold CUDA's device stand in."""
-    count, processes = ctypes.c_uint(256), (NvmlProcessInfo * 256)()
-    names = "nvmlDeviceGetComputeRunningProcesses_v3 nvmlDeviceGetComputeRunningProcesses_v2"
+def is_part_of_probe(pid: int) -> bool:
+    words = process_names.command_line(pid)
+    return bool(words) and words[-1] in PROBE_MODULES
+
+
+def memory_by_pid(bus_id: bytes, kind: str) -> dict[int, int | None]:
+    """Return the bytes that each process holds on a GPU, where NVML knows. `kind` is Compute or Graphics."""
+    count, processes = ctypes.c_uint(MOST_PROCESSES), (NvmlProcessInfo * MOST_PROCESSES)()
+    names = f"nvmlDeviceGet{kind}RunningProcesses_v3 nvmlDeviceGet{kind}RunningProcesses_v2"
     try:
         ask_nvml(bus_id, names, ctypes.byref(count), processes)
-    except (driver.CallFailed, OSError) as error:
-        if getattr(error, "status", None) != INSUFFICIENT_SIZE:
-            if users := cuda_users():
-                return users
+    except driver.CallFailed as error:
+        if error.status != INSUFFICIENT_SIZE:
             raise
-    return [process.pid for process in processes[: count.value]]
+    # Where several have one pid, as those of other PID namespaces can, they count together.
+    held: dict[int, int] = {}
+    for process in processes[: count.value]:
+        held[process.pid] = held.get(process.pid, 0) + process.memory
+    return {pid: size if 0 < size < NO_VALUE else None for pid, size in held.items()}
+
+
+def compute_processes(bus_id: bytes) -> list[Message]:
+    """Return the processes that compute on a GPU. Where NVML cannot say, those that hold CUDA's device stand in."""
+    try:
+        computing = memory_by_pid(bus_id, "Compute")
+    except (driver.CallFailed, OSError):
+        computing = dict.fromkeys(cuda_users())
+        if not computing:
+            raise
+    drawing: dict[int, int | None] = {}
+    with contextlib.suppress(driver.CallFailed, OSError):
+        drawing = memory_by_pid(bus_id, "Graphics")
+    return [
+        {"pid": pid, "name": process_names.name_of(pid), "graphics": pid in drawing, "memory": memory}
+        for pid, memory in computing.items()
+    ]
+
+
+def process_facts(bus_id: bytes) -> Message:
+    try:
+        processes = compute_processes(bus_id)
+    except (driver.CallFailed, OSError) as error:
+        return {"processes": unreadable(error), "process_details": []}
+    return {"processes": [process["pid"] for process in processes], "process_details": processes}
 
 
 def nvlinks(bus_id: bytes) -> int | None:
@@ -113,7 +149,7 @@ def read_gpu(cuda: driver.Driver, ordinal: int) -> Message:
         "nvlinks": nvlinks(bus_id),
         "nvswitch": fact(lambda: on_nvswitch(bus_id)) is True,
         "free_memory": fact(lambda: free_memory(bus_id)),
-        "processes": fact(lambda: compute_processes(bus_id)),
+        **process_facts(bus_id),
     }
 
 

@@ -104,7 +104,9 @@ def outside(timeout: float) -> Message:
     devices = attempt(rdma.read)
     if not isinstance(devices, list):
         devices = []
-    answers, _ = children.ask("gpu", dict(os.environ), {}, timeout)
+    # The login's choice of GPUs does not bind a container.
+    environment = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
+    answers, _ = children.ask("gpu", environment, {}, timeout)
     gpus = (answers.get("cuda") or {}).get("gpus", [])
     tables = [port["gids"] for device in devices for port in device["ports"] if isinstance(port["gids"], list)]
     return {
@@ -114,6 +116,7 @@ def outside(timeout: float) -> Message:
         "host_has_roce": any(gid["version"] for table in tables for gid in table),
         "host_gpus": len(gpus),
         "host_processes": {gpu["bus_id"]: gpu["processes"] for gpu in gpus if isinstance(gpu["processes"], list)},
+        "host_process_details": {gpu["bus_id"]: gpu["process_details"] for gpu in gpus},
     }
 
 

@@ -243,6 +243,12 @@ class Context:
         return bool(self.run.live and self.run.live.lost)
 
     @cached_property
+    def hosts_left_out(self) -> set[str]:
+        """Return the busy hosts that the others ran without. The run says nothing of them, or of paths to them."""
+        live = self.run.live
+        return {obstacle.host for obstacle in live.obstacles} if live and live.ranks else set()
+
+    @cached_property
     def ranks_with_other_library(self) -> list[RankRun]:
         """Return the ranks in which torch called another libnccl than the job's."""
         paths = {host.name: host.library.path for host in self.hosts if host.library}
@@ -250,6 +256,6 @@ class Context:
 
     def passed(self, *steps: str) -> bool:
         """Return whether these steps gave the right result on every rank, with the job's own libnccl."""
-        if not self.ranks or self.ranks_with_other_library:
+        if not self.ranks or self.ranks_with_other_library or self.hosts_left_out:
             return False
         return all(rank.steps.get(step) == "ok" for rank in self.ranks for step in steps)

@@ -172,11 +172,21 @@ def confirmed(cause: Entry, observation: Observation, fallback: Entry) -> Entry:
     return replace(cause, diagnostic=diagnostic, position=position, witness=cause.witness or "confirmed")
 
 
-def confirm(entries: list[Entry], failures: list[tuple[Observation, Entry]]) -> list[Entry]:
-    """Return the entries with each failure either laid to its cause or reported by itself."""
+def lies_within(diagnostic: Diagnostic, hosts: set[str]) -> bool:
+    return bool(diagnostic.hosts) and hosts.issuperset(diagnostic.hosts)
+
+
+def confirm(entries: list[Entry], failures: list[tuple[Observation, Entry]], left_out: set[str]) -> list[Entry]:
+    """Return the entries with each failure either laid to its cause or reported by itself.
+
+    A fault of hosts that were `left_out` of the live run is the cause of nothing in it.
+    """
     entries = list(entries)
     for observation, fallback in failures:
-        if cause := explanation(observation, fallback.diagnostic, entries):
+        candidates = entries
+        if left_out and observation.source == "live-run":
+            candidates = [entry for entry in entries if not lies_within(entry.diagnostic, left_out)]
+        if cause := explanation(observation, fallback.diagnostic, candidates):
             entries[entries.index(cause)] = confirmed(cause, observation, fallback)
         else:
             entries.append(replace(fallback, witness="unexplained"))
@@ -259,7 +269,8 @@ def as_finding(diagnostic: Diagnostic, question: Question) -> Finding:
 
 def judge(question: Question) -> Judgement:
     results = run_checks(question)
-    entries = without_repeats(confirm(fold(results.entries), results.failures))
+    hosts_left_out = question.context.hosts_left_out if question.context else set()
+    entries = without_repeats(confirm(fold(results.entries), results.failures, hosts_left_out))
     entries = in_report_order(refute(entry, results.passes) for entry in entries)
     reported = in_report_order(question.narrow(list(filter(question.reports, entries))))
 

@@ -10,8 +10,9 @@ import msgspec
 
 from inspector.agent.timing import SMALLEST
 from inspector.collect import benchmark_schedule
+from inspector.collect.busy import free_memory
 from inspector.collect.ranks import Driver
-from inspector.collect.run_plan import KIB, MIB, free_memory
+from inspector.collect.run_plan import KIB, MIB
 from inspector.facts.bench import Arrivals, Bench, Hop, Point, Sweep, Traffic
 from inspector.facts.run import Operation
 from inspector.facts.snapshot import Host

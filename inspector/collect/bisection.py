@@ -63,11 +63,11 @@ def pair_trials(snapshot: Snapshot) -> Iterator[Trial]:
 
 def climb(session: Session, run: Run, force: bool, progress: Callable[[str], None]) -> Bisection:
     """Return the phases up to the first that fails. That one is finished, so every host or link at fault is named."""
-    snapshot = run.snapshot
-    bisection = Bisection(run, [])
+    snapshot, left_out = run_plan.without_busy_hosts(run.snapshot, force)
+    bisection = Bisection(run, [], left_out)
     obstacles = [obstacle for host in snapshot.hosts for obstacle in run_plan.obstacles(host, force)]
     if obstacles:
-        run.live = LiveRun(obstacles=obstacles)
+        run.live = LiveRun(obstacles=obstacles + left_out)
         return bisection
     together = Trial(f"{sum(len(host.gpus) for host in snapshot.hosts)} ranks", snapshot)
     phases = [list(single_host_trials(snapshot)), list(pair_trials(snapshot)), [together]]
@@ -78,5 +78,6 @@ def climb(session: Session, run: Run, force: bool, progress: Callable[[str], Non
             trial.live = session.run_nccl(trial.snapshot, gpus=trial.gpus)
         if not all(trial.passed for trial in trials):
             break
+    together.live.obstacles += left_out
     run.live = together.live if len(bisection.phases) == len(TITLES) else None
     return bisection

@@ -11,7 +11,8 @@ from inspector.collect.remote.connection import start_seconds
 from inspector.collect.remote.fleet import Fleet
 from inspector.collect.transports.stream import Unreachable
 from inspector.errors import InputError
-from inspector.facts.snapshot import Cuda, Host, HostFacts, Snapshot, Unreached
+from inspector.facts.gpu_processes import GpuProcess
+from inspector.facts.snapshot import Cuda, Gpu, Host, HostFacts, Snapshot, Unreached
 from inspector.inputs import inventory
 
 
@@ -27,6 +28,19 @@ def unreached(error: Unreachable) -> Unreached:
     return Unreached(error.cause, error.fix, hide(error.detail, ()))
 
 
+def take_hosts_processes(gpu: Gpu, on_host: list[GpuProcess]) -> None:
+    """Give a container's GPU the host's list of processes: other containers' jobs, and most names, show only there."""
+    if not on_host:
+        return
+    processes = list(on_host)
+    if all(process.is_desktop for process in on_host):
+        # Without NVML the host lists only this user's processes, and so misses a job that root runs in the container.
+        pids = {process.pid for process in on_host}
+        processes += [process for process in gpu.compute_processes if process.name and process.pid not in pids]
+    gpu.processes = [process.pid for process in processes]
+    gpu.process_details = processes
+
+
 def facts_in(reply: Message, host: inventory.Host, retry_advice: str) -> HostFacts | Unreached:
     """Return the facts in an agent's reply to the probe, or why it has none."""
     try:
@@ -37,8 +51,8 @@ def facts_in(reply: Message, host: inventory.Host, retry_advice: str) -> HostFac
         errors = hide(facts.errors, launch.secrets_of(host))
         return unreached(launch.explain_container(host, errors, facts.in_setup, facts.timed_out))
     if isinstance(facts, HostFacts) and facts.container and isinstance(facts.cuda, Cuda):
-        for gpu in facts.cuda.gpus:  # other containers' jobs show only outside
-            gpu.processes = facts.container.host_processes.get(gpu.bus_id) or gpu.processes
+        for gpu in facts.cuda.gpus:
+            take_hosts_processes(gpu, facts.container.host_process_details.get(gpu.bus_id, []))
     assert isinstance(facts, HostFacts | Unreached)
     return facts
 

@@ -8,7 +8,7 @@ import msgspec
 
 from inspector.agent import queue_pairs
 from inspector.agent.wire import Message
-from inspector.collect import perftest, run_plan
+from inspector.collect import busy, perftest
 from inspector.collect.perftest import MARGIN_SECONDS, Ask, Perftest, use_tool
 from inspector.facts.link_tests import LinkTest, PortReading, Speed, Stage, Write
 from inspector.facts.snapshot import Snapshot
@@ -177,8 +177,8 @@ class Tester:
         for name, link_tests in self._wires.items():
             host = self._fabric.hosts[name]
             link_tests.busy = []
-            if host.known and host.known.cuda and not force:
-                link_tests.busy = list(run_plan.busy(host))
+            if busy.has_gpus(host) and not force:
+                link_tests.busy = list(busy.reasons(host))
         tested = [pair for pair in pairs(self._fabric) if not any(self._wires[host].busy for host in pair.hosts)]
         if not tested:
             return

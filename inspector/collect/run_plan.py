@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from inspector.agent.steps import is_too_old
+from inspector.collect import busy
 from inspector.facts.run import Backend, Obstacle, Operation, Runner
-from inspector.facts.snapshot import Host, Memory, Snapshot, Torch, Unreadable
+from inspector.facts.snapshot import Host, Snapshot, Torch, Unreadable
 from inspector.model.fabric.segments import Fabric
 from inspector.model.fabric.topology import topology
 from inspector.model.nccl import bootstrap, comm_id
 from inspector.model.nccl.prediction import Prediction
 from inspector.versions import DIAGNOSTICS_SINCE, numbers
 
-KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+KIB, MIB = 1 << 10, 1 << 20
 BUFFER_BYTES = 16 * MIB
-LEAST_FREE = 4 * GIB
 
 # NCCL picks the algorithm by size: Tree for the smallest all-reduces, and PAT in a band of gathers.
 GATHER_SIZES = [BUFFER_BYTES, *(4 * MIB >> step for step in range(10)), 4]
@@ -38,20 +38,37 @@ def can_diagnose(snapshot: Snapshot) -> bool:
     return all(host.library and numbers(host.library.version) >= DIAGNOSTICS_SINCE for host in snapshot.hosts)
 
 
-def answering(snapshot: Snapshot) -> Snapshot:
-    """Return the hosts to run on.
-
-    Behind a switch those that answered can run without the others. On direct cables they would be misjudged.
-    """
-    known = [host for host in snapshot.hosts if host.known]
-    if not 1 < len(known) < len(snapshot.hosts):
-        return snapshot
-    fabric = Fabric(Snapshot(known))
+def share_a_switch(hosts: list[Host]) -> bool:
+    """Return whether some of these hosts can run without the others. On direct cables they would be misjudged."""
+    fabric = Fabric(Snapshot(hosts))
     # The kind is open where the rails cannot be told apart, or only a plugin knows the network.
-    switched = any(host.plugin_fabric for host in known) or any(
-        len(segment.hosts) == len(known) > 2 for segment in fabric.segments
+    switched = any(host.plugin_fabric for host in hosts) or any(
+        len(segment.hosts) == len(hosts) > 2 for segment in fabric.segments
     )
-    return Snapshot(known) if switched or topology(fabric).kind in ("switched", "rails") else snapshot
+    return switched or topology(fabric).kind in ("switched", "rails")
+
+
+def answering(snapshot: Snapshot) -> Snapshot:
+    """Return the hosts to run on: behind a switch those that answered, and otherwise all."""
+    known = [host for host in snapshot.hosts if host.known]
+    if 1 < len(known) < len(snapshot.hosts) and share_a_switch(known):
+        return Snapshot(known)
+    return snapshot
+
+
+def without_busy_hosts(snapshot: Snapshot, force: bool, backend: Backend = "nccl") -> tuple[Snapshot, list[Obstacle]]:
+    """Return the hosts to run on, and the obstacles of those that are left out: the busy ones behind a switch."""
+    if force or not all(host.known for host in snapshot.hosts):
+        return snapshot, []
+    idle, left_out = [], list[Obstacle]()
+    for host in snapshot.hosts:
+        if any(busy.reasons(host)):
+            left_out += obstacles(host, force, backend)
+        else:
+            idle.append(host)
+    if left_out and len(idle) > 1 and share_a_switch(snapshot.hosts):
+        return Snapshot(idle), left_out
+    return snapshot, []
 
 
 def default_runner(snapshot: Snapshot, backend: Backend) -> Runner:
@@ -77,24 +94,6 @@ def store_address(now: Prediction) -> str:
     return facts.hostname if facts else first
 
 
-def free_memory(host: Host) -> int | None:
-    """Return the fewest free bytes that the host or any of its GPUs has, or None if none is known."""
-    memory = host.known.memory if host.known else None
-    free = [memory.available] if isinstance(memory, Memory) else []
-    free += [gpu.free_memory for gpu in host.gpus if isinstance(gpu.free_memory, int)]
-    return min(free, default=None)
-
-
-def busy(host: Host) -> Iterator[str]:
-    """Yield why a test would disturb the host, if it would."""
-    free = free_memory(host)
-    pids = sorted({pid for gpu in host.gpus if isinstance(gpu.processes, list) for pid in gpu.processes})
-    if pids:
-        yield f"its GPU is in use (pid {', '.join(map(str, pids[:8]))})"
-    elif free is not None and free < LEAST_FREE:
-        yield f"only {free / GIB:.1f} GiB of memory is free, and {LEAST_FREE // GIB} GiB is the least"
-
-
 def obstacles(host: Host, force: bool, backend: Backend = "nccl") -> Iterator[Obstacle]:
     """Yield what keeps a live run from starting on the host."""
     if not host.known:
@@ -106,7 +105,7 @@ def obstacles(host: Host, force: bool, backend: Backend = "nccl") -> Iterator[Ob
     if not host.library and backend == "nccl":
         yield Obstacle(host.name, "missing", "no libnccl loads")
     if not force:
-        yield from (Obstacle(host.name, "busy", reason) for reason in busy(host))
+        yield from (Obstacle(host.name, "busy", reason) for reason in busy.reasons(host))
 
 
 def interface_of_comm_id(prediction: Prediction, host: str) -> dict[str, str]:

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from inspector.facts.gpu_processes import GpuProcess
+
 
 class JobProcess(Struct, tag=True):
     """The process of a running container whose settings were taken."""
@@ -28,3 +30,4 @@ class Container(Struct):
     host_has_roce: bool = False  # some port has a RoCE GID
     host_gpus: int = 0
     host_processes: dict[str, list[int]] = {}  # by bus id; a container may not see other containers' jobs
+    host_process_details: dict[str, list[GpuProcess]] = {}  # of `host_processes`

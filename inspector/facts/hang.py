@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from inspector.facts.run import LiveRun, Run
+from inspector.facts.run import LiveRun, Obstacle, Run
 from inspector.facts.snapshot import Host, Snapshot
 
 TITLES = ("each rank alone", "each linked pair", "all ranks")
@@ -36,6 +36,7 @@ class Trial:
 class Bisection:
     run: Run  # all the hosts; it has a live run if the last phase was reached, or if none could start
     phases: list[list[Trial]]  # those that were run
+    left_out: list[Obstacle] = field(default_factory=list)  # of the busy hosts that the others ran without
 
 
 def identity(host: Host, index: int) -> str:

@@ -9,6 +9,7 @@ from inspector.facts.addresses import ip_address, ip_interface, ip_network
 from inspector.facts.basics import ConfFile as ConfFile
 from inspector.facts.basics import Unreadable as Unreadable
 from inspector.facts.container import Container, JobProcess
+from inspector.facts.gpu_processes import GpuProcess
 from inspector.facts.libraries import Copy, Loader, Running
 from inspector.facts.libraries import Library as Library
 from inspector.facts.libraries import Torch as Torch
@@ -140,6 +141,14 @@ class Gpu(Struct):
     nvlinks: int | None = None  # how many are up
     dma_buf: bool | None = None
     nvswitch: bool = False  # its NVLinks lead to every GPU of the host
+    process_details: list[GpuProcess] = []  # of `processes`
+
+    @property
+    def compute_processes(self) -> list[GpuProcess]:
+        """Return each of `processes` with all that is known of it."""
+        details = {process.pid: process for process in self.process_details}
+        pids = self.processes if isinstance(self.processes, list) else []
+        return [details.get(pid, GpuProcess(pid)) for pid in pids]
 
 
 class Cuda(Struct, tag=True):

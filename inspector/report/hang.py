@@ -11,10 +11,11 @@ from inspector.analysis.hang import answers, ras
 from inspector.analysis.hang.blame import Cause, Diagnosis, Kind
 from inspector.analysis.hang.record import Group, Source, Trace
 from inspector.checks.common.bisection import BisectionQuestion, FailedPhase
+from inspector.checks.common.busy import busy_reasons, left_out_of_run
 from inspector.checks.common.hangs import Hang, HangQuestion, call_of, most_telling
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Unknown, unknowns
-from inspector.checks.engine import judge
+from inspector.checks.engine import as_finding, judge
 from inspector.checks.finding import Finding
 from inspector.facts.hang import TITLES, Bisection, Sample, Trial, identity
 from inspector.facts.run import Run
@@ -212,7 +213,8 @@ def of_bisection(bisection: Bisection) -> HangReport:
         return report
 
     phase = FailedPhase(reached, bisection.phases[-1], context)
-    judgement = judge(BisectionQuestion(phase))
+    question = BisectionQuestion(phase)
+    judgement = judge(question)
     findings = judgement.findings
     report.summary = findings[0].message if findings else f"Phase {reached} could not be finished."
     if host := phase.host_in_every_failure:
@@ -220,6 +222,8 @@ def of_bisection(bisection: Bisection) -> HangReport:
     elif len(findings) > 1:
         report.summary += f" {len(findings) - 1} more of its {len(phase.trials)} trials failed."
     report.verdict, report.findings = judgement.verdict, findings
+    if busy := busy_reasons(bisection.left_out):
+        report.findings = [*findings, as_finding(left_out_of_run(busy), question)]
     report.live_run, report.environment = "done", None
     return report
 

@@ -109,16 +109,17 @@ def copies(facts: HostFacts) -> Iterator[Copy]:
 
 
 def verified_ranks(context: Context) -> Iterator[VerifiedRank]:
-    started = {rank.rank: (rank, log) for rank, log in zip(context.ranks, context.logs, strict=True)}
+    # A run that went without some hosts has numbered its ranks among the others.
+    started = {(rank.host, rank.gpu): (rank, log) for rank, log in zip(context.ranks, context.logs, strict=True)}
     for host in context.hosts:
-        for number in context.rank_numbers[host.name]:
+        for gpu, number in enumerate(context.rank_numbers[host.name]):
             rank = VerifiedRank(number, host.name)
             if facts := host.known:
                 rank.loaders, rank.copies = list(described_loaders(facts)), list(copies(facts))
                 job = rank.loaders[0]
                 rank.loader, rank.nccl_version, rank.nccl_path = job.loader, job.nccl_version, job.nccl_path
-            if number in started:
-                run, log = started[number]
+            if (host.name, gpu) in started:
+                run, log = started[host.name, gpu]
                 rank.started_with, rank.network, rank.steps = log.version, log.network, run.steps
                 rank.lines = evidence.lines(log)
             yield rank

@@ -1,19 +1,31 @@
-"""The finding for work that was left undone so as not to disturb a job."""
+"""The finding for work that was left undone so as not to disturb a job, or to use up a host's memory."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from inspector.checks.diagnostic import Diagnostic, facts, on_hosts
-from inspector.wording import by_host, listed
+from inspector.facts.run import Obstacle
+from inspector.wording import by_host, grouped, listed
 
 
-def gpu_busy(reasons: Mapping[str, str], left_undone: str, *ways_round: str) -> Diagnostic:
+def busy_reasons(obstacles: Iterable[Obstacle]) -> dict[str, list[str]]:
+    """Return why each busy host was left alone."""
+    return grouped((obstacle.host, obstacle.reason) for obstacle in obstacles if obstacle.kind == "busy")
+
+
+def gpu_busy(reasons: Mapping[str, list[str]], left_undone: str, *ways_round: str) -> Diagnostic:
     """`reasons` are by host, and `ways_round` are the command's own."""
+    ways = ", ".join(["Stop the job or free the memory and run again", *ways_round])
     return Diagnostic(
         code="gpu-busy",
         severity="warning",
         basis="observed",
         places=on_hosts(reasons),
-        message=f"{left_undone}, because that could disturb a job on {listed(reasons)}.",
-        evidence=facts(by_host(reasons)),
-        fix=(f"{', '.join(['Stop the job and run again', *ways_round])}, or run anyway with --force.",),
+        message=f"{left_undone}, because that could disturb a job or use up the memory on {listed(reasons)}.",
+        evidence=facts(by_host({host: "; ".join(of_host) for host, of_host in reasons.items()})),
+        fix=(f"{ways}, or run anyway with --force, which lifts both the guard on GPUs in use and that on memory.",),
     )
+
+
+def left_out_of_run(reasons: Mapping[str, list[str]]) -> Diagnostic:
+    """Return the finding for busy hosts that the others ran without."""
+    return gpu_busy(reasons, "Only the other hosts ran ranks")

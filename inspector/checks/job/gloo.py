@@ -83,6 +83,8 @@ def attempt(context: Context) -> tuple[list[RankRun], str]:
 
 
 def group_formed(context: Context) -> bool:
+    if context.hosts_left_out:  # a smaller group than the job's
+        return False
     if context.gloo_ranks and all(rank.steps.get("init") == "ok" for rank in context.gloo_ranks):
         return True
     ranks, step = attempt(context)

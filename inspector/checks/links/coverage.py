@@ -44,9 +44,12 @@ def cables_not_traced(context: Context) -> Iterator[Diagnostic]:
 
 @check("gpu-busy", only_in=("links",))
 def links_left_alone(context: Context) -> Iterator[Diagnostic]:
-    if reasons := {
-        host.name: listed(host.link_tests.busy) for host in context.hosts if host.link_tests and host.link_tests.busy
-    }:
+    reasons = {host.name: host.link_tests.busy for host in context.hosts if host.link_tests and host.link_tests.busy}
+    if not reasons:
+        return
+    if any(host.link_tests and host.link_tests.tests for host in context.hosts):
+        yield gpu_busy(reasons, "Only the links between the other hosts were tested with RDMA")
+    else:
         yield gpu_busy(reasons, "The links were not tested with RDMA")
 
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from inspector.facts.addresses import DEFAULT_BRIDGES, ip_interface
 from inspector.facts.redact.names import Names
 from inspector.facts.redact.numbers import Numbers
+from inspector.facts.redact.processes import ProcessNames
 from inspector.facts.redact.walk import texts_in, with_texts
 from inspector.facts.run import Run
 from inspector.facts.snapshot import Host
@@ -63,7 +64,9 @@ class Redactor:
         for user, _ in accounts:
             if user:
                 self._names.add_user(user)
-        self._learn, self._replace = cache(self._names.learn), cache(self._names.replace)
+        self._processes = ProcessNames(hosts)
+        self._learn = cache(self._names.learn)
+        self._replace = cache(lambda text: self._names.replace(self._processes.replace(text)))
         for text in texts:
             self._learn(text)
 
@@ -75,7 +78,7 @@ class Redactor:
         """Return a redacted copy of a text, a report or a run."""
         for text in texts_in(value):
             self._learn(text)
-        return with_texts(value, self._replace)
+        return with_texts(value, self._replace, self._processes.alias)
 
     def run(self, run: Run) -> Run:
         """Return a redacted copy of a run, marked as such."""

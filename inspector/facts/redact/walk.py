@@ -6,6 +6,9 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from msgspec import Struct, structs
 
+from inspector.facts.container import JobProcess
+from inspector.facts.gpu_processes import GpuProcess
+from inspector.facts.libraries import RunningProcess
 from inspector.facts.redact.marks import HOST_SETTINGS
 from inspector.facts.redact.words import words
 
@@ -28,12 +31,14 @@ def fields_to_redact(struct_type: type[Struct]) -> list[str]:
     return [field.name for field in fields if field.name not in UNTOUCHED and not has_fixed_values(field.type)]
 
 
-def with_texts(value: T, change: Callable[[str], str]) -> T:
-    """Return a copy, with every text and every key changed."""
+def with_texts(value: T, change: Callable[[str], str], rename_process: Callable[[str], str] = str) -> T:
+    """Return a copy, with every text and every key changed. The name of a process is renamed first."""
 
     def walk(part: Any) -> Any:
         if isinstance(part, str):
             return change(part)
+        if isinstance(part, GpuProcess | JobProcess | RunningProcess):
+            part = structs.replace(part, name=rename_process(part.name))
         if isinstance(part, Struct):
             fields = {name: walk(getattr(part, name)) for name in fields_to_redact(type(part))}
             return structs.replace(part, **fields)

@@ -34,13 +34,29 @@ struct process {
   unsigned gpu_instance, compute_instance;
 };
 
-/* A busy GPU is held by process 1, which always exists. */
+/* Lists the processes of DOUBLE_GPU_PROCESSES that have this type. Each is PID:TYPES:MIB, as in "7:CG:176,9:C:9000".
+ * A busy GPU is also held by process 1, which always exists. */
+static int list_processes(char type, unsigned *count, struct process *processes) {
+  unsigned room = *count, pid, mib;
+  char types[3];
+  int length;
+  *count = 0;
+  if (type == 'C' && gpu_busy() && (*count)++ < room) *processes = (struct process){1, 64ULL << 30, -1, -1};
+  const char *rest = gpu_setting("DOUBLE_GPU_PROCESSES", "");
+  for (; sscanf(rest, "%u:%2[CG]:%u%n", &pid, types, &mib, &length) == 3; rest += length + (rest[length] == ',')) {
+    if (!strchr(types, type)) continue;
+    if (*count < room) processes[*count] = (struct process){pid, (unsigned long long)mib << 20, -1, -1};
+    ++*count;
+  }
+  return room < *count ? INSUFFICIENT_SIZE : SUCCESS;
+}
+
 int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, struct process *processes) {
-  unsigned room = *count;
-  *count = gpu_busy() ? 1 : 0;
-  if (room < *count) return INSUFFICIENT_SIZE;
-  if (*count) *processes = (struct process){1, 64ULL << 30, -1, -1};
-  return SUCCESS;
+  return list_processes('C', count, processes);
+}
+
+int nvmlDeviceGetGraphicsRunningProcesses_v3(void *device, unsigned *count, struct process *processes) {
+  return list_processes('G', count, processes);
 }
 
 int nvmlDeviceGetComputeRunningProcesses_v2(void *device, unsigned *count, struct process *processes) {

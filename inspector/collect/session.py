@@ -14,7 +14,7 @@ from inspector.collect import probe
 from inspector.collect.remote.connect import Connector
 from inspector.collect.remote.connection import start_seconds
 from inspector.collect.remote.fleet import Fleet
-from inspector.facts.run import OPERATIONS, Backend, LiveRun, Operation, Run, Runner
+from inspector.facts.run import OPERATIONS, Backend, LiveRun, Obstacle, Operation, Run, Runner
 from inspector.facts.snapshot import Snapshot
 from inspector.inputs.inventory import Host
 
@@ -94,7 +94,7 @@ class Session:
         """
         from inspector.collect import ranks, run_plan
 
-        snapshot = run_plan.answering(snapshot)
+        snapshot, left_out = self._idle_hosts(run_plan.answering(snapshot))
         prediction = predict(snapshot)
         over_tcp = self._options.backend == "gloo" or prediction.transports == {"Socket"}
         meshed = prediction.fabric.complete or over_tcp  # TCP needs no cable between two hosts
@@ -103,21 +103,25 @@ class Session:
         request = replace(
             request, gpus=gpus, diagnostics=diagnostics, gloo_group=gloo_group and request.runner == "torch"
         )
-        return ranks.run(self._fleet, snapshot, request, self._options.progress)
+        live = ranks.run(self._fleet, snapshot, request, self._options.progress)
+        live.obstacles += left_out
+        return live
 
     def init_nccl(self, snapshot: Snapshot) -> LiveRun:
         """Return a live run of init alone."""
         from inspector.collect import ranks, run_plan
 
-        snapshot = run_plan.answering(snapshot)
+        snapshot, left_out = self._idle_hosts(run_plan.answering(snapshot))
         request = self._request(snapshot, predict(snapshot), ())
-        return ranks.run(self._fleet, snapshot, request, self._options.progress)
+        live = ranks.run(self._fleet, snapshot, request, self._options.progress)
+        live.obstacles += left_out
+        return live
 
     def run_bench(self, run: Run, budget: "Budget") -> Run:
         """Return the run with a live run and its measurements."""
         from inspector.collect import benchmark, benchmark_schedule, ranks
 
-        snapshot = run.snapshot
+        snapshot, left_out = self._idle_hosts(run.snapshot)
         prediction = predict(snapshot)
         gpus = {host.name: range(budget.ranks_per_host or len(host.gpus) or 1) for host in snapshot.hosts}
         size = benchmark.largest_size(snapshot.hosts, gpus, budget.memory)
@@ -128,7 +132,13 @@ class Session:
 
         measurer = benchmark.Measurer(budget, can_all_reduce)
         live = ranks.run(self._fleet, snapshot, request, self._options.progress, measurer)
-        return Run(snapshot, live, created=run.created, bench=measurer.bench)
+        live.obstacles += left_out
+        return Run(run.snapshot, live, created=run.created, bench=measurer.bench)
+
+    def _idle_hosts(self, snapshot: Snapshot) -> tuple[Snapshot, list[Obstacle]]:
+        from inspector.collect import run_plan
+
+        return run_plan.without_busy_hosts(snapshot, self._options.force, self._options.backend)
 
     def _request(
         self, snapshot: Snapshot, prediction: "Prediction", operations: Sequence[Operation], unset: Collection[str] = ()

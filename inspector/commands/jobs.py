@@ -21,7 +21,15 @@ from inspector.model.parallelism.gpus import MASK
 
 MODEL_SECONDS = 10
 # These decide what the probe finds, so they count only where it runs as the job does.
-PROBE_VARIABLES = ("LD_PRELOAD", "LD_LIBRARY_PATH", "NCCL_CONF_FILE", "VLLM_NCCL_SO_PATH", "SGLANG_NCCL_SO_PATH")
+PROBE_VARIABLES = (
+    "LD_PRELOAD",
+    "LD_LIBRARY_PATH",
+    "NCCL_CONF_FILE",
+    "VLLM_NCCL_SO_PATH",
+    "SGLANG_NCCL_SO_PATH",
+    "VLLM_ENABLE_CUDA_COMPATIBILITY",
+    "VLLM_CUDA_COMPATIBILITY_PATH",
+)
 AnyHost = TypeVar("AnyHost", inputs.Host, Host)
 
 

@@ -29,6 +29,7 @@ class Service:
     image: str
     command: tuple[str, ...]
     options: list[Placed]
+    own_entry_point: bool  # `command` starts with one that replaces the image's
 
 
 class _Reader:
@@ -211,4 +212,5 @@ def read(files: Node, chosen: Node | None) -> Service:
         raise node.error(f"{node.label} names no image. Add `image:` with the name that it is built under.")
     options = {subject(option): (option, place) for option, place in reader.options()}
     with node.blamed():
-        return Service(image, tuple(within_limits(list(reader.command()))), list(options.values()))
+        command = tuple(within_limits(list(reader.command())))
+    return Service(image, command, list(options.values()), "entrypoint" in reader.last("entrypoint").fields)

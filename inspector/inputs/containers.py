@@ -132,16 +132,19 @@ def resolve(fields: Mapping[str, Node], node: Node) -> tuple[Container, dict[str
 
     command_words: list[str] = []
     command_node = node
+    own_entry_point = False
     if "run" in fields:
         command_node = fields["run"]
         run = _docker_run(command_node)
         image, runtime, sudo = run.image, runtime or run.runtime, run.sudo
         take(run.options, command_node)
         command_words = [value for flag, value in run.options if flag == "--entrypoint"] + list(run.command)
+        own_entry_point = any(flag == "--entrypoint" for flag, _ in run.options)
     if "compose" in fields:
         command_node = fields["compose"]
         service = compose.read(command_node, fields.get("service"))
         image, command_words = service.image, list(service.command)
+        own_entry_point = service.own_entry_point
         for option, place in service.options:
             take([option], place)
     if image is not None and (UNEXPANDED.search(image) or re.search(r"^-|\s|^$", image)):
@@ -166,6 +169,9 @@ def resolve(fields: Mapping[str, Node], node: Node) -> tuple[Container, dict[str
         options=tuple(flags),
         sudo=sudo,
         exports=(*exports, *command.exports),
+        extensions=tuple(command.exports),
+        command=tuple(command_words),
+        own_entry_point=own_entry_point,
         scripts=tuple(command.scripts),
         assumed="image" in fields,
     )

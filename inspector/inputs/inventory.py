@@ -25,6 +25,9 @@ class Container(Struct, frozen=True):
     options: tuple[tuple[str, str], ...] = ()  # of `docker run`, by their long names
     sudo: bool = False
     exports: tuple[str, ...] = ()  # shell lines of its command
+    extensions: tuple[str, ...] = ()  # those of `exports` that extend a variable
+    command: tuple[str, ...] = ()  # the job's, after its entry point if that is its own. It is never run.
+    own_entry_point: bool = False  # the image's is replaced
     scripts: tuple[str, ...] = ()  # its command would run these
     assumed: bool = False  # the user gave no flags to go by, so those that a job needs are added
 

@@ -33,6 +33,21 @@ def expanded(path: str) -> str:
     return os.path.expanduser(re.sub(r"^(\$\{?(HOME|PWD)\}?|\$\(pwd\)|`pwd`|\.)(?=/|$)", "~", path))
 
 
+def read_only(name: str, value: str) -> str:
+    """Return a flag's value such that it mounts nothing writable, but for devices and shared memory under /dev."""
+    if name == "--volume" and ":" in value:
+        source, target, *rest = value.split(":")
+        options = [option for option in ",".join(rest).split(",") if option not in ("", "rw", "ro")]
+        if not f"{target}/".startswith("/dev/") and "O" not in options:  # podman's overlay keeps no write
+            return f"{source}:{target}:{','.join([*options, 'ro'])}"
+    elif name == "--mount" and not re.search(r"type=(?!bind|volume)|(?:target|dst|destination)=/dev(/|,|$)", value):
+        fields = [field for field in value.split(",") if field.partition("=")[0] not in ("ro", "rw", "readonly")]
+        return ",".join([*fields, "readonly"])
+    elif name == "--volumes-from":
+        return f"{value.partition(':')[0]}:ro"
+    return value
+
+
 class Engine:
     """The first runtime that has the job's image or container. `found` is what its `inspect` says of that."""
 
@@ -43,6 +58,7 @@ class Engine:
         self.options: list[Option] = []
         self.left_out: list[str] = []
         self.unset: list[str] = []
+        self.read_only_mounts = False
         wanted = [container["runtime"]] if container["runtime"] else list(RUNTIMES)
         installed = [name for name in wanted if shutil.which(os.path.expanduser(name))]
         if not installed:
@@ -210,7 +226,7 @@ class Engine:
 
     def entry(self) -> list[str]:
         """Return the command that starts a shell in the running container, or in a new throwaway one."""
-        flags = [f"{name}={value}" for name, value in self.options]
+        flags = [f"{name}={read_only(name, value) if self.read_only_mounts else value}" for name, value in self.options]
         if self.name:
             return self.command("exec", "--interactive", *flags, self.name, "/bin/sh", *SHELL)
         self.throwaway = f"{THROWAWAY}{uuid.uuid4().hex[:12]}"
@@ -235,18 +251,48 @@ class Engine:
         shared = self.found["HostConfig"].get("PidMode") == "host"
         return {"shared_pids": shared, "image_environment": self.found["Config"].get("Env") or []}
 
-    def facts(self) -> Message:
-        image = self.found
+    def job_words(self) -> list[str]:
+        """Return the entry point and the command that the job starts with, or none if only its image is known."""
+        if self.container["assumed"]:
+            return []
+        config = self.found.get("Config") or {}
+        words = [word for word in self.container["command"] if word]
+        if self.container["own_entry_point"]:
+            return words
+        return [*(config.get("Entrypoint") or []), *(words or config.get("Cmd") or [])]
+
+    def start_up_request(self, env: dict[str, str]) -> Message | None:
+        """Return the arguments of `start_up.run`, or None unless a throwaway container may have BASH_ENV."""
         if self.name:
-            image = self.inspect("image", self.found["Image"]) or {}
-        # An image's id depends on the host's image store. Its layers and settings do not.
-        content = [image.get("RootFS", {}).get("Layers"), sorted(image.get("Config", {}).get("Env") or [])]
+            return None
+        in_image = any(re.match("BASH_ENV=.", line) for line in (self.found.get("Config") or {}).get("Env") or [])
+        in_flags = any(option[0] == "--env-file" or option == ("--env", "BASH_ENV") for option in self.options)
+        if not env.get("BASH_ENV", in_image or in_flags):
+            return None
+        return {
+            "words": self.job_words(),
+            "mounts": self.mounts(),
+            "exports": self.container["extensions"],
+            "after_setup": self.container["has_setup"],
+            "keep_python": self.container["keep_python"],
+        }
+
+    def mounts(self) -> list[str]:
+        """Return the paths in the container at which something is mounted."""
         mounts = [mount["Destination"] for mount in self.found.get("Mounts") or []]
         for name, value in self.options:
             if name == "--volume":
                 mounts += value.split(":")[1:2]
         for _, value in self.options:
             mounts += re.findall(r"(?:target|dst|destination)=([^,]+)", value)
+        return mounts
+
+    def facts(self) -> Message:
+        image = self.found
+        if self.name:
+            image = self.inspect("image", self.found["Image"]) or {}
+        # An image's id depends on the host's image store. Its layers and settings do not.
+        content = [image.get("RootFS", {}).get("Layers"), sorted(image.get("Config", {}).get("Env") or [])]
         return {
             "runtime": os.path.basename(self.runtime),
             "name": self.name,
@@ -258,5 +304,5 @@ class Engine:
             "left_out": self.left_out,
             "unset": self.unset,
             "scripts": self.container["scripts"],
-            "mounts": mounts,
+            "mounts": self.mounts(),
         }

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from . import children, pci, rdma, resolution, secrecy, settings, sysfs
+from . import children, cuda_compat, job_variables, pci, rdma, resolution, secrecy, settings, sysfs
 from .wire import Message, unreadable
 
 CAP_IPC_LOCK = 14
@@ -150,7 +150,8 @@ def collect(
 ) -> Message:
     """Return this host's facts, as a job with the variables `env` would find them."""
     job_process, running_processes = read_job(adopt, running)
-    environment = {**os.environ, **env}
+    cuda_compat.follow_switch(env, timeout)
+    environment = job_variables.environment(env)
     conf_files = settings.conf_files(environment)
     plugin = settings.effective(environment, conf_files).get("NCCL_NET_PLUGIN")
     resolved = in_background(hostname_addresses, 1)

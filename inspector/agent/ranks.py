@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from . import children, wire
+from . import children, job_variables, wire
 from .secrecy import hide, secrets_in
 
 LINE_BYTES = 4096
@@ -52,7 +52,7 @@ class Ranks:
 
     def start(self, rank: int, env: dict[str, str | None], job: wire.Message) -> None:
         """Run a rank and relay what it says, until it has ended. None in `env` removes a variable."""
-        environment = {name: value for name, value in {**os.environ, **env}.items() if value is not None}
+        environment = job_variables.environment(env)
         secrets = secrets_in(environment)
         torch = job["runner"] == "torch"
 

@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import boot, children, prefork, probe, wire
 from .pipes import Feed, Tail
@@ -126,10 +126,14 @@ class Relay:
         return None
 
     def _probe_container(self, container: wire.Message, arguments: wire.Message) -> wire.Message:
+        from . import host_view
         from .container_runtime import Engine
 
         engine = Engine(container, arguments["timeout"])
         engine.prepare()
+        start_up = engine.start_up_request(arguments["env"])
+        # The image's script is not the user's choice, so it must not write to the host. `setup:` may have to.
+        engine.read_only_mounts = bool(start_up) and not container["has_setup"]
         failure = self._start(engine, container)
         if failure and not failure["in_setup"] and engine.drop_memlock(failure["errors"]):
             engine.remove()
@@ -139,21 +143,41 @@ class Relay:
         adopt = None
         if engine.name:
             adopt = {**engine.exec_context(), "keep_python": container["keep_python"]}
-        self.forward({"do": "probe", **arguments, "adopt": adopt})
-        outside = {**engine.facts(), **probe.outside(arguments["timeout"])}
+        request = {"do": "probe", **arguments, "adopt": adopt, "start_up": start_up}
+        if start_up:  # it may try the GPU, and would then be taken for a job
+            outside = probe.outside(arguments["timeout"])
+            self.forward(request)
+        else:
+            self.forward(request)
+            outside = probe.outside(arguments["timeout"])
         reply = self._next_message(2.5 * arguments["timeout"] + 3, "gave no facts")
         if "value" not in reply:
             detail = last_lines(reply.get("error") or reply.get("gone") or "")
             raise Refusal("the agent could not read its container", "Check that the container stays up.", detail)
+        facts: wire.Message = reply["value"]
+        if facts["type"] != "HostFacts":
+            return facts
         self.active = True
-        return {**reply["value"], **probe.login(), "container": outside}
+        host_view.complete(facts)
+        of_container = {**engine.facts(), **outside, "start_up": facts.pop("start_up", None)}
+        return {**facts, **probe.login(), "container": of_container}
 
-    def probe(self, container: wire.Message | None = None, **arguments: object) -> wire.Message:
-        """Return the facts of this host, or of its container, or why that cannot be entered."""
+    def probe(
+        self, container: wire.Message | None = None, start_up: wire.Message | None = None, **arguments: Any
+    ) -> wire.Message:
+        """Return the facts of this host, or of its container, or why that cannot be entered.
+
+        `start_up` is for the agent in a throwaway container, which runs the image's start-up script first.
+        """
         try:
             if container:
                 return self._probe_container(container, arguments)
-            return probe.collect(**arguments)  # type: ignore[arg-type]
+            if start_up:
+                from .start_up import run
+
+                fact = run(arguments["env"], arguments["timeout"] / 2, **start_up)
+                return {**probe.collect(**arguments), "start_up": fact}
+            return probe.collect(**arguments)
         except Refusal as refusal:
             return dict(refusal.facts)
         finally:

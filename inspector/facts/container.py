@@ -1,5 +1,7 @@
 """The container that a host's facts were read in, and what the host has outside it."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from inspector.facts.gpu_processes import GpuProcess
@@ -10,6 +12,15 @@ class JobProcess(Struct, tag=True):
 
     pid: int
     name: str
+
+
+class StartUp(Struct):
+    """The script that BASH_ENV names in a throwaway container."""
+
+    script: str
+    # It is "not-read" where the job starts no bash, and "left-out" where it may be a file of the user's.
+    state: Literal["run", "not-read", "left-out"]
+    overridden: list[str] = []  # the inventory's settings to which it gives other values
 
 
 class Container(Struct):
@@ -24,6 +35,7 @@ class Container(Struct):
     unset: list[str] = []  # variables that it was to take from the shell that starts it, and that a login lacks
     scripts: list[str] = []  # the scripts that its command would have run
     mounts: list[str] = []
+    start_up: StartUp | None = None
     host_network_namespace: str = ""
     host_devices: list[str] = []
     host_device_nodes: list[str] = []

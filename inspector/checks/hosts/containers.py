@@ -136,7 +136,13 @@ def where_inspected(known: HostFacts, container: Container) -> str:
     if container.name:
         return f"in the running container {container.name}"
     flags = " ".join(container.flags) or "no flags"
-    return f"in a throwaway container of {container.image}, without its entry point, with {flags}"
+    where = f"in a throwaway container of {container.image}, without its entry point, with {flags}"
+    start_up = container.start_up
+    if start_up and start_up.state == "run":
+        where += f", after its start-up script {start_up.script}"
+    elif start_up and start_up.state == "not-read":
+        where += f", and like the job, which starts no bash, without the start-up script {start_up.script}"
+    return where
 
 
 def left_out_of(container: Container) -> tuple[str, ...]:
@@ -178,6 +184,17 @@ def missed_inputs(host: Host, container: Container) -> Iterator[str]:
     names = [name for name in container.unset if is_relevant(name) and "DEBUG" not in name and name not in host.env]
     if names:
         yield f"the container takes {listed(names)} from your shell; give each a value under `env:`, or take it out"
+    start_up = container.start_up
+    if start_up and start_up.state == "left-out":
+        yield (
+            f"BASH_ENV names {start_up.script}, which may be a script of yours and was not run; "
+            "source it in `setup:`, or set BASH_ENV to nothing under `env:`"
+        )
+    if start_up and start_up.overridden:
+        yield (
+            f"the image's start-up script {start_up.script} replaces your {listed(start_up.overridden)}, so the job "
+            "may not get what was inspected; give the script's value, or take the line out of the script"
+        )
 
 
 @check(needs=("libnccl",), only_in=("cluster", "verify"))

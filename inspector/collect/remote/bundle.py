@@ -20,7 +20,7 @@ PYROUTE2_FILES = (
 # What a probe imports. Compiling it would be a third of a host's work.
 FOR_THE_PROBE = re.compile(
     r"pyroute2/.*|inspector/agent/(__init__|boot|children|copies|dcb|driver|elf|gpu|libraries|link_message|loader|main|maps|network|pci"
-    r"|pipes|probe|process_names|ranks|rdma|refusal|relay|resolution|secrecy|settings|prefork|sysfs|wire)\.py"
+    r"|cuda_compat|job_variables|pipes|probe|process_names|ranks|rdma|refusal|relay|resolution|secrecy|settings|prefork|sysfs|wire)\.py"
 )
 
 _packing = threading.Lock()

@@ -60,11 +60,17 @@ def job_script(host: Host, timeout: float) -> str:
     if host.setup:
         commands += supervised_setup(host.setup, python, timeout, in_container=bool(host.container))
     elif host.container:
+        commands += mark_processes()  # the image's start-up script may leave a daemon
         # A container that ends with input unread can lose its last output.
         commands += [f"({require_python(python)}) || {{ sleep 1; exit 127; }}", agent_command(python)]
     else:
         commands += [require_python(python), agent_command(python)]
     return "; ".join(commands) + "\n"
+
+
+def mark_processes() -> list[str]:
+    """Return the commands after which every program that is started can be found by end_processes."""
+    return [f"setup_id={secrets.token_hex(16)}", f"export {SETUP_VARIABLE}=$setup_id"]
 
 
 def supervised_setup(setup: str, python: str, timeout: float, in_container: bool) -> list[str]:
@@ -87,8 +93,7 @@ def supervised_setup(setup: str, python: str, timeout: float, in_container: bool
     return [
         f"command -v bash >/dev/null || {{ echo {NO_BASH} >&2; exit 127; }}",
         report_setup("login"),
-        f"setup_id={secrets.token_hex(16)}",
-        f"export {SETUP_VARIABLE}=$setup_id",
+        *mark_processes(),
         f"bash_line={shlex.quote(bash_line(setup, python))}",
         "exec 3<&0 5>&2 2>/dev/null",  # or this shell would report each process that is killed
         f"{{ {watchdog}; }} | {{ {job}; }}",

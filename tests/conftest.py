@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests import lab
+from tests.gpu.detect import has_gpu
 
 gc.set_threshold(100_000)  # as the command does
 settings.register_profile(
@@ -14,9 +15,9 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(config, items):
-    """These tiers run only where -m names them, and so not under a plain `-m 'not lab'`."""
+    """These tiers run only where -m names them, and so not under a plain `-m 'not lab'`. `gpu` needs one too."""
     for tier in ("slow", "gpu"):
-        if tier not in config.getoption("markexpr"):
+        if tier not in config.getoption("markexpr") or (tier == "gpu" and not has_gpu()):
             config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(tier)])
             items[:] = [item for item in items if not item.get_closest_marker(tier)]
 

@@ -15,16 +15,23 @@ from tests.support.command import inspect
 
 OVER_SOCKETS = {"NCCL_IB_DISABLE": "1", "NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo"}
 FIRST_GPU_ONLY = {"CUDA_VISIBLE_DEVICES": "0", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-ASK_TORCH = "import torch; print(*torch.cuda.nccl.version(), sep='.')"
+ASK_TORCH = """
+import json, torch
+gpu = torch.cuda.get_device_properties(0)
+print(json.dumps({
+    "version": torch.__version__,
+    "cuda": torch.version.cuda,
+    "nccl": ".".join(map(str, torch.cuda.nccl.version()[:3])),
+    "name": gpu.name,
+    "capability": 10 * gpu.major + gpu.minor,
+    "integrated": bool(gpu.is_integrated),
+}))
+"""
 
 
 def job_python():
     """Return the interpreter that has a CUDA torch. The tests' own need not."""
     return shutil.which(os.environ.get("GPU_PYTHON", "python3"))
-
-
-def torch_nccl_version():
-    return subprocess.check_output([job_python(), "-c", ASK_TORCH], text=True).strip()
 
 
 def nvidia_smi(*arguments):
@@ -37,8 +44,30 @@ def query_gpu(*fields):
     return dict(zip(fields, row.split(", "), strict=True))
 
 
-def gpu_is_idle():
-    return not nvidia_smi("--query-compute-apps=pid", "--format=csv,noheader")
+def active_nvlinks():
+    """nvidia-smi may fail on a GPU that has none."""
+    status = subprocess.run(["nvidia-smi", "nvlink", "--status", "-i", "0"], capture_output=True, text=True)
+    return sum("GB/s" in line for line in status.stdout.splitlines())
+
+
+class Gpu:
+    """The first GPU, as nvidia-smi and torch see it. What computes on it at the start, such as a desktop, may stay."""
+
+    def __init__(self):
+        self.environment = os.environ | FIRST_GPU_ONLY
+        self.pids_when_idle = self.compute_pids()
+        advice = "name an interpreter that has a CUDA torch in GPU_PYTHON"
+        assert job_python(), advice
+        asked = subprocess.run([job_python(), "-c", ASK_TORCH], env=self.environment, capture_output=True, text=True)
+        assert asked.returncode == 0, f"{advice}:\n{asked.stderr}"
+        self.torch = json.loads(asked.stdout.splitlines()[-1])
+
+    def compute_pids(self):
+        return [int(line) for line in nvidia_smi("--query-compute-apps=pid", "--format=csv,noheader") if line.isdigit()]
+
+    def is_idle(self):
+        # They are counted, because processes of other PID namespaces can share a pid.
+        return len(self.compute_pids()) <= len(self.pids_when_idle)
 
 
 class Cluster:

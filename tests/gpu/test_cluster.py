@@ -1,5 +1,11 @@
-"""The probe and the live run on a real GPU, where NCCL's kernels run and data moves."""
+"""The probe and the live run on a real GPU, where NCCL's kernels run and data moves.
 
+Each command imports torch, which takes seconds, so what goes beyond the five minutes of the tier is marked slow.
+"""
+
+import getpass
+import gzip
+import shutil
 import signal
 import subprocess
 
@@ -7,7 +13,8 @@ import pytest
 
 from inspector.facts import store
 from inspector.facts.run import STEPS
-from tests.gpu.machine import OVER_SOCKETS, gpu_is_idle, nvidia_smi, query_gpu, torch_nccl_version
+from tests.gpu import recordings
+from tests.gpu.machine import OVER_SOCKETS, active_nvlinks, query_gpu
 from tests.support.command import INSPECT, eventually, found, only
 
 pytestmark = pytest.mark.gpu
@@ -17,7 +24,7 @@ MIB = 1 << 20
 
 @pytest.fixture(scope="module")
 def nccl_version(gpu):
-    return torch_nccl_version()
+    return gpu.torch["nccl"]
 
 
 def assert_every_step_passed(report, ranks):
@@ -26,7 +33,7 @@ def assert_every_step_passed(report, ranks):
         assert {step: rank["steps"][step] for step in STEPS} == dict.fromkeys(STEPS, "ok")
 
 
-def test_the_probe_agrees_with_nvidia_smi(cluster, nccl_version):
+def test_the_probe_agrees_with_nvidia_smi_and_torch(cluster, gpu):
     cluster.describe(1)
     cluster.run_and_save("cluster", "--no-run")
     (host,) = store.load(cluster.saved_run).snapshot.hosts
@@ -36,25 +43,43 @@ def test_the_probe_agrees_with_nvidia_smi(cluster, nccl_version):
     assert expected["pci.bus_id"].lower().endswith(probed.bus_id)
     assert probed.capability == int(expected["compute_cap"].replace(".", ""))
     assert host.known.cuda.driver == expected["driver_version"]
-    assert probed.processes == []
-    assert probed.nvlinks == sum("GB/s" in line for line in nvidia_smi("nvlink", "--status"))
+    assert set(probed.processes) == set(gpu.pids_when_idle)
+    assert probed.nvlinks == active_nvlinks()
     if not probed.integrated:  # nvidia-smi has no figure for memory that is shared with the host
         assert probed.free_memory / MIB == pytest.approx(int(expected["memory.free"]), rel=0.01)
-    assert host.library.version == nccl_version
+    seen = {"version": host.known.torch.version, "cuda": host.known.torch.cuda, "nccl": host.library.version}
+    seen |= {"name": probed.name, "capability": probed.capability, "integrated": probed.integrated}
+    assert seen == gpu.torch
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
-@pytest.mark.parametrize("hosts", [1, 3])
-def test_healthy_hosts_are_ready(cluster, nccl_version, hosts, runner):
+@pytest.mark.parametrize("hosts", [pytest.param(1, marks=pytest.mark.slow), 3])
+def test_healthy_hosts_are_ready(cluster, gpu, nccl_version, hosts, runner):
     cluster.describe(hosts)
     status, report = cluster.run_and_save("cluster", "--runner", runner)
     assert (status, found(report), report["unknown"], report["differences"]) == (0, {}, [], [])
     assert (report["runner"], report["nccl_versions"], report["networks"]) == (runner, [nccl_version], ["Socket"])
     assert_every_step_passed(report, hosts)
-    assert gpu_is_idle()
+    assert eventually(gpu.is_idle, 5)
+
+
+def test_a_redacted_run_is_left_to_keep(cluster, nccl_version, capsys):
+    cluster.describe(2)
+    redacted = cluster.folder / "redacted.json.gz"
+    cluster.run("cluster", "--runner", "ctypes", "--redact", "--save", redacted)
+    recordings.check(redacted)
+    real = query_gpu("name", "uuid")
+    text = gzip.decompress(redacted.read_bytes()).decode()
+    assert real["uuid"] not in text and f"/home/{getpass.getuser()}/" not in text
+    kept = recordings.path_for(real["name"], nccl_version)
+    kept.parent.mkdir(exist_ok=True)
+    shutil.copy(redacted, kept)
+    with capsys.disabled():
+        print(f"\nA redacted run is in {kept}. Read it, and commit it to keep it as a test.")
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.slow
 def test_a_communicator_that_does_not_block(cluster, runner):
     cluster.describe(2, OVER_SOCKETS | {"NCCL_COMM_BLOCKING": "0"})
     status, report = cluster.run_and_save("cluster", "--runner", runner)
@@ -62,6 +87,7 @@ def test_a_communicator_that_does_not_block(cluster, runner):
     assert_every_step_passed(report, 2)
 
 
+@pytest.mark.slow
 def test_falling_back_on_tcp_is_not_ready(cluster):
     cluster.describe(2, {"NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo", "NCCL_IB_HCA": "=absent"})
     status, report = cluster.run_and_save("cluster")
@@ -72,6 +98,7 @@ def test_falling_back_on_tcp_is_not_ready(cluster):
     assert_every_step_passed(report, 2)
 
 
+@pytest.mark.slow
 def test_two_ranks_of_one_host_on_one_gpu_are_refused(cluster):
     cluster.describe(2, host_env={"host-1": {"NCCL_HOSTID": "host-0"}})
     status, report = cluster.run_and_save("cluster", "--runner", "ctypes")
@@ -82,16 +109,18 @@ def test_two_ranks_of_one_host_on_one_gpu_are_refused(cluster):
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
-def test_ranks_that_choose_different_protocols_fail_and_are_ended(cluster, runner):
+@pytest.mark.slow
+def test_ranks_that_choose_different_protocols_fail_and_are_ended(cluster, gpu, runner):
     """The lab cannot show this, since no kernel runs there."""
     cluster.describe(2, host_env={"host-0": {"NCCL_PROTO": "LL"}, "host-1": {"NCCL_PROTO": "Simple"}})
     status, report = cluster.run_and_save("cluster", "--runner", runner, "--timeout", "12")
     assert (status, only(report, "setting-mismatch")["basis"]) == (1, "observed")
     assert {rank["steps"]["init"] for rank in report["ranks"]} == {"ok"}
     assert "ok" not in {rank["steps"]["all_reduce"] for rank in report["ranks"]}
-    assert eventually(gpu_is_idle, 5)
+    assert eventually(gpu.is_idle, 5)
 
 
+@pytest.mark.slow
 def test_a_hidden_gpu_is_not_taken_for_a_sound_one(cluster):
     cluster.describe(2, host_env={"host-1": {"CUDA_VISIBLE_DEVICES": ""}})
     status, report = cluster.run_and_save("cluster")
@@ -100,14 +129,16 @@ def test_a_hidden_gpu_is_not_taken_for_a_sound_one(cluster):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
-def test_an_interrupted_run_frees_the_gpu(cluster, ending):
+@pytest.mark.slow
+def test_an_interrupted_run_frees_the_gpu(cluster, gpu, ending):
     cluster.describe(2)
     with subprocess.Popen([INSPECT, "bench", cluster.hosts_yaml, "--runner", "ctypes"]) as controller:
-        started = eventually(lambda: not gpu_is_idle())
+        started = eventually(lambda: not gpu.is_idle())
         controller.send_signal(ending)
-    assert started and eventually(gpu_is_idle, 10)
+    assert started and eventually(gpu.is_idle, 10)
 
 
+@pytest.mark.slow
 def test_the_ladder_passes_all_its_phases(cluster):
     cluster.describe(2)
     status, report = cluster.run("hang", "--bisect", "--runner", "ctypes")
@@ -122,7 +153,7 @@ def test_verify_names_the_copy_that_the_ranks_start_with(cluster, nccl_version):
     assert [(rank["loader"], rank["started_with"]) for rank in report["ranks"]] == [("torch", nccl_version)] * 2
 
 
-@pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.parametrize("runner", ["ctypes", pytest.param("torch", marks=pytest.mark.slow)])
 def test_bench_times_real_transfers(cluster, runner):
     """The ranks take turns on the GPU, so the figures say nothing about its speed."""
     cluster.describe(3)

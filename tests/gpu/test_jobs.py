@@ -5,14 +5,14 @@ import pytest
 from tests.collect.transports.ssh.rig import free_port
 from tests.gpu import jobs
 from tests.gpu.answers import JOB_ANSWERS, check_job
-from tests.gpu.machine import OVER_SOCKETS, torch_nccl_version
+from tests.gpu.machine import OVER_SOCKETS
 from tests.support.command import found, only
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")
-def ended_jobs(gpu, tmp_path_factory):
+def ended_jobs(servers, tmp_path_factory):
     """The jobs run side by side, because most of their time is spent waiting for the watchdog."""
     folder = tmp_path_factory.mktemp("jobs", numbered=False)
     started = [jobs.start(fault, folder / fault) for fault in {answer.fault for answer in JOB_ANSWERS}]
@@ -30,7 +30,7 @@ def test_the_planted_fault_is_named(ended_jobs, answer):
     check_job(ended_jobs, answer)
 
 
-def test_a_running_job_is_read_and_left_alone(cluster, tmp_path):
+def test_a_running_job_is_read_and_left_alone(cluster, gpu, tmp_path):
     ras = {"NCCL_RAS_ADDR": f"127.0.0.1:{free_port()}", "NCCL_RAS_ENABLE": "1"}
     cluster.describe(1, OVER_SOCKETS | ras)
     with jobs.running("endless", tmp_path / "job", ras):
@@ -39,7 +39,7 @@ def test_a_running_job_is_read_and_left_alone(cluster, tmp_path):
         hang_status, _ = cluster.run("hang")
     assert (busy_status, busy["live_run"], only(busy, "gpu-busy")["hosts"]) == (3, "not-done", ["host-0"])
     assert len(loaded["processes"]) >= jobs.RANKS
-    assert loaded["nccl_versions"] == [torch_nccl_version()]
+    assert loaded["nccl_versions"] == [gpu.torch["nccl"]]
     assert hang_status == 0
 
 

@@ -72,7 +72,7 @@ class Rig:
         self.connectors: list[Connector] = []
         self.questions: list[tuple[str, bool]] = []
 
-    def serve(self, *settings: str, accounts: bool = False) -> int:
+    def serve(self, *settings: str, accounts: bool = False, private: bool = True) -> int:
         """Starts an sshd. With `accounts`, it sees an /etc/shadow in which the user's password is PASSWORD."""
         port = free_port()
         self.port = self.port or port
@@ -88,7 +88,7 @@ class Rig:
         ]
         config.write_text("\n".join(lines) + "\n")
         argv = [SSHD, "-D", "-f", str(config), "-E", str(self.folder / f"sshd-{port}.log")]
-        if os.getuid() == 0:
+        if os.getuid() == 0 and private:
             # As root, sshd wants /run/sshd and reads /etc/shadow. Both are replaced in a private mount namespace.
             hashed = subprocess.check_output(["openssl", "passwd", "-5", PASSWORD], text=True) if accounts else "*"
             shadow = self.folder / f"shadow-{port}"

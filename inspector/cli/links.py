@@ -24,7 +24,9 @@ def links(
     redact: options.Redact = False,
     verbose: Annotated[bool, Option("--verbose", "-v", help="List every link of a large fabric.")] = False,
     save: options.Save = None,
-    force: Annotated[bool, Option("--force", help="Test with RDMA even where a GPU is in use.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Test with RDMA even where a GPU is in use or memory is short.")
+    ] = False,
     timeout: options.Timeout = 30,
     accept_new_host_keys: options.AcceptKeys = False,
 ) -> None:

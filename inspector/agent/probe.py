@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from . import children, pci, rdma, resolution, secrecy, settings, sysfs, topology_file
+from . import children, cuda_compat, job_variables, pci, rdma, resolution, secrecy, settings, sysfs, topology_file
 from .wire import Message, unreadable
 
 CAP_IPC_LOCK = 14
@@ -104,7 +104,9 @@ def outside(timeout: float) -> Message:
     devices = attempt(rdma.read)
     if not isinstance(devices, list):
         devices = []
-    answers, _ = children.ask("gpu", dict(os.environ), {}, timeout)
+    # The login's choice of GPUs does not bind a container.
+    environment = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
+    answers, _ = children.ask("gpu", environment, {}, timeout)
     gpus = (answers.get("cuda") or {}).get("gpus", [])
     tables = [port["gids"] for device in devices for port in device["ports"] if isinstance(port["gids"], list)]
     return {
@@ -114,6 +116,7 @@ def outside(timeout: float) -> Message:
         "host_has_roce": any(gid["version"] for table in tables for gid in table),
         "host_gpus": len(gpus),
         "host_processes": {gpu["bus_id"]: gpu["processes"] for gpu in gpus if isinstance(gpu["processes"], list)},
+        "host_process_details": {gpu["bus_id"]: gpu["process_details"] for gpu in gpus},
     }
 
 
@@ -147,7 +150,8 @@ def collect(
 ) -> Message:
     """Return this host's facts, as a job with the variables `env` would find them."""
     job_process, running_processes = read_job(adopt, running)
-    environment = {**os.environ, **env}
+    cuda_compat.follow_switch(env, timeout)
+    environment = job_variables.environment(env)
     conf_files = settings.conf_files(environment)
     effective = settings.effective(environment, conf_files)
     plugin = effective.get("NCCL_NET_PLUGIN")

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-VERSIONS = ("2.28.9", "2.30.7", "2.32.7")
+VERSIONS = ("2.27.7", "2.28.9", "2.29.7", "2.30.7", "2.32.7")
 # The runtime wheel alone lacks crt/host_defines.h.
 HEADER_WHEELS = ("nvidia-cuda-runtime==13.0.96", "nvidia-cuda-crt==13.0.88")
 SOURCES = Path(__file__).with_name("doubles")

@@ -167,7 +167,6 @@ def collect(
             "locked_memory": None if locked == resource.RLIM_INFINITY else locked,
             "may_exceed_lock_limit": has_capability(CAP_IPC_LOCK) and in_first_user_namespace(),
             "memory": memory,
-            **secrecy.settings_of(os.environ, conf_files),
             "python": children.interpreter,
             "network_namespace": network_namespace(),
             "shared_memory": shared_memory(),
@@ -177,6 +176,11 @@ def collect(
             "running": running_processes,
         }
         facts.update(child_facts(*gpu.result(), {"cuda": "asking the GPU driver"}))
+        # Which files NCCL reads depends on its release, which is known only now.
+        conf_files = settings.conf_files(environment, version=(nccl.result()["library"] or {}).get("version", ""))
+        facts.update(secrecy.settings_of(os.environ, conf_files))
+        if (named := settings.effective(environment, conf_files).get("NCCL_NET_PLUGIN")) != plugin:
+            loaded = pool.submit(children.ask, "libraries", environment, {"plugin": named}, timeout)
         facts.update(child_facts(*loaded.result(), {"verbs": "libibverbs", "plugins": "a plugin"}))
     facts["redirecting"] = pci.redirecting(pci_paths(facts))
     return {"type": "HostFacts", **facts, **login(), **nccl.result(), "own_addresses": resolved()}

@@ -173,13 +173,16 @@ def read_process(
         environment_of = settings.printable(owner.name)
     else:
         environment_of = ""
+    copies = [describe(process, copy, variable) for copy, variable in mapped]
+    version = copies[0]["library"]["version"] if copies else ""
+    uid = os.stat(f"/proc/{process.pid}").st_uid
     return {
         "pid": int(process.pid),
         "name": settings.printable(process.name),
-        "mapped": [describe(process, copy, variable) for copy, variable in mapped],
+        "mapped": copies,
         "ancestors": [int(ancestor.pid) for ancestor in lineage(process.parent, processes)],
         "environment_of": environment_of,
-        **secrecy.settings_of(received, settings.conf_files(received, f"/proc/{process.pid}/root")),
+        **secrecy.settings_of(received, settings.conf_files(received, f"/proc/{process.pid}/root", version, uid)),
     }
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from inspector.checks.common.settings import instructions, that_are_set, values_of
 from inspector.checks.context import Context
@@ -18,7 +19,7 @@ from inspector.checks.diagnostic import (
 )
 from inspector.checks.fixes import Alternative, Fix, SetEnv, command, unset_env
 from inspector.checks.registry import check
-from inspector.model.nccl import bootstrap, comm_id
+from inspector.model.nccl import bootstrap, comm_id, releases
 from inspector.model.nccl.bootstrap import Listener
 from inspector.wording import listed, unique
 
@@ -43,7 +44,8 @@ def no_matching_interface(context: Context) -> Iterator[Diagnostic]:
     hosts = [host for host, listener in context.prediction.listeners.items() if not listener]
     if not hosts:
         return
-    if all(that_are_set(context, [host], "NCCL_COMM_ID") for host in hosts):
+    nodes = [context.prediction.nodes[host] for host in hosts]
+    if all(node.settings.text(comm_id.NAME) and not bootstrap.in_subnet_of_comm_id(node) for node in nodes):
         chosen_by, wanted = "NCCL_COMM_ID", "is in the subnet of NCCL_COMM_ID"
     else:
         chosen_by, wanted = "NCCL_SOCKET_IFNAME", "matches the settings"
@@ -119,6 +121,35 @@ def firewall(context: Context, failed: list[tuple[Listener, Listener]], evidence
     )
 
 
+def fault_of_the_release(
+    context: Context, gaps: list[tuple[Listener, Listener]], evidence: tuple[Evidence, ...]
+) -> Diagnostic | None:
+    """Return the finding where NCCL takes an address that no person would: outside the subnet, or without carrier."""
+    nodes = context.prediction.nodes
+    targets = unique(target for _, target in gaps)
+    if hosts := unique(target.host for target in targets if bootstrap.misreads_comm_id(nodes[target.host])):
+        message = (
+            "With an IPv4 NCCL_COMM_ID, NCCL 2.29 listens on the first address outside that subnet, "
+            "where the other ranks cannot reach it, so init fails."
+        )
+    elif dead := [target for target in targets if not target.running]:
+        hosts = unique(target.host for target in dead)
+        interfaces = listed(target.interface for target in dead)
+        message = f"NCCL would listen on {interfaces} of {listed(hosts)}, which has no carrier, so the job fails."
+        if any(nodes[host].version < releases.CARRIER_NEEDED_SINCE for host in hosts):
+            message += f" It passes over such an interface only from {releases.as_text(releases.CARRIER_NEEDED_SINCE)}."
+    else:
+        return None
+    return Diagnostic(
+        code="bootstrap-interface",
+        severity="error",
+        places=on_hosts(hosts),
+        message=message,
+        evidence=evidence,
+        fix=use_shared_network(context),
+    )
+
+
 @check("bootstrap-interface", needs=("prediction", "network"))
 def ranks_cannot_reach_each_other(context: Context) -> Iterator[Diagnostic]:
     fabric, listeners, gaps = context.fabric, context.prediction.listeners, context.prediction.bootstrap_gaps
@@ -134,6 +165,10 @@ def ranks_cannot_reach_each_other(context: Context) -> Iterator[Diagnostic]:
         lines = (between(f"{source} cannot reach {target}", "fact", source, target) for source, target in gaps)
     chosen_by = that_are_set(context, list(listeners), comm_id.NAME) or ["NCCL_SOCKET_IFNAME"]
     evidence = capped_evidence(lines, 4) + values_of(context, list(listeners), *chosen_by)
+
+    if diagnostic := fault_of_the_release(context, gaps, evidence):
+        yield replace(diagnostic, basis="observed" if measured else "predicted")
+        return
 
     # Between the ports of a cable, a wrong address is likelier than a firewall.
     on_one_lan = all(

@@ -10,9 +10,9 @@ from inspector.facts.snapshot import Host
 from inspector.model.fabric.ports import Address, RdmaPort
 from inspector.model.fabric.routes import look_up
 from inspector.model.fabric.segments import FEW_HOSTS, Fabric
-from inspector.model.nccl import comm_id
+from inspector.model.nccl import comm_id, releases
 from inspector.model.nccl.node import Node
-from inspector.model.nccl.settings import NameFilter
+from inspector.model.nccl.settings import NameFilter, Settings
 from inspector.wording import grouped
 
 SETTINGS = ("NCCL_SOCKET_IFNAME", "NCCL_SOCKET_FAMILY", "NCCL_COMM_ID")
@@ -20,6 +20,7 @@ ALL_PAIRS = 32  # up to this many hosts, each dials every other
 ADDRESS_FAMILIES = {"AF_INET": 4, "AF_INET6": 6}
 BRIDGES = ("docker", "virbr", "br-")  # their addresses mean nothing on another host
 DEFAULT_FILTERS = ("ib", "^docker,lo,virbr", "docker", "lo", "virbr")
+EARLIER_DEFAULT_FILTERS = ("ib", "^docker,lo", "docker", "lo")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Listener:
     host: str
     interface: str
     address: Address
+    running: bool = True  # the interface is up and has carrier
 
     @cached_property
     def ip(self) -> str:
@@ -40,32 +42,36 @@ class Listener:
         return self.interface.startswith(("wl", "tailscale", "tun", "wg", "zt"))
 
     def __str__(self) -> str:
-        return f"{self.host} {self.interface} ({self.address})"
+        state = "" if self.running else ", no carrier"
+        return f"{self.host} {self.interface} ({self.address}{state})"
 
 
-def listeners(host: Host) -> list[Listener]:
-    """Return the addresses that NCCL considers, in the order of getifaddrs: every IPv4 one, then every IPv6 one."""
+def addresses(host: Host) -> list[Listener]:
+    """Return the host's addresses in the order of getifaddrs: every IPv4 one, then every IPv6 one."""
     found = []
     for interface in host.network.interfaces if host.network else []:
-        if not interface.running:
-            continue
         for address in map(ip_interface, interface.addresses):
             is_ipv6_loopback = address.version == 6 and int(address) == 1
             if not is_ipv6_loopback:
-                found.append(Listener(host.name, interface.name, address))
+                found.append(Listener(host.name, interface.name, address, interface.running))
     return sorted(found, key=lambda listener: listener.address.version)
 
 
-def choose(node: Node) -> Listener | None:
-    """Return the address that NCCL takes on a host, or None if its settings leave it none."""
-    available = listeners(node.host)
-    root = comm_id.read(node.settings)
-    if root and root.address:  # a name cannot be resolved from here
-        return next((listener for listener in available if root.address in listener.address.network), None)
-    if family := ADDRESS_FAMILIES.get(node.settings.text("NCCL_SOCKET_FAMILY")):
+def listeners(host: Host) -> list[Listener]:
+    """Return the addresses on which a peer could reach the host: those of the interfaces that have carrier."""
+    return [listener for listener in addresses(host) if listener.running]
+
+
+def candidates(host: Host, release: releases.Release) -> list[Listener]:
+    """Return the addresses among which that release chooses by the interface's name."""
+    return listeners(host) if release >= releases.CARRIER_NEEDED_SINCE else addresses(host)
+
+
+def first_named(host: Host, settings: Settings, filters: Iterable[str]) -> Listener | None:
+    """Return the first address of the wanted family that the first filter with any match admits."""
+    available = candidates(host, settings.release)
+    if family := ADDRESS_FAMILIES.get(settings.text("NCCL_SOCKET_FAMILY")):
         available = [listener for listener in available if listener.address.version == family]
-    names = node.settings.text("NCCL_SOCKET_IFNAME")
-    filters = [names] if len(names) > 1 else DEFAULT_FILTERS  # NCCL ignores a value of one character
     for name_filter in map(NameFilter.parse, filters):
         for listener in available:
             if name_filter.admits(listener.interface):
@@ -73,12 +79,49 @@ def choose(node: Node) -> Listener | None:
     return None
 
 
+def in_subnet_of_comm_id(node: Node) -> Listener | None:
+    """Return the address that NCCL takes to be in the subnet of NCCL_COMM_ID. No release asks for carrier here."""
+    root = comm_id.read(node.settings)
+    if not (root and root.address):
+        return None
+    inverted = misreads_comm_id(node)
+    for listener in addresses(node.host):
+        if listener.address.version == root.address.version and (root.address in listener.address.network) != inverted:
+            return listener
+    return None
+
+
+def misreads_comm_id(node: Node) -> bool:
+    """Return whether NCCL_COMM_ID makes the host's release take an address outside that subnet, usually loopback."""
+    root = comm_id.read(node.settings)
+    return bool(root and root.address and root.address.version == 4 and releases.inverts_subnet_match(node.version))
+
+
+def choose(node: Node) -> Listener | None:
+    """Return the address that NCCL takes on a host, or None if its settings leave it none."""
+    names = node.settings.text("NCCL_SOCKET_IFNAME")
+    is_named = len(names) > 1  # NCCL ignores a value of one character
+    root = comm_id.read(node.settings)
+    if root and root.address:  # a name cannot be resolved from here
+        # The transports open sockets of their own, for which NCCL_SOCKET_IFNAME and then ib* come before NCCL_COMM_ID.
+        of_transport = first_named(node.host, node.settings, [names if is_named else "ib"])
+        if is_named and not of_transport:
+            return None
+        if of_transport and not of_transport.running:
+            return of_transport
+        return in_subnet_of_comm_id(node)
+    if is_named:
+        return first_named(node.host, node.settings, [names])
+    filters = DEFAULT_FILTERS if node.version >= releases.VIRBR_LAST_SINCE else EARLIER_DEFAULT_FILTERS
+    return first_named(node.host, node.settings, filters)
+
+
 def can_listen_at_comm_id(node: Node) -> bool:
     """Return False if NCCL_COMM_ID is an address that this host lacks, so that it cannot hold rank 0."""
     root = comm_id.read(node.settings)
     if not (root and root.address and node.host.network) or root.address.is_loopback:
         return True
-    return any(listener.address.ip == root.address for listener in listeners(node.host))
+    return any(listener.address.ip == root.address for listener in addresses(node.host))
 
 
 def rdma_port_of(fabric: Fabric, host: str, interface: str | None) -> RdmaPort | None:
@@ -128,6 +171,8 @@ def reaches(fabric: Fabric, source: Listener, target: Listener) -> bool:
         return False
     if has_address(fabric, source.host, target):
         return shares_network_stack(fabric, source.host, target.host)
+    if not target.running:
+        return False
     scope = source.interface if destination.version == 6 and destination.is_link_local else None
     route = look_up(network, source.address.ip, destination, scope)
     if route is None:
@@ -223,7 +268,7 @@ def shared_interfaces(fabric: Fabric, hosts: Sequence[Host]) -> dict[str, Listen
 
 def exact_name(host: Host, interface: str) -> str:
     """Return the value of NCCL_SOCKET_IFNAME for that interface alone. A bare name is a prefix."""
-    others = {listener.interface for listener in listeners(host)} - {interface}
+    others = {listener.interface for listener in candidates(host, releases.of(host))} - {interface}
     if len(interface) == 1 or any(other.startswith(interface) for other in others):
         return f"={interface}"
     return interface

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address
 
 from inspector.facts.addresses import ip_address
-from inspector.model.nccl.settings import Settings, port_number
+from inspector.model.nccl.settings import ListEntry, Settings, field_number
 
 NAME = "NCCL_COMM_ID"
 FORM = "it is not of the form ADDRESS:PORT or [IPV6]:PORT"
@@ -31,9 +31,9 @@ def read(settings: Settings) -> CommId | None:
     text = settings.text(NAME)
     if text.startswith("[") and "]" in text:
         address_and_scope, _, rest = text[1:].partition("]")
-        return CommId(address_and_scope.partition("%")[0], port_number(rest[1:]) or 0)
-    host, _, port = text.partition(":")
-    return CommId(host, port_number(port))
+        return CommId(address_and_scope.partition("%")[0], field_number(rest[1:]) or 0)
+    entry = ListEntry.parse(text, settings.release)
+    return CommId(entry.name, entry.port)
 
 
 def refusal(settings: Settings) -> str | None:

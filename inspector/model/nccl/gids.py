@@ -7,9 +7,11 @@ from msgspec import Struct
 from inspector.facts.addresses import ip_address, ip_network
 from inspector.facts.snapshot import Gid
 from inspector.model.fabric.ports import RdmaPort
+from inspector.model.nccl import releases
 from inspector.model.nccl.settings import Settings
 
-AUTOMATIC_SINCE = (2, 21)  # before, the index is 0 unless it is set (transport/net_ib.cc, v2.20.5-1)
+AUTOMATIC_SINCE = releases.AUTOMATIC_GID_SINCE
+RANGE = "NCCL_IB_ADDR_RANGE"
 
 
 def family(gid: Gid | None) -> int:
@@ -68,12 +70,22 @@ class GidRule(Struct, frozen=True):
             pinned=pinned,
             family=6 if settings.text("NCCL_IB_ADDR_FAMILY") == "AF_INET6" else 4,
             version=settings.number("NCCL_IB_ROCE_VERSION_NUM", 2),
-            allowed=settings.text("NCCL_IB_ADDR_RANGE"),
+            allowed=settings.text(RANGE),
         )
 
     def is_met_by(self, gid: Gid | None) -> bool:
         """Return whether the GID is valid and has the wanted RoCE version."""
         return gid is not None and gid.version == self.version and is_addressed(gid)
+
+
+def refusal(settings: Settings) -> str | None:
+    """Return why NCCL cannot search a RoCE port's table with the value of NCCL_IB_ADDR_RANGE, or None if it can."""
+    if settings.release >= releases.RANGE_WITHOUT_MASK_IGNORED_SINCE:
+        return None
+    rule = GidRule.of(settings, settings.release)
+    if rule.pinned is None and rule.allowed and "/" not in rule.allowed:
+        return "it has no /LENGTH, on which NCCL 2.21 and 2.22 crash"
+    return None
 
 
 def gid_at(port: RdmaPort, index: int) -> Gid | None:

@@ -6,7 +6,6 @@ from inspector.facts.link_tests import Side
 from inspector.model.fabric.pairs import Pair
 from inspector.model.fabric.ports import RdmaPort
 from inspector.model.nccl.node import Node, PortGid
-from inspector.model.nccl.settings import NameFilter
 
 
 def port_gid_of(node: Node, port: RdmaPort) -> PortGid:
@@ -21,7 +20,7 @@ def side_of(node: Node, port: RdmaPort) -> Side:
 
 def admitted(node: Node, port: RdmaPort) -> bool:
     """Return whether the host's NCCL_IB_HCA lets NCCL use the port."""
-    return NameFilter.parse(node.settings.text("NCCL_IB_HCA")).admits(port.device.name, port.port.number)
+    return node.settings.device_filter().admits(port.device.name, port.port.number)
 
 
 def in_use(nodes: Mapping[str, Node], pair: Pair) -> bool:

@@ -13,7 +13,6 @@ from inspector.model.nccl.gids import GidRule, gid_of
 from inspector.model.nccl.partitions import PartitionRule
 from inspector.model.nccl.settings import NameFilter
 
-MOST_PORTS = 32  # MAX_IB_DEVS
 HOPPER = 90  # its compute capability
 
 
@@ -63,7 +62,7 @@ class Nic(Struct, frozen=True, eq=False):
 class Selection(Struct, frozen=True):
     """All that the settings and the library say about which ports are used, and how."""
 
-    names: str  # NCCL_IB_HCA
+    names: NameFilter  # NCCL_IB_HCA
     by_pci: bool  # the ports are numbered in PCI order, and not in that of libibverbs
     gid: GidRule
     partition: PartitionRule
@@ -208,8 +207,8 @@ class Hardware:
     def port_gids(self, selection: Selection) -> tuple[PortGid, ...]:
         """Return the ports that NCCL uses, in the order of their numbers (transport/net_ib/init.cc, v2.30.7-1)."""
         if selection not in self._port_gids:
-            wanted = NameFilter.parse(selection.names)
-            chosen = [port for port in self.offered if wanted.admits(port.device.name, port.port.number)][:MOST_PORTS]
+            wanted = selection.names
+            chosen = [port for port in self.offered if wanted.admits(port.device.name, port.port.number)][: wanted.most]
             if selection.by_pci:
                 chosen.sort(key=lambda port: (not port.pci_address, port.pci_address))
             self._port_gids[selection] = tuple(selection.port_gid(port) for port in chosen)

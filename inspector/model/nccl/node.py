@@ -6,19 +6,15 @@ from typing import Literal
 from inspector.facts.snapshot import Cuda, Unreadable
 from inspector.model.fabric.affinity import beside
 from inspector.model.fabric.ports import RdmaPort
+from inspector.model.nccl import fusion, plugin_names, releases
 from inspector.model.nccl.gids import GidRule
 from inspector.model.nccl.net_devices import Hardware, NetDevices, Nic, RoutingParams, Selection
 from inspector.model.nccl.net_devices import PortGid as PortGid
 from inspector.model.nccl.partitions import PartitionRule
-from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING, Settings
-from inspector.versions import numbers
+from inspector.model.nccl.releases import PCI_ORDER_SINCE, PORT_ORDER_SINCE, RUNTIME_CONNECT_SINCE
+from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING, Settings, doubt_about_rails
 
-FIRST_WITH_ROUTING = (2, 30, 7)
-FUSION_SINCE, WIDE_FUSION_SINCE = (2, 20), (2, 24)  # of two ports, and of MOST_FUSED
-RUNTIME_CONNECT_SINCE = (2, 22)
-PCI_ORDER_SINCE = (2, 29, 7)
-PORT_ORDER_SINCE = (2, 32)  # seen in the logs of the wheels
-MOST_FUSED = 4
+FIRST_WITH_ROUTING = releases.SUBNET_ROUTING_SINCE
 MOST_MODELLED_QUEUE_PAIRS = 4  # for each port of a connection; beyond that, no new pair of ports comes up
 SPARK_SLOTS = 2  # a host with NICs in more slots, whose GPUs could not be read, is taken to have several
 DISABLE_INTRA = "NCCL_NET_DISABLE_INTRA"
@@ -60,13 +56,14 @@ class Node:
     """A host with one set of settings. With `upgraded`, its library is supposed to have subnet-aware routing."""
 
     def __init__(self, hardware: Hardware, settings: Settings, upgraded: bool = False) -> None:
-        self.hardware, self.settings, self.upgraded = hardware, settings, upgraded
+        self.hardware, self.upgraded = hardware, upgraded
         self.host, self.name, self.rdma_ports = hardware.host, hardware.host.name, hardware.rdma_ports
+        self.settings = settings.read_by(self.version, self.parameters)
 
     @cached_property
     def version(self) -> tuple[int, ...]:
         """Return the library's version. An unknown one is taken to be recent, so that it hides no other fault."""
-        installed = numbers(self.host.library.version) if self.host.library else FIRST_WITH_ROUTING
+        installed = releases.of(self.host)
         return max(installed, FIRST_WITH_ROUTING) if self.upgraded else installed
 
     @property
@@ -127,7 +124,7 @@ class Node:
     @cached_property
     def selection(self) -> Selection:
         return Selection(
-            names=self.settings.text("NCCL_IB_HCA"),
+            names=self.settings.device_filter(),
             by_pci=self.version >= PCI_ORDER_SINCE and self.settings.number("NCCL_IB_DEVICE_PCI_ORDER", 1) != 0,
             gid=GidRule.of(self.settings, self.version),
             partition=PartitionRule.of(self.settings, self.parameters),
@@ -138,20 +135,11 @@ class Node:
         """Return the ports that NCCL uses, each with its GID and partition."""
         return self.hardware.port_gids(self.selection)
 
-    @property
-    def _most_fused(self) -> int:
-        """Return how many ports NCCL may fuse into one device."""
-        if self.version < FUSION_SINCE or self.settings.number("NCCL_IB_MERGE_NICS", 1) == 0:
-            return 1
-        if self.settings.text("NCCL_NET_MERGE_LEVEL") == "LOC":
-            return 1
-        return MOST_FUSED if self.version >= WIDE_FUSION_SINCE else 2
-
     @cached_property
     def net_devices(self) -> NetDevices:
         queue_pairs = max(1, self.settings.number("NCCL_IB_QPS_PER_CONNECTION", 1))
         routing_params = RoutingParams(
-            most_fused=self._most_fused,
+            most_fused=fusion.most_fused(self.settings, (port_gid.rdma_port for port_gid in self.port_gids)),
             fuses_virtual=self.settings.number("NCCL_IB_MERGE_VFS", 1) != 0,
             port_order=self.version >= PORT_ORDER_SINCE,
             prefix_length=self.prefix_length if self.routes else None,
@@ -265,15 +253,12 @@ class Node:
     @cached_property
     def plugin(self) -> str | None:
         """Return the net plugin that would replace the built-in transport, if any (plugin/net.cc, v2.30.7-1)."""
-        setting = self.settings.text("NCCL_NET_PLUGIN", DEFAULT_PLUGIN)
-        if setting.lower() == "none":
-            return None
         files: dict[str, str | None] = {DEFAULT_PLUGIN: None}
         if self.host.known and isinstance(self.host.known.plugins, list):
             files.update((plugin.name, plugin.file) for plugin in self.host.known.plugins)
-        for name in setting.split(","):
+        for name in plugin_names.wanted(self.settings):
             # A plugin that the user names, and that was not probed, is taken to load.
-            if name and (file := files.get(name, name)):
+            if (file := files.get(name, name)) and plugin_names.finds(self.settings, name, file):
                 return file
         return None
 
@@ -298,6 +283,8 @@ class Node:
         if self.settings.text("NCCL_NET_MERGE_LEVEL") not in ("", "LOC", "PORT"):
             names.append("NCCL_NET_MERGE_LEVEL")
         reasons = [f"{name} is set" for name in names]
+        if doubt := doubt_about_rails(self.selection.names, len(self.host.gpus)):
+            reasons.append(doubt)
         if self.transport == "plugin" and self.plugin_fabric:
             reasons.append(f"the model of NCCL's own transport does not apply to {self.plugin_fabric}")
         elif self.transport == "plugin":

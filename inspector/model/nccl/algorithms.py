@@ -6,11 +6,12 @@ from itertools import combinations, permutations
 from typing import NamedTuple
 
 from inspector.model.nccl.node import Node
+from inspector.model.nccl.releases import PAT_SINCE as PAT_SINCE
+from inspector.model.nccl.releases import PER_FUNCTION_LISTS_SINCE, falls_back_on_ring
 
 FUNCTIONS = ("broadcast", "reduce", "allgather", "reducescatter", "allreduce")
 ALGORITHMS = ("tree", "ring", "collnetdirect", "collnetchain", "nvls", "nvlstree", "pat")
 PROTOCOLS = ("ll", "ll128", "simple")
-PER_FUNCTION_SINCE, PAT_SINCE = (2, 24), (2, 23)
 
 Pairs = list[tuple[int, int]]  # sender and receiver, as positions in the order of hosts
 
@@ -48,7 +49,7 @@ def enabled(text: str, names: tuple[str, ...], version: tuple[int, ...]) -> dict
     allowed = dict.fromkeys(FUNCTIONS, frozenset(names))
     if not text:
         return allowed
-    if version < PER_FUNCTION_SINCE:  # one list serves all collectives, and unknown names are passed over
+    if version < PER_FUNCTION_LISTS_SINCE:  # one list serves all collectives, and unknown names are passed over
         return dict.fromkeys(FUNCTIONS, selected_names(text.lower(), names))
 
     for position, entry in enumerate(text.lower().split(";")):
@@ -123,8 +124,8 @@ def winners(function: str, size: int, allowed: frozenset[str], protocols: frozen
 
 def chosen(node: Node, function: str, size: int, one_gpu_each: bool) -> dict[str, bool]:
     """Return the algorithms that a collective uses at some message size, each with whether that is certain."""
-    allowed = enabled(node.settings.text("NCCL_ALGO"), ALGORITHMS, node.version)[function]
-    protocols = enabled(node.settings.text("NCCL_PROTO"), PROTOCOLS, node.version)[function]
+    allowed = enabled(node.settings.name_list("NCCL_ALGO"), ALGORITHMS, node.version)[function]
+    protocols = enabled(node.settings.name_list("NCCL_PROTO"), PROTOCOLS, node.version)[function]
     pat_enable = node.settings.number("NCCL_PAT_ENABLE", 2)  # 2: only with one GPU a host
     if node.version < PAT_SINCE or pat_enable == 0 or (pat_enable == 2 and not one_gpu_each):
         allowed -= {"pat"}
@@ -144,7 +145,10 @@ def chosen(node: Node, function: str, size: int, one_gpu_each: bool) -> dict[str
         if function == "allreduce" and "nvlstree" in allowed and not one_gpu_each:
             found.setdefault("tree", False)
 
-    if not found and node.version < PER_FUNCTION_SINCE:  # these releases fall back to the ring
+    has_protocol = not protocols.isdisjoint(PROTOCOLS)
+    if not has_protocol:
+        found = {}
+    if not found and falls_back_on_ring(node.version, function, has_protocol):
         return {"ring": True}
     return found
 

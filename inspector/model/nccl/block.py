@@ -8,7 +8,7 @@ from inspector.facts.run import OPERATIONS
 from inspector.facts.snapshot import Host, Snapshot
 from inspector.inputs.inventory import Variable
 from inspector.model.fabric.topology import Topology
-from inspector.model.nccl import agreement, bootstrap, gids, gloo, lint, torch_settings
+from inspector.model.nccl import agreement, bootstrap, gids, gloo, lint, releases, torch_settings
 from inspector.model.nccl.changes import DEFAULTS, HAND_MADE, Change, applied, differs
 from inspector.model.nccl.prediction import HOST_ID, Model, Prediction, Setup
 from inspector.model.nccl.search import Solution, search, tried_on
@@ -77,7 +77,7 @@ def faulty_settings(now: Prediction) -> Iterator[tuple[str, str]]:
         yield name, f"NCCL refuses the value: {why}"
     if any(now.choices(operation) == [{}] for operation in OPERATIONS):
         for name in ("NCCL_ALGO", "NCCL_PROTO"):
-            if any(node.settings.text(name) for node in now.known):
+            if any(node.settings.name_list(name) for node in now.known):
                 yield name, "it leaves an operation with no algorithm"
     for name in agreement.disagreements(now.known):
         yield name, "it must be the same on every rank, and is not"
@@ -152,7 +152,9 @@ def overruling(host: Host, gone: Mapping[str, str], lines: Mapping[str, Line]) -
     """Yield a line for each removed variable that a nccl.conf sets too, since unsetting it would uncover that."""
     for file in host.known.conf_files if host.known else []:
         for name in sorted(gone.keys() & file.values.keys() & NEUTRAL.keys() - lines.keys()):
-            yield Line(name, NEUTRAL[name], f"NCCL's default, to overrule {file.path}")
+            must_agree = name in agreement.NUMBERS or name in agreement.LISTS
+            value = agreement.default_text(name, releases.of(host)) if must_agree else NEUTRAL[name]
+            yield Line(name, value, f"NCCL's default, to overrule {file.path}")
 
 
 def solution_lines(now: Prediction, solution: Solution, engine: Engine | None) -> dict[str, dict[str, Line]]:

@@ -14,11 +14,12 @@ from inspector.model.fabric.affinity import auxiliary
 from inspector.model.fabric.paths import PathStatus, Status, path, worst
 from inspector.model.fabric.ports import RdmaPort
 from inspector.model.fabric.segments import FEW_HOSTS, Fabric
-from inspector.model.nccl import algorithms, bootstrap, comm_id, partitions
-from inspector.model.nccl.agreement import disagreements
+from inspector.model.nccl import algorithms, bootstrap, comm_id, gids, partitions
+from inspector.model.nccl.agreement import IGNORE_NET_MISMATCH, device_count_refusal, disagreements
 from inspector.model.nccl.classes import MOST_PAIRED, address_signatures, host_classes, representative_pairs
 from inspector.model.nccl.net_devices import Hardware, NetDevices, PortGid
 from inspector.model.nccl.node import Node
+from inspector.model.nccl.releases import GPUS_BY_UUID_SINCE
 from inspector.model.nccl.routing import Hop, hop, verdict_if_unpredictable
 from inspector.model.nccl.settings import PREFIX_LENGTH, Differences, Edits, Settings
 
@@ -27,7 +28,6 @@ MOST_CHANNELS = 64
 QUEUE_PAIRS, MOST_QUEUE_PAIRS = "NCCL_IB_QPS_PER_CONNECTION", 128  # NCCL_IB_MAX_QPS; NCCL does not check, and crashes
 HOST_ID = "NCCL_HOSTID"
 DUPLICATE_GPUS = "hosts that have the same one count as a single host with duplicate GPUs"
-GPUS_BY_UUID_SINCE = (2, 30)  # before, NCCL tells GPUs apart by host and bus id (init.cc, v2.29.7-1)
 POINT_TO_POINT = ("send_recv_neighbours", "all_to_all")
 
 
@@ -68,6 +68,8 @@ def refusal(node: Node) -> tuple[str, str] | None:
     if node.transport == "IB":
         if node.routes and not 1 <= node.prefix_length <= 32:
             return PREFIX_LENGTH, f"{node.prefix_length} is not between 1 and 32"
+        if (reason := gids.refusal(node.settings)) and any(port_gid.rdma_port.roce for port_gid in node.port_gids):
+            return gids.RANGE, reason
         queue_pairs = node.settings.number(QUEUE_PAIRS, 1)
         if not 1 <= queue_pairs <= MOST_QUEUE_PAIRS:
             return QUEUE_PAIRS, f"{queue_pairs} is not between 1 and {MOST_QUEUE_PAIRS}"
@@ -276,6 +278,8 @@ class Prediction:
         for node in self.known:
             if setting_and_reason := refusal(node):
                 found[node.name] = setting_and_reason
+        if reason := device_count_refusal(self.known):
+            found.setdefault(self.known[0].name, (IGNORE_NET_MISMATCH, reason))
         return found
 
     def _choices(self, operation: Operation) -> list[dict[str, bool]]:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from inspector.checks.common.libraries import build_of, callers, loaded_on, named, torch_lacks_nccl_symbol
 from inspector.checks.common.upgrades import upgrades, version_to_install
 from inspector.checks.context import Context
-from inspector.checks.diagnostic import Diagnostic, error_if, facts, on_hosts
+from inspector.checks.diagnostic import Diagnostic, Unknown, error_if, facts, on_hosts
 from inspector.checks.registry import check
 from inspector.facts.snapshot import Host, Library, Unreadable
+from inspector.model.nccl import releases
 from inspector.versions import Requirement, exactly, numbers
 from inspector.wording import by_host, grouped, listed, minority
 
@@ -117,6 +118,38 @@ def different_builds(context: Context) -> Iterator[Diagnostic]:
             ),
             fix=("Copy one file to every host, and compare them with `sha256sum`.",),
         )
+
+
+def hosts_by_unknown_release(context: Context) -> dict[str, list[str]]:
+    """Return the hosts whose release the model was not compared with, by a clause that says so."""
+    found = []
+    for host, version in context.prediction.versions.items():
+        if numbers(version) > releases.NEWEST_KNOWN:
+            edge = f"newer than {releases.as_text(releases.NEWEST_KNOWN)}, the last"
+        elif version and numbers(version) < releases.OLDEST_KNOWN:
+            edge = f"older than {releases.as_text(releases.OLDEST_KNOWN)}, the first"
+        else:
+            continue
+        found.append((f"NCCL {version} is {edge} release whose rules are known", host))
+    return grouped(found)
+
+
+@check("nccl-release-unknown", needs=("libnccl",), only_in=("cluster", "plan"))
+def release_is_not_known(context: Context) -> Iterator[Diagnostic | Unknown]:
+    """Even patch releases have changed which interface and devices NCCL takes, so only a live run makes it ready."""
+    has_run = context.passed(*context.required)
+    for clause, hosts in hosts_by_unknown_release(context).items():
+        yield Diagnostic(
+            code="nccl-release-unknown",
+            severity="info",
+            places=on_hosts(hosts),
+            message=f"{clause}, so the prediction follows the nearest one that is.",
+            evidence=loaded_on(context, hosts),
+            fix=("Where the prediction and a live run differ, believe the run.",),
+        )
+        if not has_run and len(context.hosts) > 1:
+            reason = f"{clause}; a live run of `inspect cluster` tells whether it connects"
+            yield Unknown(hosts, reason, yields_to="error")
 
 
 @check("ring-build", needs=("libnccl",))

@@ -141,6 +141,11 @@ FAULTS = {
         sparks("pair", env(IB_GID_INDX=3)),
         sparks("pair", env(IB_GID_INDEX=3)),
     ),
+    "the release is newer than any that is known": (
+        "nccl-release-unknown. 01",
+        sparks("pair", each(lambda host: setattr(host.library, "version", "2.33.1"))),
+        sparks("pair", each(lambda host: setattr(host.library, "version", "2.32.7"))),
+    ),
     "a size is given with a unit": (
         "setting-misread? 01",
         sparks("pair", env(BUFFSIZE="4M")),

@@ -9,7 +9,7 @@ from inspector.checks.diagnostic import Diagnostic, error_if, on_hosts
 from inspector.checks.fixes import Fix, set_env, unset_env
 from inspector.checks.registry import check
 from inspector.facts.run import OPERATIONS
-from inspector.model.nccl import lint, torch_settings
+from inspector.model.nccl import lint, releases, torch_settings
 from inspector.model.nccl.agreement import disagreements
 from inspector.model.nccl.node import Node
 from inspector.model.nccl.prediction import HOST_ID
@@ -200,11 +200,16 @@ def unknown_names(context: Context) -> Iterator[Diagnostic]:
         if not setting.meant:
             fix = unset_env([setting.name], "Remove it, unless another program reads it.", hosts)
         versions = listed(context.prediction.versions[host] for host in hosts)
+        message = f"NCCL {versions} does not know {setting.name!r}, and ignores it."
+        if setting.since and all(context.prediction.nodes[host].version < setting.since for host in hosts):
+            message += f" It came with {releases.as_text(setting.since)}."
+        elif setting.since:
+            message += " Other releases read it."
         yield Diagnostic(
             code="setting-unknown",
             severity="warning" if setting.meant or setting.known_elsewhere else "info",
             places=on_hosts(hosts),
-            message=f"NCCL {versions} does not know {setting.name!r}, and ignores it.",
+            message=message,
             evidence=values_of(context, hosts, setting.name),
             fix=fix,
         )

@@ -3,27 +3,26 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cache
 
 from inspector.model.nccl.node import RING_BUILD_PARAMETERS, Node
+from inspector.model.nccl.releases import Release
+from inspector.model.nccl.setting_names import FIRST_RELEASE, READ_BY_OTHERS
 from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING, read_number
 
-# Read by plugins, frameworks and image builds, so libnccl is not expected to know them.
-READ_BY_OTHERS = re.compile(
-    r"NCCL_(VERSION|HOME|ROOT(_DIR)?|DIR|PATH|(INCLUDE|LIB)(_DIR|RARY)?|ASYNC_ERROR_HANDLING|BLOCKING_WAIT|DESYNC_DEBUG"
-    r"|(OFI|MESH|UCX|SHARP|FASTRAK|GPUDIRECTTCPX|INSPECTOR|PLUGIN|TESTS?|GIB|SPCX|SHIMNET|TUNER_CONFIG)(_\w+)?)"
-)
 # The settings whose values are text. All others are numbers.
 TEXTUAL = re.compile(
     r"NCCL_(ALGO|PROTO|NET|HOSTID|COMM_ID|DEBUG\w*|THREAD_THRESHOLDS|NO_CACHE|PARAM_\w+|WARN_ENABLE_DEBUG_INFO"
-    r"|SET_THREAD_NAME|\w+_(FILE|PLUGIN|IFNAME|HCA|FAMILY|RANGE|ADDR|LEVEL|POLICY|MODE|MERGE|KERNEL))"
+    r"|SET_THREAD_NAME|PROXY_CPUSET|\w+_(FILE|PLUGIN|IFNAME|HCA|FAMILY|RANGE|ADDR|LEVEL|POLICY|MODE|MERGE|KERNEL))"
 )
 # A number that C's strtoll reads as a person does. A leading zero makes it octal.
 PLAIN_NUMBER = re.compile(r"\s*[+-]?(0[xX][0-9a-fA-F]+|0*[0-7]|[1-9][0-9]{0,17})\s*")
 YES, NO = ("true", "yes", "on", "y", "enable", "enabled"), ("false", "no", "off", "n", "disable", "disabled")
 FEWEST_PARAMETERS = 20  # with fewer, the library's strings were not found and prove nothing
 KNOWN_TO_OTHER_BUILDS = frozenset({ROUTING, PREFIX_LENGTH, *RING_BUILD_PARAMETERS})
+SHORTEST_WORD_WITH_TYPO = 5  # in a shorter one, another letter makes another word: PXN and PXB, NVB and NVL
+# One of these in place of another is a choice, and no slip of the fingers.
+WORDS_OF_SETTINGS = frozenset(word for name in FIRST_RELEASE for word in name.split("_"))
 
 
 @dataclass(frozen=True)
@@ -31,11 +30,12 @@ class Unknown:
     """A setting whose name the library does not know."""
 
     name: str
-    meant: str | None  # the nearest name that the library knows
+    meant: str | None  # the setting that it is a misspelling of
+    since: Release | None = None  # the first release that reads it, if any does
 
     @property
     def known_elsewhere(self) -> bool:
-        """Return whether the name is right for a newer release or a patched build."""
+        """Return whether the name is right for subnet-aware routing or a ring build, whose lack stops a job."""
         return self.name in KNOWN_TO_OTHER_BUILDS
 
 
@@ -53,12 +53,56 @@ def bare_name(name: str) -> str:
     return name.strip().removeprefix("export ")
 
 
+def swaps_two_letters(written: str, word: str) -> bool:
+    """Return whether `written` is `word` with two neighbouring letters exchanged."""
+    return any(written == word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(len(word) - 1))
+
+
+def differs_by_one_letter(written: str, word: str) -> bool:
+    """Return whether `written` is `word` with one letter added, dropped or replaced."""
+    if len(written) == len(word):
+        return sum(first != second for first, second in zip(written, word, strict=True)) == 1
+    shorter, longer = sorted((written, word), key=len)
+    return any(longer[:at] + longer[at + 1 :] == shorter for at in range(len(longer)))
+
+
+def is_typo(written: str, word: str) -> bool:
+    """Return whether a word of a name can only be a slip for `word`."""
+    if written in (f"{word}S", f"{word}D", word.removesuffix("S")):  # HCAS, DISABLED, NTHREAD
+        return True
+    if written in WORDS_OF_SETTINGS or re.findall("[0-9]+", written) != re.findall("[0-9]+", word):
+        return False
+    return swaps_two_letters(written, word) or (
+        len(word) >= SHORTEST_WORD_WITH_TYPO and differs_by_one_letter(written, word)
+    )
+
+
+def is_misspelling(name: str, setting: str) -> bool:
+    """Return whether the name has the setting's words: run together, in another order, or with a slip in one.
+
+    Mere likeness is not enough. A word more, less or other makes a setting with another effect, as
+    NCCL_IBEXT_DISABLE is beside NCCL_IB_DISABLE, and NCCL_TIMEOUT beside NCCL_IB_TIMEOUT.
+    """
+    written, words = name.split("_"), setting.split("_")
+    if "".join(written) == "".join(words) or sorted(written) == sorted(words):
+        return True
+    if len(written) != len(words):
+        return False
+    unlike = [pair for pair in zip(written, words, strict=True) if pair[0] != pair[1]]
+    return len(unlike) == 1 and is_typo(*unlike[0])
+
+
 @cache
-def nearest_name(name: str, known: tuple[str, ...]) -> str | None:
-    """Return the known name that `name` is a likely misspelling of, if any. Their common NCCL_ does not count."""
-    by_stem = {parameter.removeprefix("NCCL_"): parameter for parameter in known}
-    matches = get_close_matches(bare_name(name).removeprefix("NCCL_"), by_stem, n=1, cutoff=0.8)
-    return by_stem[matches[0]] if matches else None
+def meant_name(name: str, parameters: tuple[str, ...]) -> str | None:
+    """Return the one setting, of this library or of any release, that `name` is a misspelling of, or None."""
+    settings = {*parameters, *FIRST_RELEASE}
+    spelt = bare_name(name).upper()
+    if spelt in settings:
+        return spelt
+    if READ_BY_OTHERS.fullmatch(spelt):
+        return None
+    matches = [setting for setting in settings if is_misspelling(spelt, setting)]
+    return matches[0] if len(matches) == 1 else None
 
 
 def unknown_settings(node: Node) -> Iterator[Unknown]:
@@ -66,12 +110,12 @@ def unknown_settings(node: Node) -> Iterator[Unknown]:
     if len(node.parameters) < FEWEST_PARAMETERS:
         return
     for name in node.settings.variables:
-        if not bare_name(name).startswith("NCCL_") or READ_BY_OTHERS.fullmatch(name) or name in node.parameters:
+        if not bare_name(name).startswith("NCCL_") or name in node.parameters:
             continue
-        if name in KNOWN_TO_OTHER_BUILDS:
-            yield Unknown(name, None)
-        else:
-            yield Unknown(name, nearest_name(name, tuple(node.parameters)))
+        if name in FIRST_RELEASE or name in KNOWN_TO_OTHER_BUILDS:
+            yield Unknown(name, None, FIRST_RELEASE.get(name))
+        elif not READ_BY_OTHERS.fullmatch(name):
+            yield Unknown(name, meant_name(name, tuple(node.parameters)))
 
 
 def unquoted(value: str) -> str:

@@ -60,7 +60,8 @@ def tags(text: str) -> Iterator[Tag]:
             raise Malformed(f"line {line} has {found} where a tag must start")
         if start[2].startswith("?"):
             raise Malformed(f"line {line} is an XML declaration, which NCCL does not take")
-        position, attributes = start.end(), {}
+        position = start.end()
+        attributes: dict[str, str] = {}
         while not start[1] and (attribute := ATTRIBUTE.match(text, position)):
             if attribute[2]:
                 attributes.setdefault(attribute[1], attribute[2][1:-1])

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from inspector.collect.run_plan import BUFFER_BYTES, MIB, SIZES, free_memory
+from inspector.collect.busy import free_memory
+from inspector.collect.run_plan import BUFFER_BYTES, MIB, SIZES
 from inspector.facts.graph import Cost
 from inspector.facts.run import Operation
 from inspector.facts.snapshot import Host

@@ -6,12 +6,13 @@ from itertools import combinations, permutations
 from typing import NamedTuple
 
 from inspector.model.nccl.node import Node
+from inspector.model.nccl.releases import PAT_SINCE as PAT_SINCE
+from inspector.model.nccl.releases import PER_FUNCTION_LISTS_SINCE, falls_back_on_ring
 
 FUNCTIONS = ("broadcast", "reduce", "allgather", "reducescatter", "allreduce")
 ALGORITHMS = ("tree", "ring", "collnetdirect", "collnetchain", "nvls", "nvlstree", "pat")
 PROTOCOLS = ("ll", "ll128", "simple")
 MOST_CHANNELS = 64
-PER_FUNCTION_SINCE, PAT_SINCE = (2, 24), (2, 23)
 
 Pairs = list[tuple[int, int]]  # sender and receiver, as positions in the order of hosts
 
@@ -49,7 +50,7 @@ def enabled(text: str, names: tuple[str, ...], version: tuple[int, ...]) -> dict
     allowed = dict.fromkeys(FUNCTIONS, frozenset(names))
     if not text:
         return allowed
-    if version < PER_FUNCTION_SINCE:  # one list serves all collectives, and unknown names are passed over
+    if version < PER_FUNCTION_LISTS_SINCE:  # one list serves all collectives, and unknown names are passed over
         return dict.fromkeys(FUNCTIONS, selected_names(text.lower(), names))
 
     for position, entry in enumerate(text.lower().split(";")):
@@ -125,8 +126,8 @@ def winners(function: str, size: int, allowed: frozenset[str], protocols: frozen
 def allowed_for(node: Node, function: str) -> tuple[frozenset[str], frozenset[str]]:
     """Return the algorithms and the protocols that a host's settings allow for a collective."""
     return (
-        enabled(node.settings.text("NCCL_ALGO"), ALGORITHMS, node.version)[function],
-        enabled(node.settings.text("NCCL_PROTO"), PROTOCOLS, node.version)[function],
+        enabled(node.settings.name_list("NCCL_ALGO"), ALGORITHMS, node.version)[function],
+        enabled(node.settings.name_list("NCCL_PROTO"), PROTOCOLS, node.version)[function],
     )
 
 
@@ -194,12 +195,19 @@ def possible(node: Node, function: str, shape: Shape) -> dict[str, bool]:
     return found
 
 
+def last_resort(node: Node, function: str) -> dict[str, bool]:
+    """Return what a collective uses where the settings leave it no algorithm: Ring in old releases, or nothing."""
+    _, protocols = allowed_for(node, function)
+    has_protocol = not protocols.isdisjoint(PROTOCOLS)
+    return {"ring": True} if falls_back_on_ring(node.version, function, has_protocol) else {}
+
+
 def chosen(node: Node, function: str, shape: Shape) -> dict[str, bool]:
     """Return the algorithms that a collective uses at some message size, each with whether that is certain."""
     found = possible(node, function, shape)
     has_tuner = node.settings.text("NCCL_TUNER_PLUGIN").lower() not in ("", "none")
     if not found:
-        return {"ring": True} if node.version < PER_FUNCTION_SINCE else {}  # those releases fall back to the ring
+        return last_resort(node, function)
     if len(found) == 1:
         return found
     if has_tuner or not shape.one_gpu_each:  # the costs do not apply, so any of them may be used

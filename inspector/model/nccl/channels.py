@@ -11,11 +11,14 @@ from inspector.facts.graph import Communicator, Cost, Graph, Island, Search
 from inspector.model.nccl import algorithms, graphs, point_to_point
 from inspector.model.nccl.node import Node
 from inspector.model.nccl.point_to_point import NearestNics, distance
+from inspector.model.nccl.releases import (
+    EACH_NODE_ALTERNATES_SINCE,
+    ONLY_CROSSING_2_ALTERNATES_SINCE,
+    SHM_BETWEEN_ISLANDS_SINCE,
+)
 
 SPLIT_TREE, ONE_GPU_TREE = 2, 3  # NCCL_TOPO_PATTERN_*; the balanced tree is 1
 NVLS_CHANNELS = 16  # at least; each takes its head's NICs and the two trees in turn
-ONLY_CROSSING_2_ALTERNATES_SINCE, EACH_NODE_ALTERNATES_SINCE = (2, 26), (2, 28)
-SHM_BETWEEN_ISLANDS_SINCE = (2, 30)  # before, ncclTopoCheckNet prefers the network for a GPU that it cannot see
 
 NicNumbers = tuple[int, int] | None  # the sender's and the receiver's; None where NCCL has no transport at all
 Starts = dict[NicNumbers, bool]  # each with whether NCCL is sure to make that connection

@@ -8,20 +8,15 @@ from inspector.facts.graph import Graph
 from inspector.facts.snapshot import Cuda, Plugin, TopologyFile, Unreadable
 from inspector.model.fabric.affinity import beside
 from inspector.model.fabric.ports import RdmaPort
-from inspector.model.nccl import graphs, plugins
+from inspector.model.nccl import fusion, graphs, plugins, releases
 from inspector.model.nccl.gids import GidRule
 from inspector.model.nccl.net_devices import HOPPER, Hardware, NetDevices, Nic, RoutingParams, Selection
 from inspector.model.nccl.net_devices import PortGid as PortGid
 from inspector.model.nccl.partitions import PartitionRule
-from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING, Settings
-from inspector.versions import numbers
+from inspector.model.nccl.releases import PCI_ORDER_SINCE, PORT_ORDER_SINCE, RUNTIME_CONNECT_SINCE
+from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING, Settings, doubt_about_rails
 
-FIRST_WITH_ROUTING = (2, 30, 7)
-FUSION_SINCE, WIDE_FUSION_SINCE = (2, 20), (2, 24)  # of two ports, and of MOST_FUSED
-RUNTIME_CONNECT_SINCE = (2, 22)
-PCI_ORDER_SINCE = (2, 29, 7)
-PORT_ORDER_SINCE = (2, 32)  # seen in the logs of the wheels
-MOST_FUSED = 4
+FIRST_WITH_ROUTING = releases.SUBNET_ROUTING_SINCE
 MOST_MODELLED_QUEUE_PAIRS = 4  # for each port of a connection; beyond that, no new pair of ports comes up
 SPARK_SLOTS = 2  # a host with NICs in more slots, whose GPUs could not be read, is taken to have several
 DISABLE_INTRA = "NCCL_NET_DISABLE_INTRA"
@@ -62,13 +57,14 @@ class Node:
     """A host with one set of settings. With `upgraded`, its library is supposed to have subnet-aware routing."""
 
     def __init__(self, hardware: Hardware, settings: Settings, upgraded: bool = False) -> None:
-        self.hardware, self.settings, self.upgraded = hardware, settings, upgraded
+        self.hardware, self.upgraded = hardware, upgraded
         self.host, self.name, self.rdma_ports = hardware.host, hardware.host.name, hardware.rdma_ports
+        self.settings = settings.read_by(self.version, self.parameters)
 
     @cached_property
     def version(self) -> tuple[int, ...]:
         """Return the library's version. An unknown one is taken to be recent, so that it hides no other fault."""
-        installed = numbers(self.host.library.version) if self.host.library else FIRST_WITH_ROUTING
+        installed = releases.of(self.host)
         return max(installed, FIRST_WITH_ROUTING) if self.upgraded else installed
 
     @property
@@ -137,7 +133,7 @@ class Node:
             if not plugins.finds_gid(self.hpcx):
                 version = BEFORE_GID_SEARCH
         return Selection(
-            names=self.settings.text("NCCL_IB_HCA"),
+            names=self.settings.device_filter(),
             by_pci=by_pci,
             gid=GidRule.of(self.settings, version),
             partition=PartitionRule.of(self.settings, parameters),
@@ -150,14 +146,11 @@ class Node:
 
     @property
     def _most_fused(self) -> int:
-        """Return how many ports NCCL may fuse into one device."""
-        if self.version < FUSION_SINCE or self.settings.number("NCCL_IB_MERGE_NICS", 1) == 0:
-            return 1
-        if self.settings.text("NCCL_NET_MERGE_LEVEL") == "LOC":
-            return 1
-        if self.hpcx and (fused_by_plugin := plugins.fuses_by_itself(self.hpcx)):
-            return fused_by_plugin
-        return MOST_FUSED if self.version >= WIDE_FUSION_SINCE else 2
+        """Return how many ports may be fused into one device."""
+        by_plugin = plugins.fuses_by_itself(self.hpcx) if self.hpcx else None
+        if by_plugin:
+            return by_plugin if self.settings.number("NCCL_IB_MERGE_NICS", 1) else 1
+        return fusion.most_fused(self.settings, (port_gid.rdma_port for port_gid in self.port_gids))
 
     @cached_property
     def net_devices(self) -> NetDevices:
@@ -388,6 +381,8 @@ class Node:
         reasons = self._those_set(SHOWN_BY_GRAPH)
         if self.settings.text("NCCL_NET_MERGE_LEVEL") not in ("", "LOC", "PORT"):
             reasons.append("NCCL_NET_MERGE_LEVEL is set")
+        if doubt := doubt_about_rails(self.selection.names, len(self.host.gpus)):
+            reasons.append(doubt)
         if self.topology_file and self.topology_file.unread:
             reasons.append(f"the topology file was not read: {self.topology_file.unread}")
         elif self.settings.text(TOPOLOGY_FILE) and not self.topology_file:

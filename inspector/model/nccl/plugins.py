@@ -1,9 +1,10 @@
 """Which network NCCL takes where there are net plugins (plugin/net.cc, v2.30.7-1), and how HPC-X's differs."""
 
 from inspector.facts.snapshot import Host, Plugin
+from inspector.model.nccl import plugin_names
+from inspector.model.nccl.plugin_names import DEFAULT_PLUGIN
 from inspector.model.nccl.settings import Settings
 
-DEFAULT_PLUGIN = "libnccl-net.so"
 # From each release on, the first and last N of the ncclNetPlugin_vN that it looks for (net.cc of each tag).
 INTERFACES = {
     (2, 12): (4, 5), (2, 13): (4, 6), (2, 19): (5, 7), (2, 20): (5, 8), (2, 24): (5, 9), (2, 26): (6, 10),
@@ -40,15 +41,12 @@ def is_ignored(plugin: Plugin, version: tuple[int, ...]) -> bool:
 
 def loadable(host: Host, settings: Settings) -> list[Plugin]:
     """Return the plugins that NCCL finds, in the order in which it tries them."""
-    setting = settings.text("NCCL_NET_PLUGIN", DEFAULT_PLUGIN)
-    if setting.lower() == "none":
-        return []
     probed = {DEFAULT_PLUGIN: Plugin(DEFAULT_PLUGIN, None)}
     if host.known and isinstance(host.known.plugins, list):
         probed.update((plugin.name, plugin) for plugin in host.known.plugins)
     # A plugin that the user names, and that was not probed, is taken to load.
-    named = [probed.get(name, Plugin(name, name)) for name in setting.split(",") if name]
-    return [plugin for plugin in named if plugin.file]
+    named = [probed.get(name, Plugin(name, name)) for name in plugin_names.wanted(settings)]
+    return [plugin for plugin in named if plugin.file and plugin_names.finds(settings, plugin.name, plugin.file)]
 
 
 def is_hpcx(plugin: Plugin) -> bool:

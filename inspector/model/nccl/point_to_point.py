@@ -6,10 +6,10 @@ from math import ceil
 
 from inspector.facts.graph import Communicator, Island, Path
 from inspector.model.nccl.node import Node
+from inspector.model.nccl.releases import CHANNELS_REVERSED_SINCE, PXN_OVER_C2C_SINCE, SHARED_NICS_COUNTED_SINCE
 
 # From the nearest to the furthest (graph/topo.h, v2.30.7-1).
 PATH_KINDS = ("LOC", "NVL", "NVB", "C2C", "PIX", "PXB", "P2C", "PXN", "PHB", "SYS", "NET", "DIS")
-CHANNELS_REVERSED_SINCE, PXN_OVER_C2C_SINCE, SHARED_NICS_COUNTED_SINCE = (2, 28), (2, 28), (2, 30, 7)
 SCHEDULED_WHOLE = (1, 2, 4, 8)  # nodes of these sizes take their turns whole in every release
 
 

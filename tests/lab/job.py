@@ -22,7 +22,7 @@ SILENT_SECONDS = 120
 
 WATCHED = {
     "NCCL_DEBUG": "INFO",
-    "NCCL_DEBUG_SUBSYS": "INIT,NET",
+    "NCCL_DEBUG_SUBSYS": "INIT,NET,GRAPH,TUNING",
     "NCCL_IB_MQP_RETRY_CNT": "0",
     "DOUBLE_NEIGHBOUR_MS": "150",
     "DOUBLE_EXCHANGE": None,
@@ -118,6 +118,9 @@ class Job:
         if faults := re.findall(r"nccl-double: .*|Traceback[\s\S]*", "".join(self._read("output"))):
             raise RuntimeError(f"the lab is at fault: {faults[0]}")
         return state
+
+    def logs(self) -> list[list[str]]:
+        return [text.splitlines() for text in self._read("log")]
 
     def networks(self) -> set[str]:
         return set(re.findall(r"Using network (\S+)", "".join(self._read("log"))))

@@ -97,7 +97,8 @@ class Rank:
             return
         kind, size = step.split(":")
         # Nothing touches these pages, so they cost no memory.
-        source, target = (self.allocate(int(size) * self.size) for _ in range(2))
+        parts = 1 if kind == "allreduce" else self.size
+        source, target = (self.allocate(int(size) * parts) for _ in range(2))
         self.enqueue(kind, source, target, int(size) // 4)
 
 

@@ -6,9 +6,10 @@ from .scenario import Scenario
 
 # NCCL chooses the algorithm, and with it the peers, by size. Send and receive have the same peers at any size.
 SWEEP = [4 << doublings for doublings in range(25)]
+LARGE = [SWEEP[-1] << doublings for doublings in range(1, 5)]  # NVLS may win only here
 ENDS = (SWEEP[0], SWEEP[-1])
 STEPS = {
-    "all_reduce": [f"allreduce:{size}" for size in SWEEP],
+    "all_reduce": [f"allreduce:{size}" for size in SWEEP + LARGE],
     "all_gather": [f"allgather:{size}" for size in SWEEP],
     "reduce_scatter": [f"reducescatter:{size}" for size in SWEEP],
     "broadcast": [f"broadcast:{size}" for size in SWEEP],
@@ -49,7 +50,8 @@ def observe(scenario: Scenario | str | dict) -> dict:
     - `operations`: `connects`, `fails`, `doubt` or `tcp` for each;
     - `causes`: why, for those that fail or are in doubt;
     - `ranks`: each one's `host`, `overrides` and `paths`. Ranks are stopped at the first failure, so after one these
-      hold only what had been tried by then.
+      hold only what had been tried by then;
+    - `init_logs`: the lines that each rank had logged when the first init ended.
     """
     judged: dict[str, tuple[str, str | None]] = {}
     jobs, waiting, env = [], list(STEPS), {}
@@ -58,7 +60,8 @@ def observe(scenario: Scenario | str | dict) -> dict:
             with Job(lab, env) as job:
                 jobs.append(job)
                 init = _judge(job, ["init"])
-                judged.setdefault("init", init)
+                if "init" not in judged:
+                    judged["init"], init_logs = init, job.logs()
                 if init[0] == "doubt" and not env:
                     # An eager init connects every algorithm. Connecting lazily shows which paths an operation uses.
                     env = LAZY
@@ -76,6 +79,7 @@ def observe(scenario: Scenario | str | dict) -> dict:
             "operations": {name: verdict for name, (verdict, _) in judged.items()},
             "causes": {name: cause for name, (_, cause) in judged.items() if cause},
             "ranks": _ranks(lab.scenario, jobs),
+            "init_logs": init_logs,
         }
 
 

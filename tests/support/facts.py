@@ -8,6 +8,7 @@ from functools import cache
 from ipaddress import ip_interface
 from pathlib import Path
 
+from inspector.agent import topology_file
 from inspector.checks.context import Context
 from inspector.facts.run import Run
 from inspector.facts.snapshot import (
@@ -23,9 +24,11 @@ from inspector.facts.snapshot import (
     Memory,
     Network,
     Pkey,
+    Plugin,
     Port,
     Route,
     Snapshot,
+    TopologyFile,
     Unreadable,
     Verbs,
 )
@@ -34,10 +37,11 @@ from inspector.report.build import build
 from tests import lab
 from tests.lab.lab import inventory
 from tests.lab.scenario import gids
-from tests.lab.sysfs import card, pci_chain
+from tests.lab.sysfs import card, cpu_topology, pci_chain
 
 GIB = 1 << 30
 UNSUPPORTED = Unreadable("Not Supported")
+DECLINING_PLUGIN = Plugin("libnccl-net.so", "/opt/plugin/libnccl-net.so", [9, 10, 11, 12], "Declining")
 
 
 @cache
@@ -130,6 +134,22 @@ def network_facts(host):
     return Network(interfaces, routes)
 
 
+def topology_facts(host):
+    """The file that the host's own NCCL_TOPO_FILE names, or else the one at the default path."""
+    path = host.env.get("NCCL_TOPO_FILE", topology_file.DEFAULT_PATH)
+    text = (host.files | {topology_file.DEFAULT_PATH: host.topology_file or cpu_topology(host)}).get(path)
+    if text is None:
+        return TopologyFile(path, unopened="No such file or directory")
+    try:
+        elements = topology_file.elements(text)
+    except topology_file.Malformed as error:
+        return TopologyFile(path, malformed=str(error))
+    placed = topology_file.placed_devices(elements)
+    present = [device.pci for device in host.devices] + [gpu["pci"] for gpu in host.gpus]
+    absent = [bus_id for bus_id in placed if bus_id not in present]
+    return TopologyFile(path, digest=topology_file.digest(elements), devices=placed, absent=absent)
+
+
 def host_facts(host):
     devices = [device_facts(host, index, device) for index, device in enumerate(host.devices)]
     return HostFacts(
@@ -142,6 +162,8 @@ def host_facts(host):
         memory=Memory(110 * GIB),
         device_nodes=["rdma_cm", *(f"uverbs{index}" for index in range(len(devices)))],
         peer_memory=True if host.profile.get("modules") else None,
+        plugins=[DECLINING_PLUGIN] if host.declining_plugin else [],
+        topology_file=topology_facts(host),
     )
 
 

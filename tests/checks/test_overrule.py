@@ -167,3 +167,11 @@ def test_the_run_makes_nccl_block_only_where_it_has_made_torch_expect_that(nccl,
 def test_ranks_that_disagree_on_the_protocol_are_not_said_to_lack_a_cable():
     report = facts.report("switch4", {"hosts": {"host-1": {"env": {"NCCL_PROTO": "Simple"}}}})
     assert facts.codes(report) == ["setting-mismatch"]
+
+
+@pytest.mark.parametrize("warning", ["Message truncated : received 1024 bytes instead of 256", "Invalid root 5 requested"])
+def test_the_garbled_messages_of_mixed_versions_are_no_second_cause(warning):
+    snapshot = facts.snapshot("pair", {"hosts": {"host-1": {"nccl": "2.28.9"}}})
+    log = [f"a:1:1 [0] bootstrap.cc:1 NCCL WARN {warning}"]
+    ranks = [RankRun(rank, f"host-{rank}", 0, {"init": "failed"}, {}, log) for rank in range(2)]
+    assert facts.codes(build(Context(Run(snapshot, LiveRun(ranks))))) == ["nccl-version-mismatch"]

@@ -20,6 +20,7 @@ from tests.support.judging import judge_links
 
 GEN5 = Pcie("32.0 GT/s PCIe", 4)
 CONNECTED = "host:1:1 [0] NCCL INFO Using network IB"
+TOPOLOGY = '<system version="1">\n{}<cpu numaid="0"/>\n</system>\n'
 
 
 def addressed(host, **addresses):
@@ -99,6 +100,16 @@ FAULTS = {
         "address-plan 01",
         sparks("pair", overlay=addressed(1, rocep1s0f1="10.9.0.2/24"), traced=True),
         sparks("pair", overlay=addressed(1, rocep1s0f1="10.0.0.9/24"), traced=True),
+    ),
+    "a switch port is on the wrong VLAN": (
+        "port-silent 3",
+        sparks("switch4", overlay={"links": [["host-0:0", "host-1:0", "host-2:0"], ["host-3:0"]]}, traced=True),
+        sparks("switch4", traced=True),
+    ),
+    "the topology file is indented with tabs": (
+        "topology-file 01: blanks",
+        sparks("pair", overlay={"topology_file": TOPOLOGY.format("\t")}),
+        sparks("pair", overlay={"topology_file": TOPOLOGY.format("  ")}),
     ),
     "two ports have one address": (
         "duplicate-address 03",

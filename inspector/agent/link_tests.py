@@ -34,7 +34,15 @@ class Packets:
 
     def path_mtus(self, probes: list[Message]) -> list[Message]:
         with ThreadPoolExecutor(max(1, len(probes))) as pool:
-            return list(pool.map(lambda probe: self.station.path_mtu(**probe), probes))
+            return list(pool.map(self._path_mtu, probes))
+
+    def _path_mtu(self, probe: Message) -> Message:
+        result = self.station.path_mtu(**probe)
+        if result["largest"]:
+            return result
+        from . import neighbours  # most runs never need netlink here
+
+        return {**result, "answers_arp": neighbours.answers(probe["netdev"], probe["address"])}
 
     def accept(self, address: str, netdev: str, greeting: str) -> int:
         self._listeners.append(tcp_probe.Listener(address, netdev, greeting))

@@ -7,7 +7,8 @@ from inspector.collect.run_plan import BUFFER_BYTES, MIB, SIZES
 from inspector.facts.graph import Cost
 from inspector.facts.run import Operation
 from inspector.facts.snapshot import Host
-from inspector.model.nccl import estimates
+from inspector.model.nccl import estimates, releases
+from inspector.model.nccl.settings import Settings
 
 LARGEST = 256 * MIB
 COPIES = 6  # of a message that a rank holds at once: two on the GPU, and what it sends, expects and gets
@@ -28,9 +29,11 @@ def largest(hosts: Sequence[Host]) -> int:
 def further(operation: Operation, costs: Sequence[Cost], hosts: Sequence[Host]) -> list[int]:
     """Return the sizes to run besides the usual ones: for each algorithm, the smallest at which NCCL takes it."""
     if costs:
-        sizes = estimates.smallest_sizes(costs, operation.replace("_", ""))
-        sizes.pop("ring", None)  # every broadcast takes it
-        wanted = set(sizes.values())
+        settings = Settings.of(hosts[0]).read_by(releases.of(hosts[0]), ())
+        try:
+            wanted = estimates.telling_sizes(costs, operation.replace("_", ""), settings)
+        except ValueError:  # a patched library may take names in NCCL_ALGO that NVIDIA's refuses
+            wanted = set(WITHOUT_ESTIMATES)
     elif operation == "all_reduce" and any(len(host.gpus) > 1 for host in hosts):
         wanted = set(WITHOUT_ESTIMATES)
     else:

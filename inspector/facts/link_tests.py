@@ -24,6 +24,7 @@ class PathMtu(Struct):
     host_netdev: str
     largest: int  # the largest IP packet that arrived; 0 if none did
     arrived_on: str | None = None
+    answers_arp: bool | None = None  # asked only where nothing arrived; over IPv6 it is neighbour discovery
 
 
 class Write(Struct):

@@ -169,7 +169,9 @@ def test_ranks_that_disagree_on_the_protocol_are_not_said_to_lack_a_cable():
     assert facts.codes(report) == ["setting-mismatch"]
 
 
-@pytest.mark.parametrize("warning", ["Message truncated : received 1024 bytes instead of 256", "Invalid root 5 requested"])
+@pytest.mark.parametrize(
+    "warning", ["Message truncated : received 1024 bytes instead of 256", "Invalid root 5 requested"]
+)
 def test_the_garbled_messages_of_mixed_versions_are_no_second_cause(warning):
     snapshot = facts.snapshot("pair", {"hosts": {"host-1": {"nccl": "2.28.9"}}})
     log = [f"a:1:1 [0] bootstrap.cc:1 NCCL WARN {warning}"]

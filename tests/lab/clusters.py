@@ -1,4 +1,4 @@
-"""Seeded clusters of any kind of host: Sparks and servers, with rails, plugins, topology files, and mistakes in each."""
+"""Seeded clusters of Sparks or servers, with rails, plugins, topology files, and mistakes in each."""
 
 from . import fabrics, machines
 from .fabrics import Dice

@@ -102,7 +102,9 @@ def profile(made: Board, infiniband: bool, storage: bool) -> dict:
         "nic": {**link, "rate": RATES[made.gigabits], "gid_table_size": 32, "mtu": 4200},
         "devices": devices,
         "modules": ["nvidia_peermem"],
-        "sysctl": {f"net.ipv4.conf.all.{key}": n for key, n in (("arp_ignore", 1), ("arp_announce", 2), ("rp_filter", 2))},
+        "sysctl": {
+            f"net.ipv4.conf.all.{key}": n for key, n in (("arp_ignore", 1), ("arp_announce", 2), ("rp_filter", 2))
+        },
     }
 
 

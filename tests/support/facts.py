@@ -10,6 +10,7 @@ from pathlib import Path
 
 from inspector.agent import topology_file
 from inspector.checks.context import Context
+from inspector.facts.link_tests import LinkTests, PathMtu
 from inspector.facts.run import Run
 from inspector.facts.snapshot import (
     Beacon,
@@ -127,7 +128,7 @@ def network_facts(host):
         for interface in interfaces[1:]
         for address in map(ip_interface, interface.addresses)
     ]
-    for command in host.commands:
+    for command in filter(lambda command: command.startswith("ip route"), host.commands):
         _, _, _, _, _, gateway, _, metric = command.split()  # ip route add default via GATEWAY metric N
         through = next(route for route in routes if ip_interface(gateway).ip in ip_interface(route.destination).network)
         routes.append(Route("0.0.0.0/0", through.interface, gateway, int(metric)))
@@ -177,6 +178,23 @@ def beacons(scenario, host):
     ]
 
 
+def unanswered_probes(scenario, host):
+    """The MTU probes to the peers of a subnet, for each port that is alone on its link."""
+    alone = [index for index, ends in enumerate(scenario.settings["links"]) if len(ends) == 1]
+    return [
+        PathMtu(device.netdev, other.name, far.netdev, 0, answers_arp=False)
+        for device in host.devices
+        if device.link in alone
+        for other in scenario.ranks
+        for far in other.devices
+        if other is not host and far.link is not None and not subnets(device).isdisjoint(subnets(far))
+    ]
+
+
+def subnets(device):
+    return {ip_interface(text).network for text in device.addresses}
+
+
 def snapshot(source, *overlays, traced=False):
     """`traced` adds what cable discovery would hear, as in every run without --no-run."""
     scenario = source if isinstance(source, lab.Scenario) else lab.load(source, *overlays)
@@ -185,6 +203,8 @@ def snapshot(source, *overlays, traced=False):
         env = written.get("env", {}) | (entry["env"] if isinstance(entry, dict) else {})
         variables = {name: Variable(value, "hosts.yaml") for name, value in env.items()}
         hosts.append(Host(host.name, host_facts(host), variables, beacons=beacons(scenario, host) if traced else []))
+        if traced and (probes := unanswered_probes(scenario, host)):
+            hosts[-1].link_tests = LinkTests(mtus=probes)
     return Snapshot(hosts)
 
 

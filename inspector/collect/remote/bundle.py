@@ -15,12 +15,13 @@ PYROUTE2_FILES = (
     "common.py",
     "netlink/__init__.py",
     "netlink/exceptions.py",
-    *(f"netlink/rtnl/{name}.py" for name in ("__init__", "fibmsg", "ifaddrmsg", "rtmsg")),
+    *(f"netlink/rtnl/{name}.py" for name in ("__init__", "fibmsg", "ifaddrmsg", "ndmsg", "rtmsg")),
 )
 # What a probe imports. Compiling it would be a third of a host's work.
 FOR_THE_PROBE = re.compile(
     r"pyroute2/.*|inspector/agent/(__init__|boot|children|copies|dcb|driver|elf|gpu|libraries|link_message|loader|main|maps|network|pci"
-    r"|cuda_compat|job_variables|pipes|probe|process_names|ranks|rdma|refusal|relay|resolution|secrecy|settings|prefork|sysfs|wire)\.py"
+    r"|cuda_compat|job_variables|pipes|probe|process_names|ranks|rdma|refusal|relay|resolution|secrecy|settings"
+    r"|prefork|sysfs|topology_file|wire)\.py"
 )
 
 _packing = threading.Lock()

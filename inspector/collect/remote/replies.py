@@ -14,6 +14,7 @@ Port = Annotated[int, Meta(ge=1, le=65535)]
 class Mtu(Struct):
     largest: Annotated[int, Meta(ge=0, le=65535)]
     arrived_on: str | None = None
+    answers_arp: bool | None = None
 
 
 class Counters(Struct):

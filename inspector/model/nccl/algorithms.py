@@ -8,6 +8,7 @@ from typing import NamedTuple
 from inspector.model.nccl.node import Node
 from inspector.model.nccl.releases import PAT_SINCE as PAT_SINCE
 from inspector.model.nccl.releases import PER_FUNCTION_LISTS_SINCE, falls_back_on_ring
+from inspector.model.nccl.settings import Settings
 
 FUNCTIONS = ("broadcast", "reduce", "allgather", "reducescatter", "allreduce")
 ALGORITHMS = ("tree", "ring", "collnetdirect", "collnetchain", "nvls", "nvlstree", "pat")
@@ -123,11 +124,11 @@ def winners(function: str, size: int, allowed: frozenset[str], protocols: frozen
     return found
 
 
-def allowed_for(node: Node, function: str) -> tuple[frozenset[str], frozenset[str]]:
-    """Return the algorithms and the protocols that a host's settings allow for a collective."""
+def allowed_for(settings: Settings, function: str) -> tuple[frozenset[str], frozenset[str]]:
+    """Return the algorithms and the protocols that the settings allow for a collective."""
     return (
-        enabled(node.settings.name_list("NCCL_ALGO"), ALGORITHMS, node.version)[function],
-        enabled(node.settings.name_list("NCCL_PROTO"), PROTOCOLS, node.version)[function],
+        enabled(settings.name_list("NCCL_ALGO"), ALGORITHMS, settings.release)[function],
+        enabled(settings.name_list("NCCL_PROTO"), PROTOCOLS, settings.release)[function],
     )
 
 
@@ -137,7 +138,7 @@ def allows_no_more(node: Node, earlier: Mapping[str, str]) -> bool:
         return False  # naming LL128 turns it on where it would be off
     try:
         before = enabled(earlier.get("NCCL_ALGO", ""), ALGORITHMS, node.version)
-        return all(allowed_for(node, function)[0] <= before[function] for function in FUNCTIONS)
+        return all(allowed_for(node.settings, function)[0] <= before[function] for function in FUNCTIONS)
     except ValueError:
         return False
 
@@ -174,7 +175,7 @@ def possible(node: Node, function: str, shape: Shape) -> dict[str, bool]:
 
     Each comes with whether the hardware is known to support it (graph/tuning.cc, v2.30.7-1).
     """
-    allowed, protocols = allowed_for(node, function)
+    allowed, protocols = allowed_for(node.settings, function)
     pat_enable = node.settings.number("NCCL_PAT_ENABLE", 2)  # 2: only with one GPU a node
     if node.version < PAT_SINCE or pat_enable == 0 or (pat_enable == 2 and not shape.one_gpu_each):
         allowed -= {"pat"}
@@ -197,7 +198,7 @@ def possible(node: Node, function: str, shape: Shape) -> dict[str, bool]:
 
 def last_resort(node: Node, function: str) -> dict[str, bool]:
     """Return what a collective uses where the settings leave it no algorithm: Ring in old releases, or nothing."""
-    _, protocols = allowed_for(node, function)
+    _, protocols = allowed_for(node.settings, function)
     has_protocol = not protocols.isdisjoint(PROTOCOLS)
     return {"ring": True} if falls_back_on_ring(node.version, function, has_protocol) else {}
 
@@ -213,7 +214,7 @@ def chosen(node: Node, function: str, shape: Shape) -> dict[str, bool]:
     if has_tuner or not shape.one_gpu_each:  # the costs do not apply, so any of them may be used
         return {name: name == "ring" for name in found}
 
-    _, protocols = allowed_for(node, function)
+    _, protocols = allowed_for(node.settings, function)
     outcomes = winners(function, shape.nodes, frozenset(found), protocols)
     # Unless it is asked for, LL128 needs a short path from GPU to NIC, which a chip-to-chip link gives.
     sure_of_ll128 = node.settings.text("NCCL_PROTO") or all(gpu.integrated for gpu in node.host.gpus)

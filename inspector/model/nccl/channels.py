@@ -118,6 +118,11 @@ class ChannelPlan:
         return len(self.seats) == len(self.members)
 
     @cached_property
+    def is_folded(self) -> bool:
+        """Return whether some member stands for others."""
+        return len({member.kind for member in self.members}) < len(self.members)
+
+    @cached_property
     def communicator(self) -> Communicator | None:
         """Return what was logged of the whole, if that was for as many ranks and the same limits on channels."""
         for member in self.members:
@@ -236,8 +241,12 @@ class ChannelPlan:
     def _p2p_channels(self, sender: Seat, receiver: Seat) -> Sequence[int] | None:
         """Return the channels of a send between two ranks, or None if they are not known."""
         sizes = {len(island.gpus) for island in self.islands}
-        is_folded = len({member.kind for member in self.members}) < len(self.members)
-        if not self.communicator or is_folded or len(sizes) > 1 or sizes.isdisjoint(point_to_point.SCHEDULED_WHOLE):
+        if (
+            not self.communicator
+            or self.is_folded
+            or len(sizes) > 1
+            or sizes.isdisjoint(point_to_point.SCHEDULED_WHOLE)
+        ):
             return None
         count = len(self.members)
         turn = point_to_point.turn_of((receiver.member.position - sender.member.position) % count, count)
@@ -268,7 +277,7 @@ class ChannelPlan:
         insides = [(name, name) for name in seats if seats[name][0].member.kind[0] == name]
         for near, far in [*host_pairs, *insides]:
             pairs = [(sender, receiver) for sender, receiver in product(seats[near], seats[far]) if sender != receiver]
-            yield from self._sends(pairs, takes_every_channel=True)
+            yield from self._sends(pairs, takes_every_channel=self.one_gpu_each or self.is_folded)
 
     def links(self, pattern: str, host_pairs: Sequence[tuple[str, str]]) -> Iterator[Link]:
         """Yield the connections of an algorithm or a point-to-point operation. All-to-all is judged on `host_pairs`."""

@@ -367,9 +367,8 @@ class Prediction:
         for node in by_settings.values():
             choice = algorithms.chosen(node, function, self.shape)
             if self.plan and self.plan.costs and len(by_settings) == 1:
-                allowed, _ = algorithms.allowed_for(node, function)
                 fallback = choice if "collnet" in choice else algorithms.last_resort(node, function)
-                choice = estimates.winners(self.plan.costs, function, allowed) or fallback
+                choice = estimates.winners(self.plan.costs, function, node.settings) or fallback
             if choice not in choices:
                 choices.append(choice)
         return choices or [{"ring": True}]

@@ -48,6 +48,7 @@ PLUGIN_PATH_LOST_SINCE, PLUGIN_PATH_BACK_SINCE = (2, 27), (2, 27, 5)  # in betwe
 
 # graph/tuning.cc, and the choice among its results in enqueue.cc.
 PAT_SINCE = (2, 23)
+WHOLE_TABLE_LOGGED_SINCE = (2, 31)  # with what is turned off, LL128 included; seen in the logs of the wheels
 PER_FUNCTION_LISTS_SINCE = (2, 24)  # `allreduce:tree`; an unknown name is refused, and nothing falls back on Ring
 RING_FALLBACK_SINCE = (2, 19)  # before, Ring stays on for every collective but all-reduce
 RING_FALLBACK_NEEDS_PROTOCOL_SINCE = (2, 22)

@@ -7,7 +7,7 @@ from inspector.collect.run_plan import BUFFER_BYTES, MIB, SIZES
 from inspector.facts.graph import Cost
 from inspector.facts.run import Operation
 from inspector.facts.snapshot import Host
-from inspector.model.nccl import estimates, releases
+from inspector.model.nccl import algorithms, estimates, releases
 from inspector.model.nccl.settings import Settings
 
 LARGEST = 256 * MIB
@@ -28,10 +28,11 @@ def largest(hosts: Sequence[Host]) -> int:
 
 def further(operation: Operation, costs: Sequence[Cost], hosts: Sequence[Host]) -> list[int]:
     """Return the sizes to run besides the usual ones: for each algorithm, the smallest at which NCCL takes it."""
-    if costs:
+    function = operation.replace("_", "")  # as NCCL_ALGO spells it
+    if costs and function in algorithms.FUNCTIONS:
         settings = Settings.of(hosts[0]).read_by(releases.of(hosts[0]), ())
         try:
-            wanted = estimates.telling_sizes(costs, operation.replace("_", ""), settings)
+            wanted = estimates.telling_sizes(costs, function, settings)
         except ValueError:  # a patched library may take names in NCCL_ALGO that NVIDIA's refuses
             wanted = set(WITHOUT_ESTIMATES)
     elif operation == "all_reduce" and any(len(host.gpus) > 1 for host in hosts):

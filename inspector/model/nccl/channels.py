@@ -238,18 +238,20 @@ class ChannelPlan:
                         yield Link(below, above, nics)
                         yield Link(above, below, (nics[1], nics[0]))
 
+    @cached_property
+    def _places(self) -> dict[Seat, int]:
+        """Return each rank's place when they are counted member by member."""
+        seats = (Seat(member, gpu) for member in self.members for gpu in sorted(member.island.gpus))
+        return {seat: place for place, seat in enumerate(seats)}
+
     def _p2p_channels(self, sender: Seat, receiver: Seat) -> Sequence[int] | None:
         """Return the channels of a send between two ranks, or None if they are not known."""
-        sizes = {len(island.gpus) for island in self.islands}
-        if (
-            not self.communicator
-            or self.is_folded
-            or len(sizes) > 1
-            or sizes.isdisjoint(point_to_point.SCHEDULED_WHOLE)
-        ):
+        size = point_to_point.group_size([len(island.gpus) for island in self.islands], self.first.settings)
+        if not self.communicator or self.is_folded or not size:
             return None
-        count = len(self.members)
-        turn = point_to_point.turn_of((receiver.member.position - sender.member.position) % count, count)
+        count = len(self.seats) // size
+        groups_ahead = self._places[receiver] // size - self._places[sender] // size
+        turn = point_to_point.turn_of(groups_ahead % count, count)
         return point_to_point.channels_in_turn(turn, self.communicator, self.first.version)
 
     def _sends(self, pairs: Sequence[tuple[Seat, Seat]], takes_every_channel: bool) -> Iterator[Link]:

@@ -1,16 +1,22 @@
 """Which channels and NICs a send and its receive take. No search is made for these: NCCL goes by the nearest NIC."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
-from math import ceil
+from math import ceil, gcd
 
 from inspector.facts.graph import Communicator, Island, Path
 from inspector.model.nccl.node import Node
-from inspector.model.nccl.releases import CHANNELS_REVERSED_SINCE, PXN_OVER_C2C_SINCE, SHARED_NICS_COUNTED_SINCE
+from inspector.model.nccl.releases import (
+    CHANNELS_REVERSED_SINCE,
+    PXN_OVER_C2C_SINCE,
+    SCHEDULE_BY_GROUPS_SINCE,
+    SHARED_NICS_COUNTED_SINCE,
+)
+from inspector.model.nccl.settings import Settings
 
 # From the nearest to the furthest (graph/topo.h, v2.30.7-1).
 PATH_KINDS = ("LOC", "NVL", "NVB", "C2C", "PIX", "PXB", "P2C", "PXN", "PHB", "SYS", "NET", "DIS")
-SCHEDULED_WHOLE = (1, 2, 4, 8)  # nodes of these sizes take their turns whole in every release
+BATCH = 8  # NCCL_MAX_DEV_WORK_P2P_PER_BATCH
 
 
 def distance(kind: str) -> int:
@@ -30,11 +36,20 @@ def mirrored(value: int, power_of_two: int) -> int:
     return sum((value >> bit & 1) << (bits - 1 - bit) for bit in range(bits))
 
 
-def turn_of(nodes_ahead: int, node_count: int) -> int:
-    """Return in which turn a node sends to the one that is so many ahead (ncclP2pSchedule in init.cc, v2.30.7-1)."""
-    slots = 1 << (node_count - 1).bit_length()
+def group_size(node_sizes: Collection[int], settings: Settings) -> int | None:
+    """Return how many ranks of a node take their turn together, or None where the schedule is not modelled."""
+    if settings.text("NCCL_P2P_SCHEDULE_GROUP_SIZE"):
+        return None
+    if settings.release >= SCHEDULE_BY_GROUPS_SINCE:
+        return gcd(BATCH, *node_sizes)
+    return max(node_sizes) if min(node_sizes) == max(node_sizes) <= BATCH else None
+
+
+def turn_of(groups_ahead: int, group_count: int) -> int:
+    """Return in which turn a group sends to the one that is so many ahead (ncclP2pSchedule in init.cc, v2.30.7-1)."""
+    slots = 1 << (group_count - 1).bit_length()
     order = [step * (step + 1) // 2 % slots for step in range(slots)]
-    return [ahead for ahead in order if ahead < node_count].index(nodes_ahead)
+    return [ahead for ahead in order if ahead < group_count].index(groups_ahead)
 
 
 def channels_in_turn(turn: int, communicator: Communicator, version: tuple[int, ...]) -> tuple[int, ...]:

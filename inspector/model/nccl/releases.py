@@ -57,6 +57,7 @@ RING_FALLBACK_NEEDS_PROTOCOL_SINCE = (2, 22)
 ONLY_CROSSING_2_ALTERNATES_SINCE, EACH_NODE_ALTERNATES_SINCE = (2, 26), (2, 28)
 SHM_BETWEEN_ISLANDS_SINCE = (2, 30)  # before, ncclTopoCheckNet prefers the network for a GPU that it cannot see
 CHANNELS_REVERSED_SINCE = (2, 28)  # ncclP2pChannelBaseForRound and ncclP2pChannelForPart
+SCHEDULE_BY_GROUPS_SINCE = (2, 28, 7)  # ncclP2pSchedule in init.cc; before, a node takes its turn whole
 PXN_OVER_C2C_SINCE = (2, 28)  # the default of NCCL_PXN_C2C in graph/paths.cc
 SHARED_NICS_COUNTED_SINCE = (2, 30, 7)  # ncclTopoGetLocalNet in graph/topo.cc
 

@@ -55,8 +55,8 @@ def measure(seed):
         "env_status": env.returncode,
         "graphs": graphs,
     }
-    if env.stdout:
-        block = json.loads(env.stdout)
+    block = json.loads(env.stdout)
+    if "order" in block:  # otherwise it is the report that says why there is no block
         record |= {"block": block, "with_block": letters(truth.observe(with_block(scenario, block))["operations"])}
     return record
 

@@ -124,6 +124,8 @@ def judged(path: str) -> Message:
         found = elements(text)
     except Malformed as error:
         return {"malformed": str(error)}
+    if not any(depth == 0 and tag.name == "system" for depth, tag in found):
+        return {"unused": "it has no system element"}
     devices = placed_devices(found)
     sees_pci = os.path.isdir("/sys/bus/pci/devices")
     absent = [bus_id for bus_id in devices if sees_pci and not os.path.exists(f"/sys/bus/pci/devices/{bus_id}")]
@@ -138,4 +140,4 @@ def read(settings: Mapping[str, str]) -> Message | None:
     except OSError as error:
         if not settings.get("NCCL_TOPO_FILE"):
             return None
-        return {"path": printable(path), "unopened": error.strerror or type(error).__name__}
+        return {"path": printable(path), "unused": error.strerror or type(error).__name__}

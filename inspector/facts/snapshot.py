@@ -181,7 +181,7 @@ class TopologyFile(Struct):
     """The file that NCCL_TOPO_FILE names, or else the one at NCCL's default path."""
 
     path: str
-    unopened: str = ""  # why it could not be opened; NCCL then goes on without it
+    unused: str = ""  # why NCCL goes on without it: it cannot be opened, or holds no topology
     malformed: str = ""  # what NCCL's parser stops at
     unread: str = ""  # why it was opened and not judged
     digest: str = ""  # of its elements and attributes, less those that name the host

@@ -140,7 +140,7 @@ def topology_facts(host):
     path = host.env.get("NCCL_TOPO_FILE", topology_file.DEFAULT_PATH)
     text = (host.files | {topology_file.DEFAULT_PATH: host.topology_file or cpu_topology(host)}).get(path)
     if text is None:
-        return TopologyFile(path, unopened="No such file or directory")
+        return TopologyFile(path, unused="No such file or directory")
     try:
         elements = topology_file.elements(text)
     except topology_file.Malformed as error:

@@ -44,12 +44,12 @@ def malformed_file(context: Context) -> Iterator[Diagnostic]:
 @check("topology-file")
 def absent_file(context: Context) -> Iterator[Diagnostic]:
     files = files_by_host(context)
-    if lines := {host: f"{file.path}: {file.unopened}" for host, file in files.items() if file.unopened}:
+    if lines := {host: f"{file.path}: {file.unused}" for host, file in files.items() if file.unused}:
         message = (
-            f"The topology file cannot be opened on {listed(lines)}. NCCL goes on without it, and in a virtual "
+            f"The topology file is missing or empty on {listed(lines)}. NCCL goes on without it, and in a virtual "
             "machine then cannot tell which NIC is beside which GPU."
         )
-        fix = "Put the file at that path where the job runs; a container needs it mounted."
+        fix = "Put the vendor's file at that path, readable by the job; a container needs it mounted."
         yield finding(context, "warning", message, lines, fix)
 
 
@@ -68,7 +68,7 @@ def file_of_another_machine(context: Context) -> Iterator[Diagnostic]:
 @check("topology-file")
 def files_differ(context: Context) -> Iterator[Diagnostic]:
     files = files_by_host(context)
-    if any(file.malformed or file.unopened or file.unread or file.absent for file in files.values()):
+    if any(file.malformed or file.unused or file.unread or file.absent for file in files.values()):
         return  # that is the difference
     nodes = context.prediction.known
     if len({(len(node.host.gpus), len(node.rdma_ports)) for node in nodes}) > 1:

@@ -51,22 +51,24 @@ def tried_by_init(
 
     Where those would not connect, the search starts again with that knowledge. Busy hosts are left alone.
     """
+    failed: tuple[Block, Context] | None = None
     for _ in range(MOST_INITS):
-        if not lacks_graph(after):
+        if not failed and not lacks_graph(after):
             break
         live = session.init_nccl(after.run.snapshot, block.unset_names)
-        graphs.keep(live, after.run.snapshot, run.snapshot)
-        if live.has_failure or live.lost:
-            return block, Context(replace(after.run, live=live))
-        if not live.ranks:
+        if not live.ranks and not live.lost:
             break
+        graphs.keep(live, after.run.snapshot, run.snapshot)
+        failed = (block, Context(replace(after.run, live=live))) if live.has_failure or live.lost else None
         context = Context(run)
         after = environment.with_block(context, block)
-        if {after.prediction.operations[name] for name in after.required} <= {"connects", "depends"}:
-            break
+        if live.lost or after.may_work:
+            break  # it passed, or else it failed for a reason that other NICs would not mend
         block = context.block_for(engine)
         after = environment.with_block(context, block)
-    return block, after
+        if not after.may_work:
+            break
+    return failed or (block, after)
 
 
 def env(

@@ -25,7 +25,7 @@ RANK = re.compile(r"\[rank(\d{1,9})\]")
 LONGEST_PREFIX = 200
 PREFIX = re.compile(r"^.*(?:\[rank\d+\]:|\.py:\d+\]|pid=\d+[^)]*\))")
 NOT_ABOUT_NCCL = ("serving", "crash", "program-error", "killed", "ended")
-NETWORKS = re.compile(r"Socket|IB|IBext(_v\d+)?|(AWS )?Libfabric|OFI|SPCX|gIB|UCX|Mesh|FasTrak")
+NETWORKS = re.compile(r"Socket|IB|IBext(_v\d+)?|NCCL RDMA Plugin v\d+|(AWS )?Libfabric|OFI|SPCX|gIB|UCX|Mesh|FasTrak")
 
 
 class Stream(Struct, frozen=True):

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 
+from inspector.checks.common.paths import examples, failing_paths
 from inspector.checks.common.settings import values_of
+from inspector.checks.common.topology_files import checksums, files_break_connections, hosts_with_another_file
 from inspector.checks.context import Context
-from inspector.checks.diagnostic import Diagnostic, facts, on_hosts
-from inspector.checks.finding import Severity
+from inspector.checks.diagnostic import Diagnostic, Evidence, error_if, facts, on_hosts
 from inspector.checks.registry import check
 from inspector.facts.snapshot import TopologyFile
 from inspector.model.nccl.node import TOPOLOGY_FILE
-from inspector.wording import by_host, listed, minority
+from inspector.wording import by_host, listed
 
 VENDORS_FILE = "Use the file that the vendor gives for this model of machine, the same on every host."
 
@@ -18,16 +19,20 @@ def files_by_host(context: Context) -> dict[str, TopologyFile]:
     return {node.name: node.topology_file for node in context.prediction.known if node.topology_file}
 
 
-def finding(context: Context, severity: Severity, message: str, lines: Mapping[str, str], fix: str) -> Diagnostic:
+def finding(context: Context, message: str, lines: Mapping[str, str], fix: str, stops_init: bool = False) -> Diagnostic:
     """`lines` are the evidence, by host."""
     hosts = list(lines)
+    paths: tuple[Evidence, ...] = ()
+    if files_break_connections(context):
+        paths = examples(failing_paths(context.prediction.all_uses(context.required)), 2)
+        message += " Here it pairs NICs that do not reach each other."
     naming = [host for host in hosts if context.prediction.nodes[host].settings.text(TOPOLOGY_FILE)]
     return Diagnostic(
         code="topology-file",
-        severity=severity,
+        severity=error_if(stops_init or bool(paths)),
         places=on_hosts(hosts),
         message=message,
-        evidence=facts(by_host(lines)) + (values_of(context, naming, TOPOLOGY_FILE) if naming else ()),
+        evidence=facts(by_host(lines)) + (values_of(context, naming, TOPOLOGY_FILE) if naming else ()) + paths,
         fix=(fix,),
     )
 
@@ -38,7 +43,7 @@ def malformed_file(context: Context) -> Iterator[Diagnostic]:
     if lines := {host: f"{file.path}: {file.malformed}" for host, file in files.items() if file.malformed}:
         message = f"NCCL cannot parse the topology file on {listed(lines)}, so init fails."
         fix = "Correct that line, or copy the vendor's file again. NCCL takes only plain tags, indented with blanks."
-        yield finding(context, "error", message, lines, fix)
+        yield finding(context, message, lines, fix, stops_init=True)
 
 
 @check("topology-file")
@@ -50,7 +55,7 @@ def absent_file(context: Context) -> Iterator[Diagnostic]:
             "machine then cannot tell which NIC is beside which GPU."
         )
         fix = "Put the vendor's file at that path, readable by the job; a container needs it mounted."
-        yield finding(context, "warning", message, lines, fix)
+        yield finding(context, message, lines, fix)
 
 
 @check("topology-file")
@@ -62,24 +67,21 @@ def file_of_another_machine(context: Context) -> Iterator[Diagnostic]:
     }
     if lines:
         message = f"The topology file on {listed(lines)} names PCI devices that are not there."
-        yield finding(context, "warning", message, lines, f"{VENDORS_FILE} If it is that file, a card has dropped off.")
+        yield finding(context, message, lines, f"{VENDORS_FILE} If it is that file, a card has dropped off.")
 
 
 @check("topology-file")
 def files_differ(context: Context) -> Iterator[Diagnostic]:
     files = files_by_host(context)
-    if any(file.malformed or file.unused or file.unread or file.absent for file in files.values()):
+    if any(file.malformed or file.unused or file.absent for file in files.values()):
         return  # that is the difference
-    nodes = context.prediction.known
-    if len({(len(node.host.gpus), len(node.rdma_ports)) for node in nodes}) > 1:
-        return  # other machines need other files
-    digests = {node.name: files[node.name].digest if node.reshaped else "" for node in nodes}
-    if len(set(digests.values())) > 1:
-        lines = {
-            host: f"{files[host].path} has the checksum {digests[host]}"
-            if digests[host]
-            else "no file places its devices"
-            for host in minority(digests)
-        }
+    if any(file.unread for file in files.values()) and not files_break_connections(context):
+        return
+    digests = checksums(context)
+    lines = {
+        host: f"{files[host].path} has the checksum {digests[host]}" if digests[host] else "no file places its devices"
+        for host in hosts_with_another_file(context)
+    }
+    if lines:
         message = f"The topology file on {listed(lines)} is not that of the other hosts, so NCCL may pair other NICs."
-        yield finding(context, "warning", message, lines, VENDORS_FILE)
+        yield finding(context, message, lines, VENDORS_FILE)

@@ -9,6 +9,7 @@ from inspector.checks.common.libraries import loaded_on
 from inspector.checks.common.paths import PATTERN_NAMES, examples, failing_paths, hosts_at_fault
 from inspector.checks.common.ports import port_unaddressed, without_address
 from inspector.checks.common.settings import instructions, instructions_in_line_with_block, values_of
+from inspector.checks.common.topology_files import files_break_connections
 from inspector.checks.common.upgrades import upgrades, version_to_install
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, about_ports, capped_evidence, error_if, facts, on_hosts
@@ -355,7 +356,7 @@ def odd_host(context: Context, hosts: list[str], way_round: Fix) -> Diagnostic:
     needs=("connections",),
 )
 def settings_that_do_not_suit_the_cabling(context: Context) -> Iterator[Diagnostic]:
-    if context.defects or context.uses_silent_port or misplaced(context.fabric):
+    if context.defects or context.uses_silent_port or misplaced(context.fabric) or files_break_connections(context):
         return  # settings that suit a fault would mislead
     by_kind: dict[str, Cause] = {cause.change.kind: cause for cause in causes(context)}
     explained = (explain(by_kind[kind]) for kind, explain in EXPLANATIONS.items() if kind in by_kind)

@@ -12,7 +12,7 @@ from statistics import mode
 from typing import Literal
 
 from inspector.model.fabric.ports import RdmaPort
-from inspector.model.fabric.rails import rail_of
+from inspector.model.fabric.rails import Rail, rail_of
 from inspector.model.fabric.segments import Fabric
 from inspector.model.fabric.topology import Topology
 from inspector.model.nccl import gids
@@ -21,6 +21,7 @@ from inspector.model.nccl.node import DISABLE_INTRA, Node
 from inspector.model.nccl.partitions import BY_INDEX, BY_VALUE, FULL, table
 from inspector.model.nccl.prediction import Prediction, Setup
 from inspector.model.nccl.settings import PREFIX_LENGTH, ROUTING, Edits, read_number
+from inspector.wording import grouped
 
 Kind = Literal[
     "upgrade", "routing", "prefix", "fusion", "devices", "gid", "rails", "transport", "plugin", "channels",
@@ -184,6 +185,18 @@ def hca_values(chosen: Mapping[str, list[RdmaPort]], unwanted: set[RdmaPort]) ->
     return {host: "=" + ",".join(port.name for port in ports) for host, ports in chosen.items()}
 
 
+def split_rails(now: Prediction) -> set[Rail]:
+    """Return the rails on which some host lacks a port, or whose ports are not all on one link."""
+    if now.one_gpu_each or now.fabric.routed:
+        return set()
+    rails = grouped((rail_of(port), port) for node in now.known for port in node.offered)
+    return {
+        rail
+        for rail, ports in rails.items()
+        if len(ports) < len(now.known) or len({now.fabric.segment(port) for port in ports}) > 1
+    }
+
+
 def device_choices(now: Prediction) -> list[Change]:
     """Return the changes of NCCL_IB_HCA to try. Each leaves a port to every host that has one."""
     offered = {port for node in now.known for port in node.offered}
@@ -192,8 +205,8 @@ def device_choices(now: Prediction) -> list[Change]:
 
     candidates = [offered, *device_sets(now.fabric)]
     # With several GPUs a host, NCCL pairs NICs by their place, so a rail is given up on all hosts or on none.
-    if silent_rails := {rail_of(port) for port in now.fabric.unanswered}:
-        candidates.append({port for port in offered if rail_of(port) not in silent_rails})
+    if broken_rails := {rail_of(port) for port in now.fabric.unanswered} | split_rails(now):
+        candidates.append({port for port in offered if rail_of(port) not in broken_rails})
     if rails_outside_partition := {rail_of(port) for port in now.outsiders}:
         candidates.append({port for port in offered if rail_of(port) not in rails_outside_partition})
     if auxiliary:

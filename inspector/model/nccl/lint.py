@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
+from inspector.model.nccl import plugins
 from inspector.model.nccl.node import RING_BUILD_PARAMETERS, Node
 from inspector.model.nccl.releases import Release
 from inspector.model.nccl.setting_names import FIRST_RELEASE, READ_BY_OTHERS
@@ -109,8 +110,9 @@ def unknown_settings(node: Node) -> Iterator[Unknown]:
     """Yield the NCCL_ settings that neither the host's library nor a known plugin or framework reads."""
     if len(node.parameters) < FEWEST_PARAMETERS:
         return
+    of_plugins = {name for plugin in plugins.loadable(node.host, node.settings) for name in plugin.parameters}
     for name in node.settings.variables:
-        if not bare_name(name).startswith("NCCL_") or name in node.parameters:
+        if not bare_name(name).startswith("NCCL_") or name in node.parameters or name in of_plugins:
             continue
         if name in FIRST_RELEASE or name in KNOWN_TO_OTHER_BUILDS:
             yield Unknown(name, None, FIRST_RELEASE.get(name))

@@ -319,16 +319,7 @@ class Node:
     @cached_property
     def plugin_in_use(self) -> Plugin | None:
         """Return the net plugin that replaces NCCL's own transport. One is taken to, unless it is known to decline."""
-        if self.settings.text("NCCL_NET").lower() in ("ib", "socket") or self.logged_network in ("IB", "Socket"):
-            return None
-        found = plugins.loadable(self.host, self.settings)
-        if self.logged_network:
-            is_hpcx = self.logged_network.startswith(plugins.HPCX_NETWORK)
-            return next((plugin for plugin in found if plugins.is_hpcx(plugin) == is_hpcx), found[0])
-        for plugin in found:
-            if not plugins.is_ignored(plugin, self.version) and not plugins.is_switched_off(plugin, self.settings):
-                return plugin
-        return None
+        return plugins.in_use(self.host, self.settings, self.logged_network)
 
     @cached_property
     def hpcx(self) -> Plugin | None:
@@ -336,9 +327,7 @@ class Node:
         plugin = self.plugin_in_use
         if not plugin or self.plugin_fabric:
             return None
-        if self.logged_network:
-            return plugin if self.logged_network.startswith(plugins.HPCX_NETWORK) else None
-        return plugin if plugins.uses_verbs(plugin, self.settings) and not self.settings.text("NCCL_NET") else None
+        return plugin if plugins.is_hpcx_over_verbs(plugin, self.settings, self.logged_network) else None
 
     @cached_property
     def transport(self) -> Transport:

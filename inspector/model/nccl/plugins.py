@@ -49,6 +49,14 @@ def loadable(host: Host, settings: Settings) -> list[Plugin]:
     return [plugin for plugin in named if plugin.file and plugin_names.finds(settings, plugin.name, plugin.file)]
 
 
+def is_hpcx_network(network: str) -> bool:
+    """Return whether `Using network` names HPC-X's plugin.
+
+    It renames itself after its transport during init. From 2.30 NCCL logs the name that it had before.
+    """
+    return network.startswith((HPCX_NETWORK, HPCX_NAME))
+
+
 def is_hpcx(plugin: Plugin) -> bool:
     """Return whether it is HPC-X's, by the name that it gives itself or else by where it is installed."""
     if plugin.network:
@@ -63,6 +71,26 @@ def uses_verbs(plugin: Plugin, settings: Settings) -> bool:
 
 def is_switched_off(plugin: Plugin, settings: Settings) -> bool:
     return uses_verbs(plugin, settings) and settings.number(HPCX_SWITCH, 0) != 0
+
+
+def in_use(host: Host, settings: Settings, logged_network: str | None) -> Plugin | None:
+    """Return the plugin that NCCL takes: the one that the ranks have named, or else the first that it can take."""
+    if settings.text("NCCL_NET").lower() in ("ib", "socket") or logged_network in ("IB", "Socket"):
+        return None
+    found = loadable(host, settings)
+    if logged_network:
+        return next((plugin for plugin in found if is_hpcx(plugin) == is_hpcx_network(logged_network)), found[0])
+    for plugin in found:
+        if not is_ignored(plugin, settings.release) and not is_switched_off(plugin, settings):
+            return plugin
+    return None
+
+
+def is_hpcx_over_verbs(plugin: Plugin, settings: Settings, logged_network: str | None) -> bool:
+    """Return whether the plugin in use is HPC-X's IB transport. A logged name that tells is believed."""
+    if logged_network and not logged_network.startswith(HPCX_NAME):
+        return logged_network.startswith(HPCX_NETWORK)
+    return uses_verbs(plugin, settings) and not settings.text("NCCL_NET")
 
 
 def finds_gid(plugin: Plugin) -> bool:

@@ -14,7 +14,7 @@ from pathlib import Path
 SMALL, LARGE = 102, 1024
 PLAN = ["plan", "--engine", "megatron", "--tp", "8", "--pp", "2"]
 COMMANDS = {"report": ["cluster"], "env": ["env"], "links": ["links"], "plan": PLAN}
-FABRICS = ("isolated", "faulty", "infiniband", "routed", "leaves")
+FABRICS = ("isolated", "graphs", "faulty", "infiniband", "routed", "leaves")
 
 
 def write(fabric: str, size: int, path: Path) -> None:
@@ -25,6 +25,8 @@ def write(fabric: str, size: int, path: Path) -> None:
     if fabric == "faulty":
         snapshot = datacentre.cluster(size, CROSS_NIC=0)
         datacentre.pull_cable(snapshot.hosts[size // 3], 5)
+    elif fabric == "graphs":
+        snapshot = datacentre.with_graphs(datacentre.cluster(size))
     else:
         snapshot = datacentre.cluster(size, fabric)
     store.save(Run(snapshot), path)

@@ -115,6 +115,11 @@ def take_on(before: dict[str, str], after: dict[str, str], env: Mapping[str, str
     return overridden
 
 
+def is_taken_setting(name: str, env: Mapping[str, str]) -> bool:
+    """Return whether a variable that the script changes is a setting for which the inventory has no value."""
+    return settings.is_relevant(name) and name not in env and name not in SEARCH_PATHS
+
+
 def run(
     env: Mapping[str, str],
     timeout: float,
@@ -146,6 +151,11 @@ def run(
         return None if after_setup else {**fact, "state": "left-out"}  # `setup:` stands for the user's scripts
     after = environment_after_bash(before, exports, timeout)
     fact["overridden"] = take_on(before, after, env, only_given=was_read)
+    fact["sets"] = {
+        name: settings.printable(after.get(name, ""))
+        for name in sorted(before.keys() | after.keys())
+        if after.get(name) != before.get(name) and is_taken_setting(name, env) and not was_read
+    }
     if not keep_python and after.get("PATH") != before.get("PATH"):
         children.interpreter = shutil.which("python3", path=after.get("PATH")) or children.interpreter
     return fact

@@ -14,18 +14,19 @@ from .wire import Message
 
 DEFAULT_PATH = "/var/run/nvidia-topologyd/virtualTopology.xml"
 MOST_BYTES = 1 << 20
-LONGEST_TEXT = 254
-# Blanks, line ends and comments may stand between tags. A tab may not.
-BETWEEN_TAGS = re.compile(r"(?:[ \n\r]|<!--.*?-->)*", re.DOTALL)
+LONGEST_TEXT, MOST_ELEMENTS = 254, 255
+# Blanks, line ends and comments may stand between tags. A tab may not, nor a comment with = in its first word.
+BETWEEN_TAGS = re.compile(r"(?:[ \n\r]|<!--(?![^ >/\n\r]*=).*?-->)*", re.DOTALL)
 # Only a blank may stand before an attribute, and only `>` or `/>` after the last.
 ATTRIBUTE = re.compile(
     rf" ([^ >/\n\r=]{{0,{LONGEST_TEXT}}})(?:=(\"[^\"]{{0,{LONGEST_TEXT}}}\"|'[^']{{0,{LONGEST_TEXT}}}'))?"
 )
 NAME = re.compile(r"<(/?)([^ >/\n\r=]*)")
 BUS_ID = re.compile(r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f]")
+VERSION_1 = re.compile(r" *\+?0*1(?![0-9])")  # as strtol reads it
 BRIDGE_CLASS = "0x0604"
-# NCCL's own dumps have these, and they differ from host to host.
-OF_THE_HOST = ("host_hash", "guid", "rank")
+# NCCL's own dumps have these, and they differ from host to host. The version is always 1, however written.
+NOT_OF_THE_MACHINE = ("host_hash", "guid", "rank", "version")
 
 
 class Malformed(Exception):
@@ -58,6 +59,8 @@ def tags(text: str) -> Iterator[Tag]:
                 else ascii(text[position])
             )
             raise Malformed(f"line {line} has {found} where a tag must start")
+        if start[2].startswith("!--"):
+            raise Malformed(f"the comment on line {line} is never closed, or has = before its first blank")
         if start[2].startswith("?"):
             raise Malformed(f"line {line} is an XML declaration, which NCCL does not take")
         position = start.end()
@@ -83,11 +86,36 @@ def elements(text: str) -> list[tuple[int, Tag]]:
             unclosed.append(tag)
         if tag.closes and (not unclosed or unclosed.pop().name != tag.name):
             raise Malformed(f"line {tag.line} closes an element that is not the open one")
-        if tag.opens and tag.name == "system" and tag.attributes.get("version") != "1":
+        if tag.opens and tag.name == "system" and not VERSION_1.match(tag.attributes.get("version", "")):
             raise Malformed(f'the system element on line {tag.line} lacks version="1"')
+    if len(found) > MOST_ELEMENTS:
+        raise Malformed(f"it has {len(found)} elements, and NCCL takes {MOST_ELEMENTS}")
     if unclosed:
         raise Malformed(f"the element that opens on line {unclosed[-1].line} is never closed")
     return found
+
+
+def is_present(bus_id: str) -> bool:
+    """Return whether the host has that PCI device. Where /sys shows none, every one is taken to be there."""
+    return not os.path.isdir("/sys/bus/pci/devices") or os.path.exists(f"/sys/bus/pci/devices/{bus_id}")
+
+
+def require_attributes(found: list[tuple[int, Tag]]) -> None:
+    """Raise Malformed for an attribute that NCCL needs and cannot take from the host (graph/topo.cc, v2.30.7-1)."""
+    above: list[Tag] = []
+    for depth, tag in found:
+        above[depth:] = [tag]
+        if tag.name != "pci":
+            continue
+        if "busid" not in tag.attributes:
+            raise Malformed(f"the pci element on line {tag.line} lacks busid")
+        if not is_present(tag.attributes["busid"].lower()):
+            continue  # NCCL drops the branches that lead to no device
+        for parent in above[:-1]:
+            is_made_up = parent.name == "pci" and not is_present(parent.attributes["busid"].lower())
+            needed = "class" if is_made_up else "numaid" if parent.name == "cpu" else None
+            if needed and needed not in parent.attributes:
+                raise Malformed(f"the {parent.name} element on line {parent.line} lacks {needed}")
 
 
 def placed_devices(found: list[tuple[int, Tag]]) -> list[str]:
@@ -106,7 +134,7 @@ def placed_devices(found: list[tuple[int, Tag]]) -> list[str]:
 def digest(found: list[tuple[int, Tag]]) -> str:
     """Return a checksum that is equal for files that describe the same machine."""
     content = [
-        (depth, tag.name, sorted(item for item in tag.attributes.items() if item[0] not in OF_THE_HOST))
+        (depth, tag.name, sorted(item for item in tag.attributes.items() if item[0] not in NOT_OF_THE_MACHINE))
         for depth, tag in found
     ]
     return f"{zlib.crc32(ascii(content).encode()):08x}"
@@ -122,13 +150,13 @@ def judged(path: str) -> Message:
         return {"unread": f"it is larger than {MOST_BYTES >> 20} MiB"}
     try:
         found = elements(text)
+        require_attributes(found)
     except Malformed as error:
         return {"malformed": str(error)}
     if not any(depth == 0 and tag.name == "system" for depth, tag in found):
         return {"unused": "it has no system element"}
     devices = placed_devices(found)
-    sees_pci = os.path.isdir("/sys/bus/pci/devices")
-    absent = [bus_id for bus_id in devices if sees_pci and not os.path.exists(f"/sys/bus/pci/devices/{bus_id}")]
+    absent = [bus_id for bus_id in devices if not is_present(bus_id)]
     return {"digest": digest(found), "devices": devices, "absent": absent}
 
 

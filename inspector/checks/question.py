@@ -67,4 +67,9 @@ class Question(ABC):
         """Return the ranks at fault: those that the diagnostic names, or else all those of its hosts."""
         if diagnostic.ranks or not self.context:
             return diagnostic.ranks
-        return [rank for host in self.hosts_of(diagnostic) for rank in self.context.rank_numbers[host]]
+        live, hosts = self.context.run.live, self.hosts_of(diagnostic)
+        if live and live.ranks and len({rank.host for rank in live.ranks}) < len(self.context.hosts):
+            # The hosts that ran were numbered among themselves, and the report lists those numbers.
+            at_fault = set(hosts)
+            return [rank.rank for rank in live.ranks if rank.host in at_fault]
+        return [rank for host in hosts for rank in self.context.rank_numbers[host]]

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
@@ -11,64 +11,18 @@ from inspector.commands import graphs, jobs, what_if
 from inspector.commands.access import Access
 from inspector.commands.saving import Saver
 from inspector.commands.source import Source, check_host, parse_operations
+from inspector.commands.trials import Trials, tried_by_init
 from inspector.errors import InputError
 from inspector.facts.run import Run
-from inspector.model.nccl.block import Block, Engine
-from inspector.model.nccl.graphs import graph_for
+from inspector.model.nccl.block import Engine
 from inspector.report import build, environment, formats
 from inspector.report.model import BlockReport
-
-if TYPE_CHECKING:
-    from inspector.collect.session import Session
-
-MOST_INITS = 4
 
 
 class EnvResult(NamedTuple):
     report: BlockReport
     text: str = ""  # the block in the format or template that was asked for; empty unless the block is usable
     needs_host: bool = False  # some settings differ by host, and the format has them only as comments
-
-
-def lacks_graph(after: Context) -> bool:
-    """Return whether NCCL's init would tell more about these hosts and settings than their facts do."""
-    prediction = after.prediction
-    nodes = prediction.known
-    if len(nodes) < len(after.hosts) or not prediction.bootstraps or prediction.refused or after.plugin_fabric:
-        return False
-    if prediction.transports.isdisjoint({"IB", "plugin"}) or all(graph_for(node.host, node.settings) for node in nodes):
-        return False
-    if len(nodes) == 1:
-        return nodes[0].may_split
-    is_open = "depends" in prediction.operations.values()
-    return is_open or prediction.whole_hosts or any(node.plugin or node.reshaped for node in nodes)
-
-
-def tried_by_init(
-    session: "Session", run: Run, engine: Engine | None, block: Block, after: Context
-) -> tuple[Block, Context]:
-    """Return the block and the hosts with it, once NCCL's init has shown which NICs it takes with that block.
-
-    Where those would not connect, the search starts again with that knowledge. Busy hosts are left alone.
-    """
-    failed: tuple[Block, Context] | None = None
-    for _ in range(MOST_INITS):
-        if not failed and not lacks_graph(after):
-            break
-        live = session.init_nccl(after.run.snapshot, block.unset_names)
-        if not live.ranks and not live.lost:
-            break
-        graphs.keep(live, after.run.snapshot, run.snapshot)
-        failed = (block, Context(replace(after.run, live=live))) if live.has_failure or live.lost else None
-        context = Context(run)
-        after = environment.with_block(context, block)
-        if live.lost or after.may_work:
-            break  # it passed, or else it failed for a reason that other NICs would not mend
-        block = context.block_for(engine)
-        after = environment.with_block(context, block)
-        if not after.may_work:
-            break
-    return failed or (block, after)
 
 
 def env(
@@ -111,8 +65,9 @@ def env(
             saved = what_if.with_settings(run, after.run.snapshot)
             after = Context(replace(after.run, live=saved.live, earlier_failures=saved.earlier_failures), like=after)
         if session and trace and access.backend != "gloo":
-            block, after = tried_by_init(session, run, engine, block, after)
-        if session and verify and after.may_work and not after.run.live:
+            block, after = tried_by_init(Trials(session, run, engine), block, after)
+        init_failed = after.run.live and (after.run.live.has_failure or after.run.live.lost)
+        if session and verify and after.may_work and not init_failed:
             after.run.live = session.run_nccl(after.run.snapshot, required, block.unset_names, gloo_group=True)
             graphs.keep(after.run.live, after.run.snapshot, run.snapshot)
             after = Context(after.run)

@@ -21,6 +21,7 @@ class StartUp(Struct):
     # It is "not-read" where the job starts no bash, and "left-out" where it may be a file of the user's.
     state: Literal["run", "not-read", "left-out"]
     overridden: list[str] = []  # the inventory's settings to which it gives other values
+    sets: dict[str, str] = {}  # the other settings that it makes; one that it unsets is empty
 
 
 class Container(Struct):

@@ -295,6 +295,23 @@
   near_misses:
     - "NCCL INFO XML Parse : Ignoring extra attributes (max 16)"
 
+- id: topology-incomplete
+  program: nccl
+  level: WARN
+  pattern: 'Attribute \w+ of node \w+ not found|XML parser is limited to'
+  role: cause
+  code: topology-file
+  message: NCCL's description of the host lacks an attribute, or has too many elements.
+  fix: >-
+    If a topology file is in use, copy the vendor's again. Otherwise see that /sys/bus/pci and /sys/class/pci_bus are
+    whole where the job runs.
+  source: graph/xml.h
+  matches:
+    - "NCCL WARN Attribute numaid of node cpu not found"
+    - "NCCL WARN Error : XML parser is limited to 256 nodes"
+  near_misses:
+    - "NCCL WARN Attribute of a node was ignored"
+
 - id: duplicate-rank
   program: nccl
   level: WARN

@@ -29,6 +29,12 @@ FORMS = {
     "single quotes": (SOUND.replace('"', "'"), None),
     "a blank before the end of a tag": (SOUND.replace("/>", " />"), None),
     "two blanks between attributes": (SOUND.replace(" class", "  class"), None),
+    "version 1.0": (SOUND.replace('version="1"', 'version="1.0"'), None),
+    "a ruled comment": (f"<!--===== A machine =====-->\n{SOUND}", "comment on line 1"),
+    "no numaid": (SOUND.replace(' numaid="0"', ""), "line 2 lacks numaid"),
+    "a made-up bridge without a class": (SOUND.replace(' class="0x060400"', ""), "line 3 lacks class"),
+    "no busid": (SOUND.replace(' busid="ffff:ff:01.0"', ""), "line 3 lacks busid"),
+    "too many elements": (SOUND.replace("</system>", '<cpu numaid="9"/>' * 251 + "</system>"), "256 elements"),
     "tabs": (SOUND.replace("  ", "\t"), "line 2"),
     "a byte-order mark": (f"\ufeff{SOUND}", "byte-order mark"),
     "an XML declaration": (f'<?xml version="1.0"?>\n{SOUND}', "XML declaration"),
@@ -39,6 +45,11 @@ FORMS = {
     "another version": (SOUND.replace('version="1"', 'version="2"'), "version"),
     "a page of HTML": ("<html>\n404: Not Found\n</html>\n", "line 2"),
 }
+
+
+@pytest.fixture(autouse=True)
+def a_host_with_these_devices(monkeypatch):
+    monkeypatch.setattr(topology_file, "is_present", lambda bus_id: bus_id in (GPU, NIC))
 
 
 def read(tmp_path, text):
@@ -75,6 +86,10 @@ def test_the_checksum_tells_machines_apart_and_not_hosts(tmp_path):
 
     assert digest(SOUND.replace("<cpu ", '<cpu host_hash="0x1" ')) == digest(SOUND)
     assert digest(SOUND.replace(NIC, "0000:19:00.0")) != digest(SOUND)
+
+
+def test_a_device_that_the_host_lacks_is_named(tmp_path):
+    assert read(tmp_path, SOUND.replace(NIC, "0000:19:00.0"))["absent"] == ["0000:19:00.0"]
 
 
 def test_a_named_file_that_is_not_there_is_said(tmp_path):

@@ -203,3 +203,11 @@ def test_vllm_prefers_its_variable_to_condas_folder(tmp_path):
 )
 def test_mounts_are_made_read_only(flag, given, used):
     assert read_only(flag, given) == used
+
+
+@pytest.mark.lab
+def test_a_block_that_the_script_would_undo_is_not_ready(podman):
+    container = with_more(podman, "export NCCL_SOCKET_IFNAME=eth0\n")
+    podman.lab.hosts_yaml.write_text(yaml.safe_dump({"hosts": HOSTS, "container": container}))
+    result = podman.lab.inspect("env", podman.lab.hosts_yaml)
+    assert result.returncode == 3 and "sets NCCL_SOCKET_IFNAME too" in " ".join(result.stderr.split())

@@ -42,6 +42,8 @@ def test_the_others_run(lab, command):
     status, report = in_lab(lab, *command.split())
     assert_only_the_job_is_spared(lab, status, report)
     assert [rank["host"] for rank in report["ranks"] if rank["steps"].get("init") == "ok"] == IDLE
+    if command == "cluster":  # the others are numbered among themselves, so no number is the busy host's
+        assert only(report, "gpu-busy")["ranks"] == []
     if command.startswith("bench"):  # the lab is far slower than its link rate, which may be an error
         assert report["bench"]["places"] == IDLE
     else:

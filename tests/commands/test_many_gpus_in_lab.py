@@ -54,3 +54,18 @@ def test_the_block_works_where_the_present_settings_do_not(seed):
         status, block = in_lab(lab, "env")
     assert status == 0 and truth.observe(scenario)["operations"]["all_reduce"] == "fails"
     assert letters(truth.observe(with_block(scenario, block))["operations"]) == "cccccc"
+
+
+def test_present_settings_that_work_are_kept_where_the_defaults_would_need_an_upgrade():
+    scenario = clusters.generate(8121)
+    scenario["hosts"]["host-1"]["profile"] = {"gpus": scenario["profile"]["gpus"][1:]}
+    with Lab(load(scenario, QUICK_TO_FAIL)) as lab:
+        status, block = in_lab(lab, "env")
+    assert (status, block["needs_upgrade"]) == (0, False) and "NCCL_IB_HCA" not in block["unset"]
+    assert letters(truth.observe(with_block(scenario, block))["operations"]) == "cccccc"
+
+
+def test_env_says_that_a_busy_host_kept_it_from_finding_out():
+    with Lab(load("switch4", {"declining_plugin": True, "hosts": {"host-0": {"gpu_busy": True}}})) as lab:
+        result = lab.inspect("env", lab.hosts_yaml, "--markdown")
+    assert "gpu-busy" in result.stdout and "--force" in result.stdout and result.returncode == 3

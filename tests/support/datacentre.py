@@ -2,6 +2,7 @@
 
 from ipaddress import ip_interface
 
+from inspector.facts.graph import Channel, Graph, Island, Path, Search
 from inspector.facts.snapshot import (
     Cuda,
     Device,
@@ -21,6 +22,8 @@ from inspector.facts.snapshot import (
     Verbs,
 )
 from inspector.inputs.inventory import Variable
+from inspector.model.nccl.graphs import relevant
+from inspector.model.nccl.settings import Settings
 from tests.support.facts import GIB, parameters, pci_path
 
 # For each rail: the device, its bus, its GPU's bus, and the bus of their switch.
@@ -123,6 +126,30 @@ def cluster(size, plan="isolated", *, storage=False, nvlinks=18, version="2.30.7
     """`settings` are NCCL's, without the prefix."""
     env = {f"NCCL_{name}": Variable(str(value), "hosts.yaml") for name, value in settings.items()}
     return Snapshot([Host(name_of(n), host(n, plan, storage, nvlinks, version), dict(env)) for n in range(size)])
+
+
+def with_graphs(snapshot):
+    """Add what NCCL logs on such hosts: a ring and a tree by each GPU's own NIC, and NVLS with every GPU a head."""
+    numbers = tuple(range(len(RAILS)))
+    channels = tuple(Channel(numbers[rail:] + numbers[:rail], (rail, rail)) for rail in numbers)
+
+    def table(same, other):
+        return tuple(tuple(same if row == column else other for column in numbers) for row in numbers)
+
+    island = Island(
+        gpus=numbers,
+        nics=numbers,
+        gpu_to_gpu=table(Path(5000, "LOC"), Path(370.8, "NVL")),
+        gpu_to_nic=table(Path(48, "PIX"), Path(48, "PXN")),
+        nic_to_gpu=table(Path(48, "PIX"), Path(22, "SYS")),
+        ring=Search(4, 0, channels),
+        tree=Search(1, 0, channels),
+        nvls=Search(5, 0, tuple(Channel((rail,), (rail, rail)) for rail in numbers)),
+    )
+    for one in snapshot.hosts:
+        devices = tuple((name,) for name, *_ in RAILS)
+        one.graphs = [Graph(relevant(Settings.of(one)), "IB", devices, numbers, (island,))]
+    return snapshot
 
 
 def two_rails(*given, **settings):

@@ -27,7 +27,9 @@ CHANNEL = re.compile(rf" ?\d+ :( {NODE})+$")
 CHANNEL_COUNTS = re.compile(rf"\d+ coll channels, .* {NUMBER} p2p channels, {NUMBER} p2p channels per peer")
 ESTIMATE = re.compile(rf"{DECIMAL}/ *{DECIMAL} \|")
 BUS_ID_BITS = (1 << 36) - 1  # the bits above these tell the parts of a divided GPU apart
-NVLS_PATTERN = 5
+RING_PATTERN, NVLS_PATTERN = 4, 5
+# The drawing of the host, the paths and the channels: most of a log with GRAPH, and of no use once they are read.
+BULK = re.compile(rf"{MARK}(?:[ +]*\+ [A-Z0-9]+\[|[A-Z]{{3}}/\w+-\w+ [:(]| ?\d+ : [A-Z]{{3}}/)")
 
 
 def messages_of(log: Sequence[str]) -> list[str]:
@@ -88,22 +90,28 @@ class IslandReader:
 
     def searches(self) -> Iterator[Search]:
         """Yield the searches that found a channel: Ring's, Tree's, and then any others."""
-        for position, message in enumerate(self.messages):
-            header = SEARCH.match(message)
-            if not header or header[3] == "0":
-                continue
+        headers: list[re.Match[str]] = []
+        channels: list[list[Channel]] = []
+        for message in self.messages:
+            if header := SEARCH.match(message):
+                headers.append(header)
+                channels.append([])
+            elif CHANNEL.match(message):
+                channels[-1].append(self.channel(message))
+        for header, found in zip(headers, channels, strict=True):
             pattern, cross_nic, count = map(int, header.groups())
-            # Another thread's lines may come between them.
-            lines = [line for line in self.messages[position + 1 : position + 4 * count] if CHANNEL.match(line)]
-            if len(lines) < count:
-                raise ValueError("the log lacks a channel")
-            yield Search(pattern, cross_nic, tuple(map(self.channel, lines[:count])))
+            if len(found) != count:
+                raise ValueError("the log lacks a channel, or the heading of a search")
+            if found:
+                yield Search(pattern, cross_nic, tuple(found))
 
     def island(self) -> Island:
         paths = self.paths()
         gpus = [node for node in paths if node[0] == "GPU"]
         nics = [node for node in paths if node[0] == "NET"]
         ring, tree, *others = self.searches()
+        if ring.pattern != RING_PATTERN or any(row.keys() - paths.keys() for row in paths.values()):
+            raise ValueError("the log lacks a search, or the paths from a device")
 
         def table(rows: list[tuple[str, int]], columns: list[tuple[str, int]]) -> tuple[tuple[Path, ...], ...]:
             return tuple(tuple(paths[row][column] for column in columns) for row in rows)
@@ -190,3 +198,8 @@ def graphs_in(snapshot: Snapshot, live: LiveRun) -> dict[str, Graph]:
             if ranks[0].rank == 0:
                 graph.communicator = communicator_in(ranks[0].log, len(live.ranks))
     return found
+
+
+def without_bulk(log: Sequence[str]) -> list[str]:
+    """Return a rank's log without the long listings that its host's graph was read from."""
+    return [line for line in log if not BULK.search(line)]

@@ -11,6 +11,7 @@ from inspector.checks.fixes import Fix, command
 from inspector.checks.registry import check
 from inspector.facts.container import Container, JobProcess
 from inspector.facts.snapshot import Host, HostFacts, Unreadable
+from inspector.model.nccl.settings import Settings
 from inspector.wording import by_host, grouped, listed, minority, per_host
 
 MAY_HOLD_NCCL = re.compile(r"(?i)nccl|-packages|venv|conda|/lib(64)?\b")
@@ -194,6 +195,12 @@ def missed_inputs(host: Host, container: Container) -> Iterator[str]:
         yield (
             f"the image's start-up script {start_up.script} replaces your {listed(start_up.overridden)}, so the job "
             "may not get what was inspected; give the script's value, or take the line out of the script"
+        )
+    settings = Settings.of(host)
+    if start_up and (contested := [name for name, value in start_up.sets.items() if settings.text(name) != value]):
+        yield (
+            f"the image's start-up script {start_up.script} sets {listed(contested)} too, so the job may not get "
+            "these settings; take those lines out of the script, or export the settings in the job's own command"
         )
 
 

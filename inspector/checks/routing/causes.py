@@ -297,6 +297,8 @@ def gives_up_ports_for_a_doubt(context: Context, change: Change, without: Predic
     """Return whether the change leaves ports idle, although no connection is known to be at risk without it."""
     if not (change.narrows and context.prediction.whole_hosts):
         return False
+    if any(use.status == "fails" for use in without.all_uses(context.required)):
+        return False
     return all(hop.status != "fails" and not hop.risky for hop in without.distinct("all_to_all"))
 
 

@@ -216,6 +216,11 @@ def keeping_off_silent_ports(now: Prediction, names: set[str]) -> set[str]:
     return {name for name in names if reach(now.model.predict(cleared(now, {name}))) < reach(now)}
 
 
+def is_no_match_for(solution: Solution, other: Prediction) -> bool:
+    """Return whether the solution carries less than the other does, or as much only with a new library."""
+    return solution.reach < reach(other) or (solution.reach == reach(other) and solution.has("upgrade"))
+
+
 def generate(model: Model, shape: Topology, engine: Engine | None = None) -> Block:
     """Return the block. The search starts from NCCL's defaults, so that it holds all that a fresh environment needs."""
     now = model.predict()
@@ -227,7 +232,7 @@ def generate(model: Model, shape: Topology, engine: Engine | None = None) -> Blo
         gone.pop("NCCL_IB_GID_INDEX", None)
     searched -= keeping_off_silent_ports(now, searched)
     found = search(model, cleared(now, searched | set(gone)), shape)
-    if now.plan and found.widest.reach < reach(model.predict(cleared(now, set(gone)))):
+    if now.plan and is_no_match_for(found.widest, model.predict(cleared(now, set(gone)))):
         # NCCL's own graph vouches for the present settings, and the rules cannot for any others.
         searched &= set(bootstrap.SETTINGS)
         found = search(model, cleared(now, searched | set(gone)), shape)

@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from inspector.checks.context import Context
@@ -112,3 +113,18 @@ def test_hosts_that_need_the_same_lines_share_them(tmp_path):
     for name, own in (("node0006", "mlx5_0"), ("node0009", "mlx5_1")):
         script = f'uname() {{ echo {name}; }}\n{block}echo "$NCCL_IB_HCA"'
         assert own in subprocess.check_output(["sh", "-c", script], text=True).strip("=\n").split(",")
+
+
+@pytest.mark.parametrize("size", [3, 40])
+def test_with_their_graphs_isolated_rails_connect_without_a_setting(size):
+    assert facts.report(datacentre.cluster(size)).operations["all_reduce"] == "depends"
+    assert set(facts.report(datacentre.with_graphs(datacentre.cluster(size))).operations.values()) == {"connects"}
+
+
+@pytest.mark.parametrize("size", [3, 40])
+def test_one_host_whose_graph_pairs_other_nics_is_not_folded_away(size):
+    snapshot = datacentre.with_graphs(datacentre.cluster(size))
+    (graph,) = snapshot.hosts[size // 2].graphs
+    (island,) = graph.islands
+    graph.islands = (replace(island, ring=replace(island.ring, channels=island.ring.channels[::-1])),)
+    assert facts.report(snapshot).operations["broadcast"] == "fails"

@@ -75,6 +75,14 @@ def case(record):
     return Context(Run(snapshot))
 
 
+def predicted_today(record):
+    return letters(case(record).prediction.operations)
+
+
+def predicted_before_init(record):
+    return letters(facts.report(clusters.generate(record["seed"]), traced=True).operations)
+
+
 def carries_the_job(record, outcomes):
     """Whether all operations work over RDMA, but for all-to-all where the cables rule that out."""
     required = case(record).required

@@ -14,16 +14,21 @@ class Score:
     wrong_fails: list = field(default_factory=list)
 
 
-def score(recorded, traced):
+def tally(recorded, predict):
+    """`predict` gives the letters that were predicted for a record."""
     result = Score(len(recorded))
     for seed, record in recorded.items():
-        predicted = records.letters(records.case(seed, traced).prediction.operations)
+        predicted = predict(record)
         wrong = {guess for guess, real in zip(predicted, record["operations"], strict=True) if guess != real}
         if "c" in wrong or "t" in wrong:
             result.wrong_connects.append(seed)
         else:
             (result.wrong_fails if "f" in wrong else result.undecided if wrong else result.exact).append(seed)
     return result
+
+
+def score(recorded, traced):
+    return tally(recorded, lambda record: records.letters(records.case(record["seed"], traced).prediction.operations))
 
 
 def beaten(record):

@@ -69,3 +69,11 @@ def test_env_says_that_a_busy_host_kept_it_from_finding_out():
     with Lab(load("switch4", {"declining_plugin": True, "hosts": {"host-0": {"gpu_busy": True}}})) as lab:
         result = lab.inspect("env", lab.hosts_yaml, "--markdown")
     assert "gpu-busy" in result.stdout and "--force" in result.stdout and result.returncode == 3
+
+
+def test_unlike_graphs_on_rails_are_not_laid_to_a_missing_cable():
+    scenario = clusters.generate(8108)
+    scenario["hosts"]["host-0"]["profile"] = {"gpu": {"nvlinks": 0}}
+    with Lab(load(scenario, QUICK_TO_FAIL)) as lab:
+        status, report = in_lab(lab, "cluster")
+    assert (status, list(found(report))) == (1, ["hca-selection"])

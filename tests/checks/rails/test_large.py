@@ -17,7 +17,7 @@ from inspector.model.nccl import bootstrap
 from inspector.model.parallelism.fit import Fit
 from inspector.wording import listed
 from tests.checks.rails.test_fabrics import plugin_fabric, raised
-from tests.support import facts
+from tests.support import datacentre, facts
 from tests.support.datacentre import cluster, device, pull_cable
 
 

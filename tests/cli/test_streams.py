@@ -56,7 +56,11 @@ def test_a_full_disk_is_status_2(arguments):
 def test_a_closed_output_is_status_2_and_the_files_are_still_whole(tmp_path):
     result = redirected(f"cluster {READY} --save {tmp_path}/run.json", ">&-")
     assert (result.returncode, result.stderr) == (2, "error: cannot write to standard output: Bad file descriptor\n")
-    assert store.load(tmp_path / "run.json") == store.load(READY)
+    saved_again = store.load(tmp_path / "run.json")
+    for host in saved_again.snapshot.hosts:  # opening a run of the first release reads each host's network from its log
+        assert [graph.network for graph in host.graphs] == ["IB"]
+        host.graphs = []
+    assert saved_again == store.load(READY)
 
 
 @pytest.mark.parametrize(

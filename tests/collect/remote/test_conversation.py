@@ -41,7 +41,11 @@ def refused(talk, message):
         ({"do": "tell_heard"}, [("eth0", "b", "eth1")], [["eth0", "b"]]),
         ({"do": "accept"}, 4000, "4000"),
         ({"do": "dial", "targets": [1, 2]}, ["", "refused"], [""]),
-        ({"do": "find_mtus", "probes": [1]}, [{"largest": 1500, "arrived_on": "eth0"}], [{"largest": -1}]),
+        (
+            {"do": "find_mtus", "probes": [1]},
+            [{"largest": 1500, "arrived_on": "eth0", "answers_arp": None}],
+            [{"largest": -1}],
+        ),
         ({"do": "read_counters", "ports": [1]}, [{"counters": {"a": 1}, "slot": PCIE, "trained": PCIE}], [{}]),
         ({"do": "start_tools"}, {"pyverbs": "", "perftest": "absent"}, {"pyverbs": ""}),
         (JOBS, {"0": {}, "1": {"detail": "no", "errno": 110}}, {"0": {}}),

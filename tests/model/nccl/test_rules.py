@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from inspector.facts.snapshot import ConfFile, Gid, Plugin
 from inspector.model.fabric.segments import Fabric
 from inspector.model.nccl import algorithms
-from inspector.model.nccl.prediction import Model
+from inspector.model.nccl.prediction import Model, Setup
 from inspector.model.nccl.settings import NameFilter, read_number
 from tests.accuracy.records import letters
 from tests.support import facts
@@ -142,7 +142,7 @@ def test_a_pods_sparse_gid_table():
         ({"NCCL_NET": ""}, "ffffff"),
         ({"NCCL_NET": "IB", "NCCL_IB_HCA": "mlx5"}, "ffffff"),
         ({"NCCL_GRAPH_FILE": "/graph.xml"}, "dddddf"),
-        ({"NCCL_TOPO_FILE": "/topo.xml"}, "dddddf"),
+        ({"NCCL_TOPO_FILE": "/absent.xml"}, "cccccf"),  # NCCL goes on without it
         ({"NCCL_NET_MERGE_LEVEL": "PHB"}, "dddddf"),
         ({"NCCL_NET_PLUGIN": "never-probed"}, "dddddd"),
         ({"NCCL_NET_PLUGIN": "none"}, "cccccf"),
@@ -154,6 +154,12 @@ def test_a_pods_sparse_gid_table():
 )
 def test_settings_on_a_ring_of_four(env, expected):
     assert letters(predict("ring4-sar-ring", env).operations) == expected
+
+
+def test_a_topology_file_that_the_probe_did_not_read_leaves_it_open():
+    now = predict("ring4-sar-ring", {})
+    what_if = Setup(now.setup.order, {host: {"NCCL_TOPO_FILE": "/topo.xml"} for host in now.nodes})
+    assert letters(now.model.predict(what_if).operations) == "dddddf"
 
 
 def test_a_plugin_that_loads_decides_unless_it_is_turned_off():

@@ -14,6 +14,7 @@ Source = Literal["live-run", "rdma-write", "logged-job"]
 Symptom = Literal[
     "wrong-port",  # a queue pair got no answer from a host to which there is a cable
     "missing-cable",  # a queue pair aimed at a host to which there is none
+    "missing-cable-in-init",  # the same, before init had completed, when NCCL connects only if it cannot do so lazily
     "unlinked-ports",  # the facts show no link between a queue pair's ends, so a mere doubt about it has come true
     "wrong-gid",  # a queue pair was refused its GID
     "mixed-address-families",

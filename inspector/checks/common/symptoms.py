@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from typing import NamedTuple
 
 from inspector.agent.steps import NO_STORE
-from inspector.analysis.logs.events import QueuePairFailure
+from inspector.analysis.logs.events import Member, QueuePairFailure
 from inspector.analysis.logs.rank_log import Occurrence, RankLog
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import (
@@ -171,6 +171,12 @@ def attempt(context: Context, host: str, failed: QueuePairFailure) -> tuple[tupl
     return symptoms, Evidence(text, "observation", on_ports(filter(None, (port, peer))))
 
 
+def is_in_init(log: RankLog) -> bool:
+    """Return whether the rank began NCCL's init and never completed it."""
+    stages = {member.kind for member in log.of(Member)}
+    return "started" in stages and "complete" not in stages
+
+
 def failed_queue_pairs(
     context: Context, sources: Sequence[LogSource]
 ) -> Iterator[tuple[Diagnostic, tuple[Symptom, ...]]]:
@@ -179,6 +185,8 @@ def failed_queue_pairs(
     for source in sources:
         for failed, line in source.log.of(QueuePairFailure).items():
             symptoms, account = attempt(context, source.host, failed)
+            if symptoms[0] == "missing-cable" and is_in_init(source.log):
+                symptoms = ("missing-cable-in-init", *symptoms)
             failures.append((symptoms, (source, (account, line))))
     for symptoms, alike in grouped(failures).items():
         by_source = grouped(alike)

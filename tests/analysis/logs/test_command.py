@@ -81,6 +81,16 @@ def test_the_log_overrides_settings_versions_and_order():
     assert [facts.codes(report(*ranks, snapshot=working)) for ranks in cases.values()] == [[code] for code in cases]
 
 
+def test_a_missing_cable_in_init_is_laid_to_eager_connection_and_not_to_the_algorithm():
+    ranks = [Process(rank, 4, f"host-{rank}").start(NCCL_RUNTIME_CONNECT=0, **ROUTING) for rank in range(4)]
+    ranks[0].refuse("10.0.0.1", "10.2.0.3", device=SPARK_PORTS[0])
+    first, second = report(*ranks, snapshot=facts.snapshot("ring4-sar-eager")).findings[:2]
+    assert [(first.code, first.basis), (second.code, second.basis)] == [
+        ("eager-connect", "observed"),
+        ("no-cable", "predicted"),
+    ]
+
+
 def test_the_facts_judge_what_the_log_leaves_open():
     broken = facts.snapshot("ring4-sar")
     assert facts.finding(report(*sparks(**ROUTING), snapshot=broken), "no-cable").basis == "predicted"

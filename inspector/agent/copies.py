@@ -15,6 +15,8 @@ from .wire import Message
 
 SONAME = "libnccl.so.2"
 SYSTEM = ("/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib")
+# Where our own fixes install a wheel, in an image or under the home folder, and where that has its library.
+CONTAINER_FOLDER, HOME_FOLDER, IN_WHEEL = "/opt/nccl-wheel", "nccl", "nvidia/nccl/lib"
 ELSEWHERE = ("/usr/local/lib", "/usr/local/cuda/lib64", "/opt/nccl*/lib", "/opt/nccl*/build/lib", "~/nccl*/build/lib")
 
 
@@ -100,6 +102,8 @@ def candidates(environment: Mapping[str, str], wheels: list[str], wide: bool) ->
             yield os.fsdecode(cached), "system"
     for path in in_folders(*SYSTEM):
         yield path, "system"
+    for path in in_folders(f"{CONTAINER_FOLDER}/{IN_WHEEL}", f"~/{HOME_FOLDER}/{IN_WHEEL}"):
+        yield path, "disk"
     if wide:
         prefix = os.path.dirname(os.path.dirname(children.interpreter))
         for path in in_folders(*ELSEWHERE, f"{glob.escape(prefix)}/lib"):

@@ -134,6 +134,9 @@ def read_gpu(cuda: driver.Driver, ordinal: int) -> Message:
         digits = cuda.get("cuDeviceGetUuid_v2 cuDeviceGetUuid", ctypes.c_char * 16, device).raw.hex()
         return "-".join(("GPU", digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))
 
+    def total_memory() -> int:
+        return int(cuda.get("cuDeviceTotalMem_v2", ctypes.c_size_t, device).value)
+
     bus_id = cuda.get("cuDeviceGetPCIBusId", ctypes.c_char * 32, 32, device).value
     pci = f"/sys/bus/pci/devices/{bus_id.decode().lower()[-12:]}"
     return {
@@ -149,6 +152,7 @@ def read_gpu(cuda: driver.Driver, ordinal: int) -> Message:
         "nvlinks": nvlinks(bus_id),
         "nvswitch": fact(lambda: on_nvswitch(bus_id)) is True,
         "free_memory": fact(lambda: free_memory(bus_id)),
+        "total_memory": total if isinstance(total := fact(total_memory), int) else None,
         **process_facts(bus_id),
     }
 

@@ -45,7 +45,8 @@ class Agent:
             if name not in self.services:
                 from . import link_tests, models, ras, traffic
 
-                more = {"ras": ras.query, "model_config": models.read_config, "traffic": traffic.read}
+                more = {"ras": ras.query, "traffic": traffic.read}
+                more.update({"model_config": models.read_config, "model_files": models.read_files})
                 self.services = {**more, **link_tests.services(), **self.services}  # type: ignore[dict-item]
             return self.services[name]
 

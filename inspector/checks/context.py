@@ -22,6 +22,7 @@ from inspector.model.nccl.block import Engine as Launcher
 from inspector.model.nccl.node import Node
 from inspector.model.nccl.prediction import Model
 from inspector.model.nccl.search import Solutions, search
+from inspector.model.parallelism import sparkrun
 from inspector.model.parallelism.cables import Cables, Remedy
 from inspector.model.parallelism.fit import Fit
 
@@ -209,7 +210,7 @@ class Context:
         """Return the environment block. A job says which launcher it is for, and in which order it needs the hosts."""
         if engine is None and self.fit:
             engine = self.fit.engine.LAUNCHER
-        block = generate(self.model, self.topology, engine)
+        block = sparkrun.overruling(generate(self.model, self.topology, engine), self.run.snapshot, self.topology)
         return dataclasses.replace(block, order=self.job_remedy.order) if self.job_remedy else block
 
     # The job

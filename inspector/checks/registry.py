@@ -27,6 +27,7 @@ MODULES = (
     "library.plugins",
     "library.shadows",
     "library.running",
+    "library.serving",
     "routing.bootstrap",
     "links.silent",
     "routing.rails",

@@ -12,7 +12,6 @@ from inspector.errors import InputError
 
 FORMATS = "shell dotenv docker compose mpirun slurm nccl.conf sparkrun spark-vllm-docker markdown json"
 Format = Enum("Format", {name: name for name in FORMATS.split()})  # type: ignore[misc]
-Engine = Enum("Engine", {name: name for name in ("vllm", "sglang", "torchrun", "mpi")})  # type: ignore[misc]
 
 
 def env(
@@ -22,7 +21,10 @@ def env(
     env: options.Env = None,
     form: Annotated[Format | None, Option("--format", metavar="NAME", help=f"One of: {FORMATS}.")] = None,
     template: Annotated[Path | None, Option(metavar="FILE", help="Your own Jinja2 template.")] = None,
-    engine: Annotated[Engine | None, Option(help="Add what this launcher needs.")] = None,
+    patch: Annotated[
+        Path | None, Option(metavar="FILE", help="Print a diff that puts the block into this file.")
+    ] = None,
+    engine: Annotated[options.EngineName | None, Option(help="Add what this launcher needs.")] = None,
     host: Annotated[str | None, Option(metavar="NAME", help="Print one host's block.")] = None,
     verify: Annotated[bool, Option("--verify", help="Run NCCL with the block before printing it.")] = False,
     no_run: Annotated[bool, Option("--no-run", help="Go by the addresses; do not trace the cables.")] = False,
@@ -44,6 +46,7 @@ def env(
     Examples:
       inspect env hosts.yaml --engine vllm --format compose --verify
       eval "$(inspect env run.json --host spark-a)"
+      inspect env hosts.yaml --patch compose.yaml | patch -p1
     """
     from inspector.cli.console import interactive
     from inspector.cli.output import Output
@@ -52,10 +55,12 @@ def env(
     from inspector.report.env import block_notes
     from inspector.report.render.terminal import Terminal
 
-    format_name = chosen_format(form.value if form else None, as_json, markdown, template)
-    output = Output(format_name == "json", markdown, html, junit, redact, inputs=(file, template))
+    format_name = chosen_format(form.value if form else None, as_json, markdown, template, patch)
+    if patch and redact:
+        raise InputError("--patch needs the real names in order to apply, so it does not go with --redact")
+    output = Output(format_name == "json", markdown, html, junit, redact, inputs=(file, template, patch))
     with interactive(timeout, accept_new_host_keys, force, runner, backend) as access:
-        report, block, needs_host = command.env(
+        report, block, needs_host, notes = command.env(
             Source(file, hosts, env, exclude),
             access,
             output.saver,
@@ -66,6 +71,7 @@ def env(
             host=host,
             format_name=format_name,
             template=template,
+            patch_file=patch,
         )
     output.write_files(report)
     if markdown or (output.as_json and not report.usable):
@@ -73,15 +79,17 @@ def env(
     else:  # standard output holds a block that may be used, or nothing, so that `eval` is safe
         output.print(block)
     if not markdown:
-        Terminal(sys.stderr).show(block_notes(report, needs_host))
+        Terminal(sys.stderr).show(block_notes(report, needs_host, notes))
     output.exit(report)
 
 
-def chosen_format(name: str | None, as_json: bool, markdown: bool, template: Path | None) -> str | None:
+def chosen_format(
+    name: str | None, as_json: bool, markdown: bool, template: Path | None, patch: Path | None
+) -> str | None:
     """Return the name of the block's format, or None if a report or a template takes its place."""
     choices = {name, "json" if as_json else None} - {None}
-    if len(choices) + markdown + (template is not None) > 1:
-        raise InputError("--format, --json, --markdown and --template each choose the output; give only one")
-    if markdown or template:
+    if len(choices) + markdown + (template is not None) + (patch is not None) > 1:
+        raise InputError("--format, --json, --markdown, --template and --patch each choose the output; give only one")
+    if markdown or template or patch:
         return None
     return choices.pop() if choices else "shell"

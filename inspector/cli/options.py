@@ -12,13 +12,21 @@ class RunnerName(Enum):
     CTYPES = "ctypes"
 
 
+class EngineName(Enum):
+    VLLM = "vllm"
+    SGLANG = "sglang"
+    TENSORFOLD = "tensorfold"
+    TORCHRUN = "torchrun"
+    MPI = "mpi"
+
+
 class BackendName(Enum):
     NCCL = "nccl"
     GLOO = "gloo"
 
 
 File = Annotated[
-    Path | None, Argument(metavar="[FILE]", help="hosts.yaml, or a run saved with --save.", show_default=False)
+    Path | None, Argument(metavar="[FILE]", help="hosts.yaml, a saved run, or the job's own file.", show_default=False)
 ]
 Hosts = Annotated[str | None, Option("--hosts", metavar="A,B,C", help="The hosts in rank order, in place of a file.")]
 Exclude = Annotated[str | None, Option("--exclude", metavar="A,B", help="Leave these hosts out; ranges work.")]

@@ -13,7 +13,7 @@ from inspector.errors import InputError
 LAUNCH = "inspector.launch"
 Files = Annotated[
     list[Path] | None,
-    Argument(metavar="[FILE] [-- COMMAND]", help="hosts.yaml or a saved run; a recipe.", show_default=False),
+    Argument(metavar="[FILE] [-- COMMAND]", help="hosts.yaml or a saved run; the job's own file.", show_default=False),
 ]
 
 
@@ -39,8 +39,8 @@ def plan(
     hosts: options.Hosts = None,
     exclude: options.Exclude = None,
     env: options.Env = None,
-    recipe: Annotated[Path | None, Option(metavar="FILE", help="A sparkrun or spark-vllm-docker recipe.")] = None,
-    engine: Annotated[str | None, Option(metavar="NAME", help="vllm, sglang, megatron, deepseek or torchrun.")] = None,
+    recipe: Annotated[Path | None, Option(metavar="FILE", help="A script, a Compose file or a recipe.")] = None,
+    engine: Annotated[str | None, Option(metavar="NAME", help="Whose rules apply, such as vllm or megatron.")] = None,
     tp: Annotated[int | None, size("Tensor parallel size. These sizes replace those of a command.")] = None,
     pp: Annotated[int | None, size("Pipeline parallel size.")] = None,
     dp: Annotated[int | None, size("Data parallel size: whole replicas.")] = None,
@@ -64,7 +64,7 @@ def plan(
     \b
     Examples:
       inspect plan hosts.yaml -- vllm serve Qwen/Qwen3-32B -tp 2 -pp 2 --nnodes 4
-      inspect plan hosts.yaml --recipe recipes/minimax-m2.yaml
+      inspect plan hosts.yaml train.sbatch
       inspect plan --gpus-per-host 8 --model config.json --engine sglang --tp 8 --ep 4
     """
     from inspector.cli.console import interactive

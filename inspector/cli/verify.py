@@ -18,6 +18,8 @@ Pattern = Annotated[
 Require = Annotated[str | None, Option(metavar="RANGE", help="The versions that will do, such as '>=2.30.7'.")]
 Live = Annotated[bool, Option("--run", help="Confirm with each rank's start-up line from a live init.")]
 Running = Annotated[bool, Option("--running", help="Read the processes of a job that is up.")]
+Endpoint = Annotated[str | None, Option(metavar="URL", help="With --running: ask this server for two tokens.")]
+Logs = Annotated[list[Path] | None, Option(metavar="FILE", help="With --running: add each rank's routing lines.")]
 
 
 def verify(
@@ -29,6 +31,9 @@ def verify(
     require: Require = None,
     live: Live = False,
     running: Running = False,
+    endpoint: Endpoint = None,
+    log: Logs = None,
+    engine: Annotated[options.EngineName | None, Option(help="Count only this engine's variable.")] = None,
     runner: options.Runner = None,
     as_json: options.Json = False,
     markdown: options.Markdown = False,
@@ -46,6 +51,7 @@ def verify(
     Examples:
       inspect verify hosts.yaml --require '>=2.30.7' --run
       inspect verify hosts.yaml --running 'vllm serve'
+      inspect verify hosts.yaml --running --endpoint http://spark-a:8000 --log job.log --markdown --redact
     """
     from inspector.cli.console import interactive
     from inspector.cli.output import Output
@@ -56,17 +62,25 @@ def verify(
         file, pattern = file_and_pattern(file, pattern, hosts)
     elif pattern is not None:
         raise InputError(f"{pattern!r} is one argument too many; a pattern goes with --running")
-    output = Output(as_json, markdown, html, junit, redact, save, inputs=(file,))
+    output = Output(as_json, markdown, html, junit, redact, save, inputs=(file, *(log or ())))
     with interactive(timeout, accept_new_host_keys, force, runner) as access:
         report = command.verify(
-            Source(file, hosts, env, exclude), access, output.saver, require=require, live=live, running=pattern
+            Source(file, hosts, env, exclude),
+            access,
+            output.saver,
+            require=require,
+            live=live,
+            running=pattern,
+            engine=engine.value if engine else None,
+            endpoint=endpoint,
+            logs=log or (),
         )
     output.finish(report)
 
 
 def file_and_pattern(first: Path | None, second: str | None, hosts: str | None) -> tuple[Path | None, str]:
     """Return the file of hosts and the pattern of --running, which may come in either order or alone."""
-    if first and second is None and hosts is not None:
+    if first and second is None and hosts is not None and not os.path.isfile(first):
         return None, str(first)
     if first and second and not os.path.exists(first) and os.path.exists(second):
         return Path(second), str(first)

@@ -1,20 +1,25 @@
 """inspect env"""
 
+import dataclasses
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
+from inspector import inputs
 from inspector.checks.context import Context
 from inspector.commands import graphs, jobs, what_if
 from inspector.commands.access import Access
 from inspector.commands.saving import Saver
-from inspector.commands.source import Source, check_host, parse_operations
+from inspector.commands.source import Opened, Source, check_host, parse_operations, with_overrides
 from inspector.commands.trials import Trials, tried_by_init
 from inspector.errors import InputError
-from inspector.facts.run import Run
-from inspector.model.nccl.block import Engine
+from inspector.facts.run import Operation, Run
+from inspector.inputs.inventory import Variable
+from inspector.model.nccl.block import Engine, Line
+from inspector.model.parallelism import sparkrun
 from inspector.report import build, environment, formats
 from inspector.report.model import BlockReport
 
@@ -23,6 +28,41 @@ class EnvResult(NamedTuple):
     report: BlockReport
     text: str = ""  # the block in the format or template that was asked for; empty unless the block is usable
     needs_host: bool = False  # some settings differ by host, and the format has them only as comments
+    notes: Sequence[str] = ()  # what a patch cannot hold
+
+
+def open_for_patch(source: Source, path: Path) -> Opened:
+    """Return the hosts with the job or the settings of the file that is to be patched."""
+    from inspector.commands import patch
+    from inspector.inputs.settings import read_settings_file
+    from inspector.model.parallelism import reading
+
+    job = patch.job_of_file(path)
+    if source.file is None:
+        return dataclasses.replace(source, file=Path(job.recipe or path) if job else path).open()
+    opened = source.open(with_job=job is None)
+    if isinstance(opened, Run):
+        if job:
+            return jobs.with_other_launch(opened, reading.read(job))
+        assignments = [f"{name}={variable.value}" for name, variable in read_settings_file(path).items()]
+        return with_overrides(opened, [*assignments, *(source.env or ())])
+    if job:
+        hosts = [replace(host, job=job) for host in opened]
+        return jobs.with_variables(hosts, jobs.launch_of(hosts))
+    variables = read_settings_file(path)
+    return [replace(host, env=host.env | variables | inputs.parse_overrides(source.env or ())) for host in opened]
+
+
+def with_lines(host: inputs.Host, lines: Sequence[Line]) -> inputs.Host:
+    return replace(host, env=host.env | {line.name: Variable(line.value, "the block") for line in lines})
+
+
+def context_of(run: Run, required: list[Operation], format_name: str | None) -> Context:
+    """Return the hosts as the block must suit them. One for a sparkrun recipe must suit what that launcher adds."""
+    run.operations = required or run.operations
+    if format_name == "sparkrun" and not sparkrun.is_launcher(run.snapshot):
+        run.snapshot = sparkrun.with_settings(run.snapshot, {"NCCL_CUMEM_ENABLE": "0"})
+    return Context(run)
 
 
 def env(
@@ -37,13 +77,14 @@ def env(
     host: str | None = None,
     format_name: str | None = None,
     template: Path | None = None,
+    patch_file: Path | None = None,
 ) -> EnvResult:
     """Work out the block that the cabling needs, and judge the hosts as they would be with it."""
     if engine not in (None, *get_args(Engine)):
         raise InputError(f"{engine!r} is not an engine; choose from {', '.join(get_args(Engine))}")
     template_text = formats.check_template(template) if template else ""
     required = parse_operations(operations)
-    opened = source.open()
+    opened = open_for_patch(source, patch_file) if patch_file else source.open()
     check_host(opened, host)
     if (access.runner or access.backend) and not verify:
         raise InputError("--runner and --backend choose how --verify runs, so they need it")
@@ -52,14 +93,23 @@ def env(
         raise InputError("--verify runs NCCL on the hosts, so it goes with neither a saved run nor --no-run")
 
     with ExitStack() as stack:
+        session, selecting = None, {}
         if isinstance(opened, Run):
-            run, session = opened, None
+            run = jobs.as_launched(opened, None, engine)
         else:
             session = stack.enter_context(access.visit(opened))
-            run = jobs.attach(session.probe(send_traffic=trace), opened, session)
-        run.operations = required or run.operations
-        context = Context(run)
+            run = jobs.attach(session.probe(send_traffic=trace, thorough=bool(patch_file)), opened, session, engine)
+        context = context_of(run, required, format_name)
         block = context.block_for(engine)
+        if isinstance(opened, list) and block.needs_upgrade and environment.has_library_at_hand(context):
+            # Only the hosts can say whether that library loads, and what it would do.
+            selecting = environment.selecting_lines(context)
+            opened = [with_lines(host, selecting[host.name]) for host in opened]
+            stack.close()
+            session = stack.enter_context(access.visit(opened))
+            run = jobs.attach(session.probe(send_traffic=trace), opened, session, engine)
+            context = context_of(run, required, format_name)
+            block = context.block_for(engine)
         after = environment.with_block(context, block)
         if run.live or run.earlier_failures:
             saved = what_if.with_settings(run, after.run.snapshot)
@@ -72,8 +122,15 @@ def env(
             graphs.keep(after.run.live, after.run.snapshot, run.snapshot)
             after = Context(after.run)
     saver.keep(run, after.run)
+    block = block.with_lines(selecting)
 
     report = saver.shareable(build.of_block(block, after))
+    if report.usable and patch_file:
+        from inspector.commands.patch import patch
+
+        listed_order = list(context.job_order)
+        text, notes = patch(patch_file, block, host, listed_order)
+        return EnvResult(report, text, notes=notes)
     if report.usable and template:
         text = formats.render_template(block, after, template, template_text, host)
         return EnvResult(report, saver.shareable_text(text))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
+from msgspec import convert
 from msgspec.structs import replace
 
 from inspector import inputs
@@ -10,14 +11,16 @@ from inspector.agent.settings import is_relevant
 from inspector.collect.session import Session
 from inspector.commands import what_if
 from inspector.errors import InputError
-from inspector.facts.launch import ORIGIN, Launch
+from inspector.facts.launch import ORIGIN, Launch, ModelCopy
 from inspector.facts.run import Run
 from inspector.facts.snapshot import Host, Snapshot
 from inspector.inputs.inventory import Variable
 from inspector.inputs.job import Job
-from inspector.model.parallelism import reading
+from inspector.model.nccl import engine_libraries
+from inspector.model.parallelism import reading, sparkrun
 from inspector.model.parallelism.engines import ENGINES
 from inspector.model.parallelism.gpus import MASK
+from inspector.wording import listed
 
 MODEL_SECONDS = 10
 # These decide what the probe finds, so they count only where it runs as the job does.
@@ -27,6 +30,7 @@ PROBE_VARIABLES = (
     "NCCL_CONF_FILE",
     "VLLM_NCCL_SO_PATH",
     "SGLANG_NCCL_SO_PATH",
+    "TF_NCCL_LIB",
     "VLLM_ENABLE_CUDA_COMPATIBILITY",
     "VLLM_CUDA_COMPATIBILITY_PATH",
 )
@@ -44,14 +48,9 @@ def job_of(hosts: Sequence[inputs.Host]) -> Job | None:
         return None
     first, *others = distinct
     for other in others:
-        if without_host_values(reading.read(other)) != without_host_values(reading.read(first)):
+        if reading.same_on_every_host(reading.read(other)) != reading.same_on_every_host(reading.read(first)):
             raise InputError(f"{other.place}: this job differs from that at {first.place}. Give the launch once.")
     return first
-
-
-def without_host_values(launch: Launch) -> Launch:
-    env = {name: value for name, value in launch.env.items() if not name.endswith("_HOST_IP")}
-    return replace(launch.changed(node_rank=None), env=env)
 
 
 def launch_of(hosts: Sequence[inputs.Host]) -> Launch | None:
@@ -78,12 +77,36 @@ def with_variables(hosts: Sequence[AnyHost], launch: Launch | None) -> list[AnyH
     changed = []
     for index, host in enumerate(hosts):
         probed_like_job = isinstance(host, inputs.Host) and (host.container is not None or not launch.contained)
-        if uses_ray and index > 0:
+        if uses_ray and index > 0 and not launch.under_sparkrun:
             winning = host.env
         else:
             winning = {name: variable for name, variable in host.env.items() if variable.origin == "--env"}
-        changed.append(replace(host, env=host.env | launch_variables(launch, probed_like_job) | winning))
+        inherited = {name: variable for name, variable in host.env.items() if name not in launch.unset}
+        changed.append(replace(host, env=inherited | launch_variables(launch, probed_like_job) | winning))
     return changed
+
+
+def as_launched(run: Run, launch: Launch | None, engine: str | None = None) -> Run:
+    """Return the probed hosts as the job finds them: with what its launcher adds, and with its engine's libnccl."""
+    snapshot = engine_libraries.for_engine(run.snapshot, launch.engine if launch else engine)
+    if launch and launch.unset:
+        snapshot = Snapshot([host.changed(host.env, without=launch.unset) for host in snapshot.hosts])
+    if (launch and launch.under_sparkrun) or sparkrun.is_launcher(snapshot):
+        is_ray = launch is not None and not ENGINES[launch.engine](launch).ordered
+        # Each of its runtimes but Ray's turns cuMem off (runtimes/vllm_distributed.py, sglang.py and trtllm.py).
+        snapshot = sparkrun.with_settings(snapshot, {"NCCL_CUMEM_ENABLE": "0"} if launch and not is_ray else {})
+    return replace(run, snapshot=snapshot)
+
+
+def with_copies(launch: Launch, session: Session, hosts: Sequence[str]) -> Launch:
+    """Return the launch with the model's files on each host. A trainer's are its own affair."""
+    if not launch.model or ENGINES[launch.engine].LAUNCHER == "torchrun":
+        return launch
+    replies = session.ask("model_files", dict.fromkeys(hosts, reading.query(launch)), MODEL_SECONDS)
+    copies = {host: convert(reply["value"], ModelCopy | None) for host, reply in replies.items() if "value" in reply}
+    if any(copies.values()) and (silent := [host for host in hosts if host not in copies]):
+        launch = with_doubt(launch, f"{listed(silent)} could not be asked for the model's files")
+    return replace(launch, copies=copies)
 
 
 def with_model(launch: Launch, model_named: bool, session: Session, host: str) -> tuple[Launch, bool]:
@@ -103,18 +126,19 @@ def with_doubt(launch: Launch, doubt: str) -> Launch:
     return replace(launch, doubts=[*launch.doubts, doubt])
 
 
-def attach(run: Run, hosts: Sequence[inputs.Host], session: Session) -> Run:
+def attach(run: Run, hosts: Sequence[inputs.Host], session: Session, engine: str | None = None) -> Run:
     """Return the run with the job of hosts.yaml, and with its hosts in the order in which NCCL is to be tested."""
     job = job_of(hosts)
     if not job:
-        return run
+        return as_launched(run, None, engine)
     from inspector.checks.context import Context
 
     head = hosts[0]
     launch, _ = with_model(reading.read(job, values(head.env)), bool(job.model), session, head.name)
     if job.model and not launch.shape and not launch.doubts:  # a report on the fabric is still worth having
         launch = with_doubt(launch, f"the job's model {launch.model} was found neither here nor on {head.name}")
-    return Context(replace(run, launch=launch)).run
+    launch = with_copies(launch, session, [host.name for host in run.snapshot.hosts if host.known])
+    return Context(replace(as_launched(run, launch), launch=launch)).run
 
 
 def with_other_launch(run: Run, launch: Launch) -> Run:
@@ -131,4 +155,7 @@ def with_other_launch(run: Run, launch: Launch) -> Run:
         launch = with_doubt(launch, f"{', '.join(names)} in the command, which a saved run cannot answer for")
     snapshot = Snapshot(with_variables(hosts, launch))
     failures = what_if.failures_beyond_the_facts(run)
-    return Run(snapshot, label=run.label, launch=replace(launch, order=[]), earlier_failures=failures)
+    if run.launch and run.launch.model == launch.model:
+        launch = replace(launch, copies=run.launch.copies)
+    relaunched = Run(snapshot, label=run.label, launch=replace(launch, order=[]), earlier_failures=failures)
+    return as_launched(relaunched, launch)

@@ -22,9 +22,9 @@ from inspector.facts.launch import Launch
 from inspector.facts.run import Run
 from inspector.facts.snapshot import Snapshot
 from inspector.inputs.job import ENGINES, LARGEST, SIZES, Job
+from inspector.inputs.launch.kinds import kind_of
 from inspector.model.parallelism import engines, gpus, reading
 from inspector.model.parallelism.fit import Fit
-from inspector.model.parallelism.recipe import is_recipe
 from inspector.report.plan import PlanReport, build
 
 MOST_GPUS = 128
@@ -80,7 +80,8 @@ def plan(
         run = replace(opened, snapshot=Snapshot(opened.snapshot.hosts[:nodes]))
     else:
         with access.visit(jobs.with_variables(opened[:nodes], launch)) as session:
-            run = session.probe(send_traffic=trace)
+            run = jobs.as_launched(session.probe(send_traffic=trace), launch)
+            launch = jobs.with_copies(launch, session, [host.name for host in run.snapshot.hosts if host.known])
             run.launch, unanswered = jobs.with_model(launch, model_named, session, names[0])
         if model_named and not unanswered:
             require_model(run.launch, names[0])
@@ -99,12 +100,12 @@ def check_sizes(sizes: Mapping[str, int | None]) -> None:
 
 def sort_files(paths: Sequence[Path], recipe: Path | None) -> tuple[Path | None, Path | None]:
     """Return the file of hosts and the recipe, told apart by their content."""
-    recipes = [path for path in paths if not store.is_saved_run(path) and is_recipe(path)]
+    recipes = [path for path in paths if not store.is_saved_run(path) and kind_of(path)]
     hosts_files = [path for path in paths if path not in recipes]
     if recipe:
         recipes.append(recipe)
     if len(recipes) > 1 or len(hosts_files) > 1:
-        raise InputError("give at most one file of hosts and one recipe, and put -- before a launch command")
+        raise InputError("give at most one file of hosts and one launch file, and put -- before a launch command")
     return next(iter(hosts_files), None), next(iter(recipes), None)
 
 
@@ -151,7 +152,8 @@ def amended_launch(saved: Launch, given: Job) -> Launch:
             launch = launch.changed(nnodes=None, local_dp=None)
     if given.model:
         launch = reading.found_here(replace(launch, model=given.model, shape=None), True)
-    return reading.bounded(launch)
+    reading.bounded(engines.ENGINES[launch.engine](launch))
+    return launch
 
 
 def amended_job(job: Job, given: Job) -> Job:
@@ -187,4 +189,6 @@ def fit_by_count(launch: Launch, names: Sequence[str], nodes: int | None, gpus_p
     count = nodes or len(names) or engines.ENGINES[launch.engine](launch).nodes
     if len(names) < count:
         names = [f"node-{number}" for number in range(count)]
-    return Fit(launch, gpus.counted(launch, names[:count], gpus_per_host))
+    fit = Fit(launch, gpus.counted(launch, names[:count], gpus_per_host))
+    reading.bounded(fit.engine)
+    return fit

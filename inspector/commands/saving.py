@@ -89,7 +89,7 @@ class Saver:
         """Return the report, redacted if that was asked for."""
         if self._redact:
             redactor = self._redactor_for()
-            ranks_hosts = [rank.host for rank in report.ranks]
+            ranks_hosts = [rank.host for rank in (*report.ranks, *getattr(report, "logged_ranks", ()))]
             hosts_at_fault = [host for finding in report.findings for host in finding.hosts]
             redactor.meet([*report.hosts, *ranks_hosts, *hosts_at_fault])
             report = redactor(report)

@@ -13,6 +13,7 @@ from inspector.errors import InputError
 from inspector.facts import store
 from inspector.facts.run import OPERATIONS, Operation, Run
 from inspector.facts.snapshot import Snapshot
+from inspector.inputs.launch.kinds import kind_of
 from inspector.inputs.names import expand
 
 # These act when the hosts are probed, so a saved run cannot say what they would change.
@@ -25,7 +26,7 @@ Opened = Run | list[inputs.Host]
 class Source:
     """The hosts as the user named them. With neither a file nor names, they are this Slurm allocation's."""
 
-    file: Path | None = None  # hosts.yaml, another tool's list of hosts, or a saved run
+    file: Path | None = None  # hosts.yaml, another tool's list of hosts, a saved run, or the job's own file
     hosts: str | None = None  # as for --hosts
     env: Sequence[str] | None = None  # NAME=VALUE, as for --env
     exclude: str | None = None
@@ -37,21 +38,27 @@ class Source:
 
     def _read(self, with_job: bool) -> Opened:
         env = self.env or ()
-        if self.file is not None and self.hosts is not None:
-            raise InputError("give either a file or --hosts, not both")
+        path = None if self.file is None else rereadable(self.file)
+        if path and not store.is_saved_run(path) and (kind := kind_of(path)):
+            from inspector.commands import launch_files
+
+            return self._with_job(launch_files.hosts_for(path, kind, self.hosts, env), with_job)
+        if path and self.hosts is not None:
+            raise InputError("give either a file or --hosts, not both, unless the file is the job's own")
         if self.hosts is not None:
-            return inputs.from_names(self.hosts, env)
-        if self.file is None:
+            return self._with_job(inputs.from_names(self.hosts, env), with_job)
+        if path is None:
             if allocated := inputs.from_slurm(env):
-                return allocated
+                return self._with_job(allocated, with_job)
             raise InputError("name a hosts.yaml, or the hosts themselves with --hosts a,b,c")
-        path = rereadable(self.file)
         if store.is_saved_run(path):
             run = store.load(path)
             if not any(host.graphs for host in run.snapshot.hosts):  # an earlier release kept only the logs
                 graphs.keep(run.live, run.snapshot)
             return with_overrides(run, env)
-        hosts = inputs.load(path, env)
+        return self._with_job(inputs.load(path, env), with_job)
+
+    def _with_job(self, hosts: list[inputs.Host], with_job: bool) -> list[inputs.Host]:
         return jobs.with_variables(hosts, jobs.launch_of(hosts)) if with_job else hosts
 
 

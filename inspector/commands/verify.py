@@ -1,13 +1,19 @@
 """inspect verify"""
 
 import re
+from collections.abc import Sequence
+from pathlib import Path
 
+from inspector.analysis.logs.scan import scan
 from inspector.checks.context import Context
+from inspector.collect import endpoint as server
+from inspector.commands import jobs
 from inspector.commands.access import Access
 from inspector.commands.saving import Saver
 from inspector.commands.source import Source
 from inspector.errors import InputError
 from inspector.facts.run import Run
+from inspector.report.logs import logged_ranks
 from inspector.report.verify import Verification, build
 from inspector.versions import Requirement
 
@@ -20,6 +26,9 @@ def verify(
     require: str | None = None,
     live: bool = False,
     running: str | None = None,
+    engine: str | None = None,
+    endpoint: str | None = None,
+    logs: Sequence[Path] = (),
 ) -> Verification:
     """Report which libnccl every rank loads, and why.
 
@@ -27,6 +36,10 @@ def verify(
     """
     if live and running is not None:
         raise InputError("--run starts ranks of its own and --running reads a job's; give only one")
+    if (endpoint is not None or logs) and running is None:
+        raise InputError("--endpoint and --log are about a job that is up, so they go with --running")
+    url = None if endpoint is None else server.base_url(endpoint)
+    logged = list(logged_ranks(scan(logs))) if logs else []
     try:
         re.compile(running or "")
     except re.error as error:
@@ -39,7 +52,9 @@ def verify(
         raise InputError(f"--require: {error}") from None
 
     if isinstance(opened, Run):
-        run = opened
+        run = jobs.as_launched(opened, None, engine)
+        if url:
+            raise InputError("--endpoint needs hosts.yaml, and this is a saved run")
         if running:
             raise InputError("a pattern needs hosts.yaml, and this is a saved run")
         if live and not run.live:
@@ -47,6 +62,10 @@ def verify(
     else:
         with access.visit(opened) as session:
             run = session.probe(send_traffic=False, thorough=running is None, running=running)
+            launch = None if engine else jobs.launch_of(opened)
+            run = jobs.as_launched(run, launch, engine)
+            if url:
+                run.completion = server.complete(url, access.timeout)
             if live:
                 run.live = session.init_nccl(run.snapshot)
     for host in run.snapshot.hosts:
@@ -54,4 +73,4 @@ def verify(
     saver.keep(run)
 
     has_processes = any(host.known and host.known.running for host in run.snapshot.hosts)
-    return saver.shareable(build(Context(run, "verify"), running is not None or has_processes))
+    return saver.shareable(build(Context(run, "verify"), running is not None or has_processes, logged))

@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-Engine = Literal["vllm", "sglang", "megatron", "deepseek", "torchrun"]
+from inspector.inputs.job import Loss
+
+Engine = Literal["vllm", "sglang", "megatron", "deepseek", "torchrun", "trtllm", "torchtitan"]
 Size = Annotated[int, Meta(ge=1, le=1 << 31)]
 ORIGIN = "the launch command"  # the `Variable.origin` of the settings that a launch brings
 
@@ -26,6 +28,36 @@ class Shape(Struct, frozen=True):
     shared_intermediate: Size | None = None  # of the shared experts together
     block: tuple[Size, Size] | None = None  # of FP8 weights: outputs, inputs
     quantization: str = ""
+    weight_bytes: int | None = None  # a lower bound, from the sizes
+    is_float32: bool = False  # the engines load such a checkpoint in half its size
+
+
+class ModelCopy(Struct, frozen=True):
+    """A model's files on one host."""
+
+    folder: str
+    revision: str = ""  # the commit, in a Hugging Face cache
+    bytes: int = 0  # of the weights that are there
+    shards: int = 0
+    missing: int = 0  # of the shards
+
+
+class Starts(Struct, frozen=True):
+    """The copies of the engine's command that srun, mpirun or sbatch starts. None for a number that is not known."""
+
+    launcher: Literal["sbatch", "srun", "mpirun"]
+    nodes: Size | None = None
+    copies: Size | None = None
+    gpus_per_node: Size | None = None
+    each_is_a_rank: bool = False  # and not a launcher of ranks, as torchrun is
+    have_one_node_rank: bool = False  # the command gives every copy the same
+
+
+class Lost(Struct, frozen=True):
+    """A setting that the user wrote, and that the engine will not get."""
+
+    name: str
+    reason: Loss
 
 
 class Launch(Struct, frozen=True):
@@ -43,6 +75,23 @@ class Launch(Struct, frozen=True):
     left_out: list[str] = []  # what was not checked
     doubts: list[str] = []  # what may change the sizes, and could not be read
     order: list[str] = []  # the job's hosts by rank, where that is not the order of the snapshot
+    place: str = ""  # the file and line that start the engine
+    starts: Starts | None = None
+    unset: list[str] = []  # the variables that it takes out of the hosts' environment
+    lost: list[Lost] = []
+    rendezvous: str | None = None  # the address or name at which the hosts meet, without the port
+    has_rendezvous: bool = True  # False if a file starts the engine without any address, known or not
+    # What the launch's own `docker run` or Compose service withholds from the engine.
+    own_network: bool = False
+    without_rdma: bool = False
+    under_sparkrun: bool = False
+    model_in_container: str | None = None  # its path there, where a volume makes that another
+    copies: dict[str, ModelCopy | None] = {}  # by the hosts that were asked. None where it is not
+
+    @property
+    def is_from_hub(self) -> bool:
+        """Whether the model is named by its repository, and is not a path."""
+        return any(copy and copy.revision for copy in self.copies.values()) and not (self.model or "").startswith("/")
 
     def size(self, name: str) -> int:
         """Return a size such as that of tensor parallelism, which is 1 unless the launch gives it."""

@@ -57,6 +57,16 @@ class EarlierFailure(Struct):
     in_init: bool = False
 
 
+class Completion(Struct):
+    """One request to the job's own server."""
+
+    url: str
+    outcome: Literal["finished", "failed", "not-sent"]
+    seconds: float
+    tokens: int = 0
+    detail: str = ""
+
+
 class Run(Struct):
     snapshot: Snapshot
     live: LiveRun | None = None  # None if only a prediction was asked for
@@ -67,6 +77,7 @@ class Run(Struct):
     launch: Launch | None = None  # from `job:` in hosts.yaml
     redacted: bool = False
     earlier_failures: list[EarlierFailure] = []
+    completion: Completion | None = None
 
     def __post_init__(self) -> None:
         live = self.live or LiveRun()

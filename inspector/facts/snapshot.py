@@ -144,6 +144,7 @@ class Gpu(Struct):
     dma_buf: bool | None = None
     nvswitch: bool = False  # its NVLinks lead to every GPU of the host
     process_details: list[GpuProcess] = []  # of `processes`
+    total_memory: int | None = None
 
     @property
     def compute_processes(self) -> list[GpuProcess]:

@@ -30,6 +30,7 @@ class Service:
     command: tuple[str, ...]
     options: list[Placed]
     own_entry_point: bool  # `command` starts with one that replaces the image's
+    profiles: list[str]
 
 
 class _Reader:
@@ -76,13 +77,15 @@ class _Reader:
 
     def env_files(self) -> Iterator[Placed]:
         earlier: dict[str, str] = {}
+        # A file may use the service's own `environment` too, where the project has no variable of that name.
+        own = dict(setting.split("=", 1) for (_, setting), _ in self.environment() if "=" in setting)
         for layer, item in self.every("env_file"):
             entry = layer.within(item, "path")
             if not entry.items("path") or entry.get("format"):
                 raise item.error(f"{item.label} needs a 'path' and no 'format'. Give `docker compose config`'s output.")
             path = entry.path(entry.fields["path"])
             if os.path.exists(path) or entry.truth("required", True):
-                variables = self.project.variables(path, item, earlier | dict(layer.expander.values))
+                variables = self.project.variables(path, item, earlier | own | dict(layer.expander.values))
                 earlier |= variables
                 for name, value in variables.items():
                     yield ("--env", f"{name}={value}"), item
@@ -205,12 +208,17 @@ def subject(option: Option) -> Option:
 
 def read(files: Node, chosen: Node | None) -> Service:
     """Return the `chosen` service of the Compose files, or their only one."""
-    project = Project(files)
+    return read_service(Project(files), chosen)
+
+
+def read_service(project: Project, chosen: Node | None, needs_image: bool = True) -> Service:
     node, layers = project.service(chosen)
     reader = _Reader(project, layers)
-    if not (image := reader.last("image").get("image")):
+    image = reader.last("image").get("image")
+    if needs_image and not image:
         raise node.error(f"{node.label} names no image. Add `image:` with the name that it is built under.")
     options = {subject(option): (option, place) for option, place in reader.options()}
     with node.blamed():
         command = tuple(within_limits(list(reader.command())))
-    return Service(image, command, list(options.values()), "entrypoint" in reader.last("entrypoint").fields)
+    profiles = [layer.text(item) for layer, item in reader.every("profiles")]
+    return Service(image, command, list(options.values()), "entrypoint" in reader.last("entrypoint").fields, profiles)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -59,12 +59,18 @@ class Layer:
 class Project:
     """The files of a Compose project. `roots` has the top-level map of each."""
 
-    def __init__(self, given: Node) -> None:
-        """`given` is a file, or a list of them as for `docker compose -f`."""
+    def __init__(self, given: Node, env_files: Sequence[Path] = (), shell: Mapping[str, str] | None = None) -> None:
+        """`given` is a file, or a list of them as for `docker compose -f`.
+
+        `env_files` are those of --env-file, which replace `.env`. The variables of the `shell` win over theirs.
+        """
         self.given, self.references = given, 0
+        self.has_included = False
         if not (items := given.items()):
             raise given.error(f"{given.label} is empty. Name a Compose file.")
-        self.roots = self._open([(Path(item.file()), item) for item in items], None, [], {})
+        self.roots = self._open([(Path(item.file()), item) for item in items], None, list(env_files), dict(shell or {}))
+        expander = self.roots[0].expander
+        self.values, self.used = expander.values, expander.used
 
     def count_reference(self, reference: Node) -> None:
         """Count one more file or service, and raise InputError past the limit, which also ends a cycle."""
@@ -150,14 +156,21 @@ class Project:
                     f"uses it, as `docker compose up` does, and 'compose: [{path.name}]' if not."
                 )
 
+    def service_places(self) -> dict[str, Node]:
+        """Return the place of every service by its name, with those of the included files."""
+        if not self.has_included:
+            self.roots, self.has_included = [*self._included(self.roots), *self.roots], True
+        if not (services := self._services()):
+            raise self.given.error("this Compose file has no services. Name the one that starts the job.")
+        return services
+
     def service(self, chosen: Node | None) -> tuple[Node, list[Layer]]:
         """Return the place of the `chosen` service, or of the only one, and its layers, of which later ones win."""
         # An included file may be a remote one, so none is opened for a service that stands on its own.
         definitions = [root.section("services", chosen.text()).fields for root in self.roots] if chosen else []
         if not any(fields.keys() & {"image", "extends"} for fields in definitions):
-            self.roots = [*self._included(self.roots), *self.roots]
-        if not (services := self._services()):
-            raise self.given.error("this Compose file has no services. Name the one that starts the job.")
+            self.service_places()
+        services = self._services()
         if chosen is None and len(services) > 1:
             raise self.given.error(f"name the job's service in container.service; there are: {', '.join(services)}.")
         name = chosen.choice(services) if chosen else next(iter(services))

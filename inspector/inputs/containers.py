@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from inspector.agent.settings import SECRET, is_relevant
-from inspector.inputs import commands, compose, docker
+from inspector.inputs import compose, docker
 from inspector.inputs.docker import Option
 from inspector.inputs.inventory import Container, Variable
 from inspector.inputs.keys import TEXT_OR_LIST, TRUE_OR_FALSE, Key, read_section
@@ -154,8 +154,10 @@ def resolve(fields: Mapping[str, Node], node: Node) -> tuple[Container, dict[str
     if "sudo" in fields:
         sudo = fields["sudo"].truth()
 
+    from inspector.inputs import commands  # whose grammar of shell takes time to load
+
     with command_node.blamed():
-        command = commands.read(command_words)
+        command = commands.read(command_words, {key: variable.value for key, variable in env.items()})
     origin = f"the command in {command_node.path.name}:{command_node.line}"
     env.update({key: Variable(value, origin) for key, value in command.env.items()})
     # An export extends what the flags gave, so the shell must have that first.

@@ -11,6 +11,7 @@ from dotenv.parser import parse_stream
 
 from inspector.agent.settings import is_relevant
 from inspector.errors import InputError
+from inspector.inputs import spark_env
 from inspector.inputs.inventory import Variable
 from inspector.inputs.references import Expander
 from inspector.inputs.text import read_text
@@ -21,6 +22,7 @@ MAX_LINES = 20_000
 _PADDING = re.compile(r"([^\S\n]{200})[^\S\n]+")
 _DECLARATION = re.compile(r"(?m)^[ \t]*(?:declare|typeset) -x ")  # as `export -p` writes
 _SHELL_OPTIONS = re.compile(r"set\s+[-+][\sa-z+-]+(#.*\s*)?")
+_CHANGES_THE_PROBE = re.compile(r"PATH$|PYTHON(PATH|HOME)|LD_|CUDA_VISIBLE|NVIDIA_|FI_|OFI_|UCX_|MLX5_")
 _READ_DIFFERENTLY = re.compile(r"\s[A-Z_][A-Z0-9_]*=|[;\\]$|^[\u2018\u201c]")
 
 
@@ -70,20 +72,30 @@ def assignments(path: Path, of_other_tool: bool = False) -> Iterator[Assignment]
         yield Assignment(name, value, line, quote, plain, exported)
 
 
+def bears_on_nccl(name: str) -> bool:
+    bare = name.removeprefix(spark_env.PREFIX)
+    return is_relevant(bare) or bool(_CHANGES_THE_PROBE.match(bare)) or name in spark_env.SOURCES.values()
+
+
 def read_env_file(path: Path, outer: Mapping[str, str] | None = None) -> dict[str, Variable]:
     """Return the file's variables, expanded. As in a shell, the last assignment wins.
 
-    The controller's environment is not used, since it says nothing about a host's. Another tool's file comes with the
-    `outer` variables that it may use, and keeps unknown ones as written.
+    The controller's environment is not used, since it says nothing about a host's, so a value that depends on it is
+    left out, or refused if it bears on NCCL. Another tool's file comes with the `outer` variables, which win over its
+    own as in Compose, and keeps unknown ones as written.
     """
     found: dict[str, Variable] = {}
     values: dict[str, str] = {}
-    expander = Expander(ChainMap(values, dict(outer or {})))
+    expander = Expander(ChainMap(dict(outer or {}), values), is_whole=outer is not None)
     for name, written, line, quote, *_ in assignments(path, of_other_tool=outer is not None):
         try:
             values[name], complete = (written, True) if quote == "'" else expander.expand(written)
         except ValueError as error:
             raise InputError(f"{path}:{line}: {name}: {error}") from None
+        if not complete and outer is None and not bears_on_nccl(name):
+            del values[name]  # so that a setting that uses it is refused in its turn
+            found.pop(name, None)
+            continue
         if not complete and outer is None:
             raise InputError(
                 f"{path}:{line}: {name} uses a command, or a variable that this file has not set. "

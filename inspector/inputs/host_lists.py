@@ -8,6 +8,7 @@ from pathlib import Path
 from inspector.agent.settings import is_relevant
 from inspector.errors import InputError
 from inspector.inputs.env_file import read_env_file
+from inspector.inputs.inventory import SPARKRUN, SPARKRUN_RING, Variable
 from inspector.inputs.names import MAX_HOSTS, TOO_MANY
 from inspector.inputs.node import Node
 from inspector.inputs.references import Expander
@@ -70,6 +71,14 @@ def host_file(path: Path, text: str) -> Node:
 
 def is_sparkrun(root: Node) -> bool:
     return isinstance(root.value, dict) and "name" in root.value and "hosts" in root.value
+
+
+def added_by_sparkrun(root: Node) -> dict[str, Variable]:
+    """Return the settings that a sparkrun cluster's `topology` stands for."""
+    topology = root.entries().get("topology")
+    if not topology or topology.value != "ring":
+        return {}
+    return {name: Variable(value, SPARKRUN) for name, value in SPARKRUN_RING.items()}
 
 
 def sparkrun(root: Node) -> Node:

@@ -63,7 +63,9 @@ def load(path: Path, overrides: Sequence[str] = ()) -> list[Host]:
     root = host_lists.host_file(path, text) if host_lists.is_host_file(path, text) else parse_document(path, text)
     if isinstance(root.value, list):
         raise root.error("the file must be a map. Put a line 'hosts:' above this list.")
+    added: dict[str, Variable] = {}
     if host_lists.is_sparkrun(root):
+        added = host_lists.added_by_sparkrun(root)
         root = host_lists.sparkrun(root)
     fields = root.fields(TOP_KEYS)
     hosts = fields.get("hosts")
@@ -80,6 +82,8 @@ def load(path: Path, overrides: Sequence[str] = ()) -> list[Host]:
         raise hosts.error("hosts must be a list. Start each host with '- ', as in '- spark-a' or '- name: spark-a'.")
     common = Settings().merged(fields)
     found = _distinct(entry for item in hosts.items() for entry in _entries(item, common, variables))
+    if added:
+        found = [replace(host, env=added | host.env) for host in found]
     return _through_slurm(found) if slurm else found
 
 

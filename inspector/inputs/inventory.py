@@ -6,6 +6,10 @@ from msgspec import Struct
 
 from inspector.inputs.job import Job
 
+SPARKRUN = "sparkrun"  # the `Variable.origin` of the settings that this launcher adds by itself
+# What it adds for a cluster with `topology: ring` (orchestration/infiniband.py, 0.4.2).
+SPARKRUN_RING = {"NCCL_NET_PLUGIN": "none", "NCCL_IB_SUBNET_AWARE_ROUTING": "1", "NCCL_IB_MERGE_NICS": "0"}
+
 
 class Ssh(Struct, frozen=True):
     """What is left as None comes from the user's SSH configuration."""

@@ -3,15 +3,19 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from inspector.inputs.keys import SIZE, TEXT_OR_LIST, Key, any_case, read_section
 from inspector.inputs.node import Node
 
-ENGINES = ("vllm", "sglang", "megatron", "deepseek", "torchrun")
+ENGINES = ("vllm", "sglang", "megatron", "deepseek", "torchrun", "trtllm", "torchtitan")
 SIZES = ("tp", "pp", "dp", "ep", "attn_dp")
+# Why a variable that the user set does not reach the engine.
+Loss = Literal[
+    "export", "docker", "compose", "ssh", "sudo", "srun", "mpirun", "deepspeed", "launch-cluster", "sparkrun"
+]
 LARGEST = 1 << 16  # the limit on a parallel size, and on the ranks of a launch
 
 
@@ -38,6 +42,12 @@ def _size(node: Node) -> int:
     return int(text)
 
 
+def _command(node: Node) -> tuple[str, ...]:
+    """Return the words of a list. A line stays whole, for the reader of shell, once its quotes are known to close."""
+    words = node.words()
+    return tuple(words) if isinstance(node.value, list) or not words else (node.text(),)
+
+
 def _model(node: Node) -> str:
     """Return the model's path beside hosts.yaml, or else what was written: a cached name or a first host's path."""
     path = Path(os.path.abspath(node.path.parent), node.text())
@@ -54,10 +64,10 @@ READERS = {
     "command": Key(
         "The launch command, as a line or a list of words.",
         TEXT_OR_LIST,
-        read=lambda node: tuple(node.words()),
+        read=_command,
         examples=["vllm serve Qwen/Qwen3-32B -tp 2 --nnodes 2"],
     ),
-    "recipe": Key("A sparkrun or spark-vllm-docker recipe, in place of a command.", read=Node.text),
+    "recipe": Key("A launch script, an sbatch file, a Compose file or a recipe.", read=Node.text),
     "engine": Key(
         "Whose rules apply, where no command says.",
         {"anyOf": [{"enum": [*ENGINES, None]}, {"type": "string", "pattern": any_case(ENGINES)}]},

@@ -23,8 +23,11 @@ class Expander:
     Use one for a whole file or command, so that the limit on growth holds for all of it.
     """
 
-    def __init__(self, values: Mapping[str, str], compose: bool = False) -> None:
+    def __init__(self, values: Mapping[str, str], compose: bool = False, is_whole: bool = False) -> None:
+        """With `is_whole`, as always for Compose, `${NAME:+text}` takes a name that `values` lacks to be unset."""
+        self.is_whole = is_whole or compose
         self.values, self.compose, self.room = values, compose, MAX_GROWTH
+        self.used: set[str] = set()  # the names that were referred to
 
     def expand(self, text: str) -> Expanded:
         """Return `text` with the known variables expanded. Commands and unknown variables stay as written."""
@@ -66,10 +69,11 @@ class Expander:
 
     def _value(self, name: str, written: str, operator: str = "", operand: str = "") -> str:
         """Return what a reference to `name` stands for, or its `written` form, marked, if that is not known."""
+        self.used.add(name)
         value = self.values.get(name)
         is_set = bool(value) if operator.startswith(":") else value is not None
         # In a shell, ${PATH:+:$PATH} depends on an environment that is not known here.
-        if operator.endswith("+") and (self.compose or value is not None):
+        if operator.endswith("+") and (self.is_whole or value is not None):
             return operand if is_set else ""
         if not (is_set and value is not None):
             return operand if operator.endswith("-") else _UNKNOWN + written

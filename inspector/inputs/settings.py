@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from inspector.agent.settings import is_relevant
-from inspector.inputs import containers
+from inspector.inputs import containers, spark_env
 from inspector.inputs.env_file import read_env_file
 from inspector.inputs.inventory import Container, Host, Ssh, Variable
 from inspector.inputs.job import READERS, Job, read_job
@@ -55,7 +55,7 @@ class Settings:
         if node := given.get("env_file"):
             path = node.file()
             if path not in self.env_files:
-                self.env_files[path] = _with_container_settings(read_env_file(Path(path)))
+                self.env_files[path] = read_settings_file(Path(path))
             new.env_file = self.env_files[path]
         node = fields.get("container")
         if node and node.value != "":  # `container: null` exempts a host, and an empty value does not
@@ -96,10 +96,12 @@ class Settings:
         )
 
 
-def _with_container_settings(env: dict[str, Variable]) -> dict[str, Variable]:
-    """Return `env` with NAME added for each CONTAINER_NAME, as spark-vllm-docker gives them to its container."""
-    unprefixed = {name.removeprefix("CONTAINER_"): variable for name, variable in env.items()}
-    return {name: variable for name, variable in unprefixed.items() if is_relevant(name)} | env
+def read_settings_file(path: Path) -> dict[str, Variable]:
+    """Return the variables of a dotenv file, with those that spark-vllm-docker would make of them."""
+    env = read_env_file(path)
+    filled = {name: variable for name, variable in env.items() if variable.value}
+    derived = spark_env.interface_settings(filled) | spark_env.container_settings(env)
+    return {name: variable for name, variable in derived.items() if is_relevant(name)} | env
 
 
 def _requirement(node: Node) -> str:

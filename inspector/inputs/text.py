@@ -1,6 +1,10 @@
 """Reads a file that a person wrote, whichever editor saved it."""
 
+import os
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from inspector.decoding import decode
@@ -10,10 +14,35 @@ MAX_BYTES = 2 << 20
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _PASSWORD_BEFORE_HOST = re.compile(r":(?!//)[^:@]*@")
 _LONGEST_QUOTE = 60
+_texts: ContextVar[dict[Path, str] | None] = ContextVar("texts", default=None)
+
+
+@contextmanager
+def with_texts(replacements: Mapping[Path, str]) -> Iterator[dict[Path, str]]:
+    """Read these texts in place of their files. Yields them, and adds each other file that is read meanwhile.
+
+    That is how a patch is tried without writing it.
+    """
+    texts = dict(replacements)
+    token = _texts.set(texts)
+    try:
+        yield texts
+    finally:
+        _texts.reset(token)
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """Return the file's text, with no byte-order mark and with "\\n" for every line end."""
+    texts = _texts.get()
+    if texts is None:
+        return _read(path, limit)
+    absolute = Path(os.path.abspath(path))
+    if absolute not in texts:
+        texts[absolute] = _read(path, limit)
+    return texts[absolute]
+
+
+def _read(path: Path, limit: int) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)

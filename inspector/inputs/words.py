@@ -25,7 +25,7 @@ def _masked(found: re.Match[str]) -> str:
     return found[1] if found[1].startswith("\\") else "x"
 
 
-def _refuse_comment_between_lines(command: str) -> None:
+def refuse_comment_between_lines(command: str) -> None:
     """Raise ValueError if a comment ends a continued command, so that the job would run without the flags below it."""
     masked = _COMMENT.sub(_masked, command)
     if "\\" not in masked:
@@ -49,7 +49,7 @@ def within_limits(words: Sequence[str]) -> list[str]:
 def split(line: str) -> list[str]:
     """Return the words as a shell finds them, but with `$(id -u)` in one piece, unexpanded. Raises ValueError."""
     within_limits([line])
-    _refuse_comment_between_lines(line)
+    refuse_comment_between_lines(line)
     line = _CONTINUED.sub(" ", without_comments(line)).rstrip().removesuffix(" \\")
     try:
         # A NUL stands in for each space of a command substitution while shlex splits.

@@ -207,7 +207,7 @@ def of_judgement(context: Context, judgement: Judgement, verbose: bool = False, 
         diagnostics=diagnostic_lines(context),
         connections=connections(context.prediction.all_uses()) if verbose else [],
         failing_connections=[] if judgement.verdict == "ready" else failing_connections(context),
-        environment=environment.as_data(context.block) if mends else None,
+        environment=environment.as_data(environment.with_library(context, context.block)) if mends else None,
     )
 
 

@@ -15,7 +15,7 @@ from inspector.report.text import unbroken
 SectionId = Literal[
     "verdict", "findings", "not-inspected", "differences", "settings", "hint",  # any command
     "drift", "fabric", "ranks", "diagnostics", "connections",  # cluster
-    "libraries", "processes", "process",  # verify
+    "libraries", "processes", "process", "request", "logged",  # verify
     "links", "counters",
     "not-shown",  # logs
     "plan", "not-checked",

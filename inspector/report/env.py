@@ -1,6 +1,6 @@
 """The sections of the report of `inspect env`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from inspector.report import cluster, common
 from inspector.report.document import Paragraph, Section
@@ -25,7 +25,7 @@ def sections(report: BlockReport, verbose: bool) -> Iterator[Section]:
         yield cluster.ranks(report)
 
 
-def block_notes(report: BlockReport, needs_host: bool) -> Iterator[Section]:
+def block_notes(report: BlockReport, needs_host: bool, notes: Sequence[str] = ()) -> Iterator[Section]:
     """Yield what goes to standard error while the block itself goes to standard output."""
     yield common.verdict(report, headline(report))
     yield from common.findings(report)
@@ -34,3 +34,5 @@ def block_notes(report: BlockReport, needs_host: bool) -> Iterator[Section]:
     if needs_host:
         text = "Some settings differ by host, and this format has them only as comments: use --host."
         yield Section("hint", blocks=[Paragraph(text, indent=0)])
+    if notes:
+        yield Section("hint", blocks=[Paragraph(note, indent=0) for note in notes])

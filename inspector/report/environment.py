@@ -6,11 +6,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from inspector.checks.common.upgrades import WITH_ROUTING, copy_that_suits, selecting_settings
 from inspector.checks.context import Context
 from inspector.facts.run import Run
-from inspector.model.nccl.block import Block
+from inspector.model.nccl.block import Block, Line
 from inspector.model.nccl.prediction import Setup
 from inspector.model.nccl.search import reach
+from inspector.model.parallelism.gpus import in_container
 from inspector.wording import grouped, listed, ranges
 
 
@@ -22,6 +24,28 @@ def as_data(block: Block) -> dict[str, Any]:
         "unset": [line.name for line in block.unset],
         "needs_upgrade": block.needs_upgrade,
     }
+
+
+def selecting_lines(context: Context) -> dict[str, list[Line]]:
+    """Return each host's lines that select a libnccl with subnet-aware routing, where it lacks one."""
+    return {
+        host.name: [
+            Line(name, value, "selects the NCCL that this cabling needs")
+            for name, value in selecting_settings(host, WITH_ROUTING).items()
+        ]
+        for host in context.hosts
+    }
+
+
+def with_library(context: Context, block: Block) -> Block:
+    return block.with_lines(selecting_lines(context)) if block.needs_upgrade else block
+
+
+def has_library_at_hand(context: Context) -> bool:
+    """Return whether every host has a libnccl with subnet-aware routing, if only on its disk."""
+    if context.run.launch and context.run.launch.contained and not all(map(in_container, context.hosts)):
+        return False  # the hosts' files are not the job's
+    return all(host.known and copy_that_suits(host.known, WITH_ROUTING) for host in context.hosts)
 
 
 def with_block(context: Context, block: Block) -> Context:

@@ -12,8 +12,10 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from inspector.checks.context import Context
 from inspector.errors import InputError
+from inspector.inputs.quoting import dotenv
 from inspector.inputs.text import read_text
 from inspector.model.nccl.block import Block, Line
+from inspector.model.nccl.settings import PREFIX_LENGTH
 from inspector.report.environment import as_data
 from inspector.report.text import one_line, unbroken
 from inspector.resources import TEMPLATES
@@ -22,7 +24,6 @@ from inspector.wording import grouped, ranges, unique
 # These have one value for all hosts, so what differs by host can only be a comment in them.
 SINGLE_HOST_FORMATS = ("dotenv", "docker", "compose", "nccl.conf", "sparkrun", "spark-vllm-docker")
 MOST_NAMED = 6
-PLAIN = re.compile(r"[\w=^.,:/+@%-]*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -37,18 +38,6 @@ class HostView:
     lines: list[Line]
 
 
-def dotenv(value: str) -> str:
-    """Quote a value so that a shell, Compose and python-dotenv agree, and only if needed: --env-file keeps quotes."""
-    if PLAIN.fullmatch(value):
-        return value
-    for quote, special in (("'", r"'|\\\\|\\$"), ('"', r'["$`\\]')):
-        if not re.search(special, value):
-            return quote + value + quote
-    raise InputError(
-        f"the value {value!r} cannot be quoted so that all readers of a .env file agree; use another format"
-    )
-
-
 def literal(value: str) -> str:
     """Return the value as it is, or refuse one that cannot be written on one line."""
     if unbroken(value) != value:
@@ -58,6 +47,16 @@ def literal(value: str) -> str:
 
 def shell(value: str) -> str:
     return shlex.quote(literal(value))
+
+
+def assignments(lines: list[Line]) -> str:
+    return " ".join(f"{line.name}={shell(line.value)}" for line in lines)
+
+
+def code(text: str) -> str:
+    """Return the text as Markdown's inline code, in more backticks than it has in a row."""
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {one_line(text)} {fence}" if "`" in text else f"`{one_line(text)}`"
 
 
 def nodelist(names: list[str]) -> str:
@@ -82,6 +81,7 @@ def templates() -> SandboxedEnvironment:
     )
     environment.filters |= {"shell": shell, "script": shlex.quote, "yaml": json.dumps, "comment": one_line}
     environment.filters |= {"dotenv": dotenv, "literal": literal, "nodelist": nodelist, "alike": alike}
+    environment.filters |= {"assignments": assignments, "code": code}
     return environment
 
 
@@ -113,6 +113,8 @@ def context(block: Block, after: Context, only: str | None) -> dict[str, Any]:
         "topology": after.topology.kind or "unknown",
         "operations": after.prediction.operations,
         "needs_routing": any(node.routes for node in after.prediction.known),
+        "engine": block.engine,
+        "prefix_length": next((node.settings.number(PREFIX_LENGTH, 24) for node in after.prediction.known), 24),
         "versions": unique(after.prediction.versions.values()),
         "libraries": unique(host.library.path for host in after.hosts if host.library),
         "devices": unique(device for host in hosts for device in host.devices),

@@ -1,6 +1,8 @@
 """What was and was not checked of a job's launch."""
 
+from inspector.checks.common import rendezvous
 from inspector.checks.finding import Finding
+from inspector.model.parallelism import weights
 from inspector.model.parallelism.fit import Fit
 from inspector.model.parallelism.gpus import in_container
 
@@ -13,6 +15,8 @@ def not_checked(fit: Fit) -> list[str]:
     elif not launch.shape:
         cause = f"{launch.model} has no config.json here or in a cache" if launch.model else "no model was read"
         notes.append(f"the model's sizes: {cause}; name its config.json with --model")
+    elif fit.model and fit.engine.LAUNCHER != "torchrun" and weights.bytes_per_rank(fit.engine) is None:
+        notes.append("whether the weights fit the memory: their size could not be told")
     if not fit.model and fit.capacity is None:
         notes.append("the GPU count: give hosts.yaml or --gpus-per-host")
     elif not fit.model and any(machine.assumed for machine in fit.pool):
@@ -21,6 +25,8 @@ def not_checked(fit: Fit) -> list[str]:
         notes.append("the cables: give hosts.yaml or a saved run")
     if launch.contained and cables and cables.spans and not any(map(in_container, cables.fabric.hosts.values())):
         notes.append("the container's NCCL: the hosts' own was judged; name it under `container:` in hosts.yaml")
+    if note := rendezvous.not_checked(fit):
+        notes.append(note)
     return [*notes, *launch.left_out]
 
 

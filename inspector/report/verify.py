@@ -1,6 +1,6 @@
 """The report of `inspect verify`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from msgspec import Struct, field, structs
@@ -11,15 +11,17 @@ from inspector.checks.context import Context
 from inspector.checks.engine import judge
 from inspector.checks.questions import LibraryQuestion
 from inspector.facts import libraries
+from inspector.facts.run import Completion
 from inspector.facts.snapshot import HostFacts, Unreadable
 from inspector.report import build as cluster_build
 from inspector.report import common, evidence
 from inspector.report.document import Paragraph, Row, Section, Span, Table
+from inspector.report.logs import LoggedRank
 from inspector.report.model import LiveRunState, Rank, Report
 from inspector.report.summary import summary as cluster_summary
 from inspector.report.tables import MOST_ROWS, folded, rank_table
 from inspector.versions import numbers
-from inspector.wording import grouped, listed
+from inspector.wording import counted, grouped, listed
 
 LOADER_TITLES = {"name": "by name", "torch": "after import torch"}
 
@@ -69,6 +71,8 @@ class Verification(Report, kw_only=True):
     COMMAND: ClassVar[str] = "verify"
 
     processes: list[Process] | None = None  # with --running
+    request: Completion | None = None  # with --endpoint
+    logged_ranks: list[LoggedRank] = field(default_factory=list)  # with --log
 
 
 def file(library: libraries.Library | Unreadable | None, why: str) -> File:
@@ -151,7 +155,7 @@ def live_run_state(context: Context) -> LiveRunState:
     return "not-done" if context.run.live else "not-asked"
 
 
-def build(context: Context, of_processes: bool) -> Verification:
+def build(context: Context, of_processes: bool, logged: Sequence[LoggedRank] = ()) -> Verification:
     judgement = judge(LibraryQuestion(context))
     processes = [described_process(worker) for worker in workers(context)] if of_processes else None
     ranks: list[Rank] = list(verified_ranks(context) if processes is None else ranks_of(processes))
@@ -167,6 +171,8 @@ def build(context: Context, of_processes: bool) -> Verification:
         ranks=ranks,
         settings=[] if of_processes else cluster_build.settings(context),
         processes=processes,
+        request=context.run.completion,
+        logged_ranks=list(logged),
     )
 
 
@@ -176,8 +182,26 @@ def sections(report: Verification, verbose: bool) -> Iterator[Section]:
         yield from process_sections(report.processes)
     elif report.processes is None:
         yield from rank_sections(report)
+    yield from evidence_of_serving(report)
     yield from common.findings(report)
     yield from common.hint(report)
+
+
+def evidence_of_serving(report: Verification) -> Iterator[Section]:
+    """Yield the request that was finished, and the lines of each rank in the job's log."""
+    request = report.request
+    if request and request.outcome == "finished":
+        text = f"{request.url} finished a request: {counted(request.tokens, 'token')} in {request.seconds} s."
+        yield Section("request", "Request", [Paragraph(text)])
+    if report.logged_ranks:
+        section = Section("logged", "In the log")
+        for rank in report.logged_ranks[:MOST_ROWS]:
+            number = "?" if rank.rank is None else rank.rank
+            section.add_line(Span(f"Rank {number} on {rank.host}", "strong"), f": NCCL {rank.nccl_version or '?'}")
+            section.add_verbatim("settings", rank.lines or ["It logged no device or routing line."])
+        if len(report.logged_ranks) > MOST_ROWS:
+            section.add(Paragraph(f"--json has all {len(report.logged_ranks)} ranks.", "dim"))
+        yield section
 
 
 def summary(report: Verification) -> str:

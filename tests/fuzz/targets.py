@@ -18,14 +18,17 @@ from inspector.report import hang, logs
 from inspector.versions import Requirement
 from tests.analysis.logs.test_mangling import JOBS
 from tests.analysis.logs.test_programs import FAILURES
+from tests.commands.test_patch import FILES as PATCHED
 from tests.fuzz import mutation, runs
 from tests.inputs.test_containers import COMPOSE
 from tests.inputs.test_host_lists import SPARKRUN
 from tests.inputs.test_hosts import FULL
 from tests.model.parallelism.test_input import RECIPE
 from tests.support import constructed_dumps as hung
+from tests.support.command import saved
 from tests.support.constructed_logs import lines_of
 from tests.support.plans import MODELS
+from tests.support.scripts import Writer
 
 DOTENV = "set -a\nexport HCA='=mlx5_0' # both\nTAG=\nROOT=/opt\nLD_LIBRARY_PATH=\"${ROOT}/lib:${MORE:-$ROOT}\"\n"
 RUN = """sudo A=1 docker run -itd --gpus '"device=0,1"' -e A -u $(id -u) -eNCCL_ALGO=Ring -v $HOME/m:/m \\
@@ -39,6 +42,11 @@ LAUNCHES = [
     "srun torchrun --nnodes 1:2 --nproc-per-node gpu pretrain_gpt.py --tensor-model-parallel-size 2 --num-layers 8 "
     "--pipeline-model-parallel-size 2 --num-attention-heads 16 --num-experts 4 --global-batch-size 8",
     "torchrun --nnodes 2 --nproc-per-node 8 generate.py --config HERE/config.json",
+]
+SCRIPTS = [
+    "#!/bin/sh\n#SBATCH -n16 --ntasks-per-node=8\nsrun --export=ALL,A=1 -l bash <<EOF\npython t.py a.devices=8\nEOF\n",
+    "mpirun -np 4 -H a:2,b:2 --mca a b -x A=1 trtllm-serve M --tp_size 4\ndeepspeed --num_nodes 2 -i localhost:0 t.py",
+    "IFS=, read -ra H <<< a,b\nfor h in ${H[@]}; do ssh $h env -u A accelerate launch --num_processes 2 t.py; done",
 ]
 RAS_TEXT = """NCCL version 2.27.7 compiled with CUDA 12.9
 Job summary
@@ -115,6 +123,18 @@ def launches(dice, folder):
     write(folder, {".env": DOTENV, "config.json": json.dumps(dice.choice(list(MODELS.values())))})
     line = mutation.text(dice, dice.choice(LAUNCHES), LAUNCHES).replace("\0", "")  # no argument can hold one
     check_plan(dice, "--", line.replace("HERE", str(folder)))
+
+
+def scripts(dice, folder):
+    texts = [f"#!/bin/bash\n#SBATCH -N2 --gres=gpu:8\n. ./.env\n{Writer(dice.randrange(50)).script()}{RUN}", *SCRIPTS]
+    write(folder, {"job.sh": dice.choice(texts), ".env": DOTENV}, dice, "job.sh")
+    check_plan(dice, "--recipe", folder / "job.sh")
+
+
+def patches(dice, folder):
+    contents = dice.choice(list(PATCHED.values()))
+    write(folder, contents, dice, dice.choice(list(contents)))
+    run("env", saved(folder, "ring4"), "--patch", folder / next(iter(contents)))
 
 
 def recipes(dice, folder):
@@ -210,6 +230,7 @@ def saved_runs(dice, folder):
 
 # With the number of rounds that CI runs.
 TARGETS = {
-    host_lists: 60, containers: 40, launches: 12, recipes: 20, models: 12, version_ranges: 60, job_logs: 10,
+    host_lists: 60, containers: 40, launches: 12, scripts: 20, patches: 8, recipes: 20,
+    models: 12, version_ranges: 60, job_logs: 10,
     dumps: 20, watchdog_lines: 15, coll_lines: 12, ras_answers: 20, saved_runs: 8,
 }  # fmt: skip

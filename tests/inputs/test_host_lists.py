@@ -62,7 +62,9 @@ def test_a_sparkrun_cluster(tmp_path):
     (tmp_path / "cluster.env").write_text("HCA=mlx5_0\nNCCL_ALGO=Tree\n")
     first, second = load(tmp_path, SPARKRUN, "lab.yaml")
     assert (first.address, second.ssh.user) == ("192.0.2.1", "admin")
-    assert {name: variable.value for name, variable in first.env.items()} == {"NCCL_IB_HCA": "mlx5_0", "EMPTY": ""}
+    of_ring = {"NCCL_NET_PLUGIN": "none", "NCCL_IB_SUBNET_AWARE_ROUTING": "1", "NCCL_IB_MERGE_NICS": "0"}
+    values = {name: variable.value for name, variable in first.env.items()}
+    assert values == {"NCCL_IB_HCA": "mlx5_0", "EMPTY": ""} | of_ring
     with pytest.raises(InputError, match="refers to OTHER"):
         load(tmp_path, SPARKRUN.replace("${HCA}", "${OTHER}"), "lab.yaml")
 

@@ -54,7 +54,8 @@ LEVEL=${UNSET:-INFO}
 
 
 @pytest.mark.parametrize(
-    "line", ["A=hush:$PATH", "A=$(hush)", "A=`hush`", 'A="hush', "hush", "A: hush", "export A=hush B=2", "A=hush;"]
+    "line",
+    ["PATH=hush:$PATH", "NCCL_A=$(hush)", "IB_IF=`hush`", 'A="hush', "hush", "A: hush", "export A=hush B=2", "A=hush;"],
 )
 def test_what_is_unclear_in_dotenv_is_refused_without_showing_it(refusal, line):
     message = refusal(WITH_FILE, dotenv=f"OK=1\n\n{line}\n")
@@ -85,3 +86,15 @@ def test_overrides():
     for item in ("A", "=1", "A B=1", "1A=1"):
         with pytest.raises(InputError, match="--env: expected NAME=VALUE"):
             parse_overrides([item])
+
+
+def test_a_value_from_the_shell_matters_only_if_it_reaches_nccl(read, refusal):
+    (host,) = read(WITH_FILE, dotenv="HF_CACHE=${HOME}/x\nNCCL_ALGO=Ring\n")
+    assert {name: variable.value for name, variable in host.env.items()} == {"NCCL_ALGO": "Ring"}
+    assert ".env:2: NCCL_TOPO_FILE" in refusal(WITH_FILE, dotenv="DIR=${HOME}/x\nNCCL_TOPO_FILE=${DIR}/t.xml\n")
+
+
+def test_spark_vllm_dockers_interfaces_are_settings(read):
+    (host,) = read(WITH_FILE, dotenv="ETH_IF=eth0\nIB_IF=mlx5_0,mlx5_1\nGLOO_SOCKET_IFNAME=eth1\n")
+    names = ("NCCL_SOCKET_IFNAME", "NCCL_IB_HCA", "GLOO_SOCKET_IFNAME")
+    assert [host.env[name].value for name in names] == ["eth0", "mlx5_0,mlx5_1", "eth1"]

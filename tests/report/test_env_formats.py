@@ -100,13 +100,17 @@ def test_spark_vllm_docker():
 
 @pytest.mark.parametrize("name", FORMATS.split())
 def test_every_format_gives_the_reasons(name):
-    assert (name == "json") != ("a reason exit 9" in rendered(name, common={"NCCL_ALGO": "Ring"}))
+    has_no_room = name in ("json", "markdown")
+    assert has_no_room != ("a reason exit 9" in rendered(name, common={"NCCL_ALGO": "Ring"}))
 
 
-def test_the_markdown_note_says_which_nccl_and_how_to_check(tmp_path):
-    result = inspect("env", saved(tmp_path, "ring4"), "--format", "markdown")
-    for part in ("2.30.7 or later", "pip install", "\n    export NCCL_ALGO=Ring\n", "inspect cluster", "all_to_all"):
-        assert part in result.stdout
+@pytest.mark.parametrize(("engine", "variable"), [("vllm", "VLLM_NCCL_SO_PATH"), ("tensorfold", "TF_NCCL_LIB")])
+def test_the_markdown_note_is_short_and_names_no_host(tmp_path, engine, variable):
+    note = inspect("env", saved(tmp_path, "ring4-sar-ring-gid-gap-pinned"), "--format", "markdown", "--engine", engine)
+    parts = ["[NCCL 2.30.7](https://github.com/NVIDIA/nccl/releases/", "pip install", variable, "NCCL_ALGO=Ring"]
+    parts += ["unset `NCCL_IB_GID_INDEX`", "first 24 bits", "inspect verify", "inspect cluster", "all_to_all"]
+    assert [part for part in parts if part not in note.stdout] == []
+    assert len(note.stdout.splitlines()) <= 10 and "host-" not in note.stdout and "192.0.2." not in note.stdout
 
 
 def test_the_command_prints_json(tmp_path):

@@ -4,6 +4,7 @@ import json
 from contextlib import redirect_stdout
 from functools import cache
 from io import BytesIO, TextIOWrapper
+from pathlib import Path
 
 from typer.main import get_command
 
@@ -79,3 +80,11 @@ def groups(report, kind):
 
 def offers(report):
     return [alternative["flags"] for alternative in report["plan"]["alternatives"]]
+
+
+def write(files, folder="."):
+    """Write these texts, by their paths."""
+    for name, text in files.items():
+        path = Path(folder, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())

@@ -1,16 +1,21 @@
 """The change that makes a job load another libnccl. Each fix here starts in mid-sentence, after "On HOSTS, "."""
 
+import os
+import re
 from collections.abc import Iterable
 
+from inspector.agent.copies import CONTAINER_FOLDER, HOME_FOLDER, IN_WHEEL, SONAME
 from inspector.agent.resolution import NAMED
 from inspector.checks.common.libraries import callers, mechanism
-from inspector.checks.fixes import Command, Fix, after, shell_word
+from inspector.checks.fixes import Command, Fix, after, shell_word, yaml_word
 from inspector.facts.libraries import Copy, Library, Loader
 from inspector.facts.snapshot import Host, HostFacts
 from inspector.model.nccl.node import is_ring_build
+from inspector.model.nccl.settings import Settings
 from inspector.versions import Requirement, exactly, numbers
-from inspector.wording import grouped, listed
+from inspector.wording import grouped, listed, unique
 
+WITH_ROUTING = ">=2.30.7"  # the releases that have subnet-aware routing
 USUAL_DRIVER = 13000  # where it could not be read
 
 
@@ -33,22 +38,40 @@ def pip_install(known: HostFacts, requirement: str, *options: str) -> Command:
     return Command(f"RUN {line}" if known.container else line)
 
 
-def select_file(known: HostFacts, loader: Loader, file: str) -> Fix:
-    """Return the setting that makes this way load `file`, which is written as a shell would take it."""
-    decided_by, export = mechanism(known, loader), "ENV" if known.container else "export"
-    if loader.way == NAMED:
-        key = f"nccl: {{library: {file.replace('$HOME', '~')}}}"
-        return "write this in hosts.yaml, and have the job load the same:", Command(key)
-    if decided_by == "preload":
-        return "put this in place of the libnccl in LD_PRELOAD:", Command(file)
+def selection(host: Host, loader: Loader, file: str) -> dict[str, str]:
+    """Return the setting that makes this way load `file`. It is written out, since no file of settings expands it."""
+    assert host.known
+    decided_by, settings = mechanism(host.known, loader), Settings.of(host)
     if decided_by == "path":
-        setting = f"{loader.way}={file}"
-    elif loader.way == "name" and file.rstrip("'").endswith("/libnccl.so.2"):
-        folder = file.replace("/libnccl.so.2", "")
-        setting = f"LD_LIBRARY_PATH={folder}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"
-    else:
-        setting = f'LD_PRELOAD={file}"${{LD_PRELOAD:+:$LD_PRELOAD}}"'
-    return "set this for the job:", Command(f"{export} {setting}")
+        return {loader.way: file}
+    if decided_by != "preload" and loader.way == "name" and file.endswith(f"/{SONAME}"):
+        folders = [os.path.dirname(file), *settings.text("LD_LIBRARY_PATH").split(":")]
+        return {"LD_LIBRARY_PATH": ":".join(unique(filter(None, folders)))}
+    preloaded = {copy.path for copy in host.known.copies if copy.source == "LD_PRELOAD"}
+    others = [
+        entry
+        for entry in re.split(r"[\s:]+", settings.text("LD_PRELOAD"))
+        if entry and entry not in preloaded and not os.path.basename(entry).startswith("libnccl.so")
+    ]
+    return {"LD_PRELOAD": ":".join([file, *others])}
+
+
+def select_file(host: Host, loader: Loader, file: str) -> Fix:
+    """Return the step that makes this way load `file`."""
+    if loader.way == NAMED:
+        return "write this in hosts.yaml, and have the job load the same:", Command(
+            f"nccl: {{library: {yaml_word(file)}}}"
+        )
+    keyword = "ENV " if host.known and host.known.container else ""
+    lines = [f"{keyword}{name}={shell_word(value)}" for name, value in selection(host, loader, file).items()]
+    return "set this for the job:", *map(Command, lines)
+
+
+def install_folder(known: HostFacts) -> str:
+    """Return where a wheel of NCCL goes beside the job's own. The probe looks there."""
+    if known.container:
+        return CONTAINER_FOLDER
+    return f"{known.home or '/tmp'}/{HOME_FOLDER}"
 
 
 def copy_that_suits(known: HostFacts, requirement: str) -> Copy | None:
@@ -65,8 +88,10 @@ def copy_that_suits(known: HostFacts, requirement: str) -> Copy | None:
     return None
 
 
-def replacement(known: HostFacts, loader: Loader, requirement: str, wanted: Copy | None = None) -> Fix:
+def replacement(host: Host, loader: Loader, requirement: str, wanted: Copy | None = None) -> Fix:
     """Return what makes this way load a version in `requirement`; or `wanted`, a copy that is there already."""
+    known = host.known
+    assert known
     decided_by = mechanism(known, loader)
     if decided_by == "static":
         return ("install a torch that loads NCCL as a shared library, as PyTorch's own wheels do.",)
@@ -75,13 +100,13 @@ def replacement(known: HostFacts, loader: Loader, requirement: str, wanted: Copy
     if decided_by == "wheel" and not is_patched:
         fix: Fix = ("replace the NCCL wheel:", pip_install(known, requirement))
         if wanted:
-            fix += after("Or, to use the copy that is there,", select_file(known, loader, shell_word(wanted.path)))
+            fix += after("Or, to use the copy that is there,", select_file(host, loader, wanted.path))
         return fix
     if wanted:
-        return select_file(known, loader, shell_word(wanted.path))
-    folder = "/opt/nccl-wheel" if known.container else "$HOME/nccl"
-    select = select_file(known, loader, f"{folder}/nvidia/nccl/lib/libnccl.so.2")
-    return ("install it:", pip_install(known, requirement, "--target", folder), *after("Then", select))
+        return select_file(host, loader, wanted.path)
+    folder = install_folder(known)
+    select = select_file(host, loader, f"{folder}/{IN_WHEEL}/{SONAME}")
+    return ("install it:", pip_install(known, requirement, "--target", shell_word(folder)), *after("Then", select))
 
 
 def placed(changes: Iterable[tuple[Host, Fix]]) -> Fix:
@@ -100,12 +125,32 @@ def version_to_install(hosts: Iterable[Host], requirement: str) -> str:
     return exactly(max(present, key=numbers)) if present else str(wanted.specifiers)
 
 
+def callers_behind(known: HostFacts, requirement: str) -> list[Loader]:
+    """Return the callers whose copy is outside `requirement`, or else the job's."""
+    allows, ways = Requirement.parse(requirement).allows, callers(known)
+    return [way for way in ways if isinstance(way.library, Library) and not allows(way.library.version)] or ways[:1]
+
+
 def upgrades(hosts: Iterable[Host], requirement: str) -> Fix:
-    """Return the change for every caller on these hosts whose copy is outside `requirement`, or else for the job's."""
-    allows, changes = Requirement.parse(requirement).allows, []
-    for host in hosts:
-        if known := host.known:
-            ways = callers(known)
-            behind = [way for way in ways if isinstance(way.library, Library) and not allows(way.library.version)]
-            changes += [(host, replacement(known, way, requirement)) for way in behind or ways[:1]]
-    return placed(changes)
+    """Return the change for each caller on these hosts that needs one."""
+    return placed(
+        (host, replacement(host, way, requirement))
+        for host in hosts
+        if host.known
+        for way in callers_behind(host.known, requirement)
+    )
+
+
+def selecting_settings(host: Host, requirement: str) -> dict[str, str]:
+    """Return the settings that select a copy in `requirement`: one that is there, or the one that the fix installs."""
+    known = host.known
+    if not known or (host.library and Requirement.parse(requirement).allows(host.library.version)):
+        return {}
+    copy = copy_that_suits(known, requirement)
+    file = copy.path if copy else f"{install_folder(known)}/{IN_WHEEL}/{SONAME}"
+    settings: dict[str, str] = {}
+    for way in callers_behind(known, requirement):
+        decided_by = mechanism(known, way)
+        if way.way != NAMED and decided_by != "static" and (copy or decided_by != "wheel"):
+            settings |= selection(host, way, file)
+    return settings

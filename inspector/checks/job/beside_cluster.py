@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from inspector.checks.common import launch
 from inspector.checks.common.groups import (
     doubts_about_launch,
     faults_of_groups,
@@ -13,12 +14,19 @@ from inspector.checks.common.sizes import faults_of_sizes
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Unknown
 from inspector.checks.registry import check
+from inspector.model.parallelism import sparkrun
 
 
 @check("gpu-count", "indivisible", only_in=("cluster",))
 def sizes(context: Context) -> Iterator[Diagnostic]:
     if context.fit:
         yield from faults_of_sizes(context.fit)
+
+
+@check(*launch.CODES, only_in=("cluster",))
+def start(context: Context) -> Iterator[Diagnostic | Unknown]:
+    if context.fit:
+        yield from launch.faults_of_start(context.fit)
 
 
 @check("eager-connect", "no-cable", "rank-order", only_in=("cluster",))
@@ -53,3 +61,13 @@ def unsettled_parts(context: Context) -> Iterator[Unknown]:
         yield from doubts_about_launch(context.fit)
         if not run_joined_the_groups(context):
             yield from unpredictable_groups(context.fit)
+
+
+@check(only_in=("cluster", "plan"))
+def sparkruns_topology(context: Context) -> Iterator[Unknown]:
+    if sparkrun.may_turn_fusion_off(context.run.snapshot, context.topology):
+        yield Unknown(
+            [],
+            f"sparkrun sets {sparkrun.FUSION}=0 if its cluster has `topology: ring`; give the cluster's file as the "
+            "hosts, or set that variable in the recipe",
+        )

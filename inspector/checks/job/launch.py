@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from inspector.checks.common import launch
 from inspector.checks.common.groups import doubts_about_launch, faults_of_groups
 from inspector.checks.common.sizes import faults_of_sizes
 from inspector.checks.diagnostic import Diagnostic, Unknown
@@ -12,6 +13,11 @@ from inspector.model.parallelism.fit import Fit
 @check("gpu-count", "indivisible")
 def sizes(fit: Fit) -> Iterator[Diagnostic]:
     return faults_of_sizes(fit)
+
+
+@check(*launch.CODES)
+def start(fit: Fit) -> Iterator[Diagnostic | Unknown]:
+    return launch.faults_of_start(fit)
 
 
 @check("eager-connect", "no-cable", "rank-order")

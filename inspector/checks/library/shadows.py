@@ -77,7 +77,7 @@ def skipped_copies(known: HostFacts, strict: bool) -> Iterator[Fault]:
         )
 
 
-def built_for_other_cuda(known: HostFacts) -> Iterator[Fault]:
+def built_for_other_cuda(host: Host, known: HostFacts) -> Iterator[Fault]:
     for loader in callers(known):
         library = loader.library
         if not isinstance(library, Library) or not library.cuda:
@@ -96,11 +96,11 @@ def built_for_other_cuda(known: HostFacts) -> Iterator[Fault]:
             severity,
             f"libnccl is built for CUDA {major}, and {conflict}.",
             (f"{named(library)}, built with CUDA {library.cuda}",),
-            replacement(known, loader, exactly(library.version)),
+            replacement(host, loader, exactly(library.version)),
         )
 
 
-def callers_that_differ(context: Context, known: HostFacts, strict: bool) -> Iterator[Fault]:
+def callers_that_differ(context: Context, host: Host, known: HostFacts, strict: bool) -> Iterator[Fault]:
     """Yield a fault for each caller that loads another build than the file which the job names."""
     job, *others = loaders(known)
     wanted = job.library
@@ -119,7 +119,7 @@ def callers_that_differ(context: Context, known: HostFacts, strict: bool) -> Ite
         is_harmful = by_variable and (strict or (lacks_routing and context.uses_fabric and context.block.needs_routing))
         fix: Fix = (f"remove {job.way}.",)
         if not by_variable or numbers(loaded.version) <= numbers(wanted.version):
-            fix = replacement(known, other, exactly(wanted.version), Copy(wanted.path, "disk", wanted))
+            fix = replacement(host, other, exactly(wanted.version), Copy(wanted.path, "disk", wanted))
         caller = "torch.distributed" if other.way == "torch" else other.way
         what = "another build" if loaded.version == wanted.version else loaded.version
         yield Fault(
@@ -170,7 +170,7 @@ def passed_over(host: Host, known: HostFacts, strict: bool) -> Iterator[Fault]:
             error_if(is_harmful),
             f"{offer}, but the job loads {winner.version}: {why_won(known, job)}.",
             (f"loaded: {named(winner)}", f"passed over: {named(loser)}"),
-            replacement(known, job, exactly(loser.version), copy),
+            replacement(host, job, exactly(loser.version), copy),
         )
         return
 
@@ -200,8 +200,8 @@ def faults_of(context: Context, host: Host, known: HostFacts) -> Iterator[Fault]
     if not isinstance(known.library, Unreadable):  # or the finding about the job's own copy says it
         yield from ways_that_fail(known)
         yield from skipped_copies(known, strict)
-    yield from built_for_other_cuda(known)
-    yield from callers_that_differ(context, known, strict)
+    yield from built_for_other_cuda(host, known)
+    yield from callers_that_differ(context, host, known, strict)
     yield from passed_over(host, known, strict)
     yield from two_copies_mapped(known)
 

@@ -10,7 +10,7 @@ from inspector.checks.common.paths import PATTERN_NAMES, examples, failing_paths
 from inspector.checks.common.ports import port_unaddressed, without_address
 from inspector.checks.common.settings import instructions, instructions_in_line_with_block, values_of
 from inspector.checks.common.topology_files import files_break_connections
-from inspector.checks.common.upgrades import upgrades, version_to_install
+from inspector.checks.common.upgrades import WITH_ROUTING, upgrades, version_to_install
 from inspector.checks.context import Context
 from inspector.checks.diagnostic import Diagnostic, Evidence, about_ports, capped_evidence, error_if, facts, on_hosts
 from inspector.checks.fixes import Alternative, Fix, HostOrder
@@ -114,7 +114,7 @@ def library_too_old(cause: Cause) -> Diagnostic:
         evidence=loaded_on(context, cause.hosts) + cause.present_settings + cause.mended_paths,
         fix=(
             "Load NCCL 2.30.7 or later, the same version on every host.",
-            *upgrades(outdated, version_to_install(context.hosts, ">=2.30.7")),
+            *upgrades(outdated, version_to_install(context.hosts, WITH_ROUTING)),
             *instructions(context, {node.name: {ROUTING: "1"} for node in context.prediction.known}),
         ),
     )

@@ -6,6 +6,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, defstruct
 
 from inspector.agent.wire import Message
 from inspector.facts.bench import Seconds
+from inspector.facts.launch import ModelCopy
 from inspector.facts.link_tests import Pcie
 
 Port = Annotated[int, Meta(ge=1, le=65535)]
@@ -71,6 +72,7 @@ FIXED: dict[str, Any] = {
     "traffic": list[Traffic],
     "ras": dict[str, str],
     "model_config": Config | None,
+    "model_files": ModelCopy | None,
 }
 ONE_FOR_EACH = {"find_mtus": ("probes", Mtu), "dial": ("targets", str), "read_counters": ("ports", Counters)}
 

@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal, TypeVar, get_args, get_origin
+from urllib.parse import urlsplit
 
 from msgspec import Struct, structs
 
 from inspector.facts.container import JobProcess
 from inspector.facts.gpu_processes import GpuProcess
+from inspector.facts.launch import Launch
 from inspector.facts.libraries import RunningProcess
 from inspector.facts.redact.marks import HOST_SETTINGS
 from inspector.facts.redact.words import words
+from inspector.facts.run import Completion
 
 T = TypeVar("T")
 # These hold no name, and a version can look like an address.
@@ -39,6 +42,11 @@ def with_texts(value: T, change: Callable[[str], str], rename_process: Callable[
             return change(part)
         if isinstance(part, GpuProcess | JobProcess | RunningProcess):
             part = structs.replace(part, name=rename_process(part.name))
+        # These are hosts by their place alone, so they are also shown in a form that marks one.
+        if isinstance(part, Launch) and part.rendezvous:
+            change(f"MASTER_ADDR={part.rendezvous}")
+        if isinstance(part, Completion):
+            change(f"MASTER_ADDR={urlsplit(part.url).hostname}")
         if isinstance(part, Struct):
             fields = {name: walk(getattr(part, name)) for name in fields_to_redact(type(part))}
             return structs.replace(part, **fields)

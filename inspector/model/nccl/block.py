@@ -13,7 +13,7 @@ from inspector.model.nccl.changes import DEFAULTS, HAND_MADE, Change, applied, d
 from inspector.model.nccl.prediction import HOST_ID, Model, Prediction, Setup
 from inspector.model.nccl.search import Solution, reach, search, tried_on
 
-Engine = Literal["vllm", "sglang", "torchrun", "mpi"]
+Engine = Literal["vllm", "sglang", "tensorfold", "torchrun", "mpi"]
 NEUTRAL = DEFAULTS | {name: str(value) for name, value in agreement.NUMBERS.items()}
 NEUTRAL |= {"NCCL_PROTO": "", "NCCL_SOCKET_IFNAME": "", "NCCL_SOCKET_FAMILY": ""}
 
@@ -35,6 +35,7 @@ class Block:
     unset: list[Line]
     needs_routing: bool  # no settings do as well without subnet-aware routing
     needs_upgrade: bool
+    engine: Engine | None = None
 
     @property
     def empty(self) -> bool:
@@ -51,6 +52,15 @@ class Block:
         """Return the values that the block gives a host's variables, with None for those that it removes."""
         removed = dict.fromkeys(line.name for line in self.unset)
         return removed | {line.name: line.value for line in self.lines(host)}
+
+    def with_lines(self, lines: Mapping[str, Sequence[Line]]) -> "Block":
+        """Return the block with these lines of each host too."""
+        common = common_lines([{line.name: line for line in lines.get(host, ())} for host in self.order])
+        hosts = {
+            host: [*self.hosts[host], *(line for line in lines.get(host, ()) if line not in common)]
+            for host in self.order
+        }
+        return replace(self, common=[*common, *self.common], hosts=hosts)
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
         by_name = {host.name: host for host in snapshot.hosts}
@@ -100,18 +110,28 @@ def bootstrap_lines(now: Prediction, solved: Prediction, engine: Engine | None) 
     if not names_interface and not gloo_fails:
         return lines
     listeners = bootstrap.shared_interfaces(solved.fabric, [node.host for node in solved.known if node.host.network])
+    chosen = {node.name: node.settings.text("NCCL_SOCKET_IFNAME") for node in now.known}
+    keeps_choice = now.bootstraps and all(chosen.values()) and chosen.keys() <= now.listeners.keys()
+    if keeps_choice:
+        listeners = {host: listener for host, listener in now.listeners.items() if listener}
     for host, listener in (listeners or {}).items():
         host_lines, interface, address = lines[host], listener.interface, str(listener.address.ip)
-        if names_interface:
-            name = bootstrap.exact_name(solved.fabric.hosts[host], interface)
-            host_lines.append(Line("NCCL_SOCKET_IFNAME", name, "every host reaches the others on this interface"))
+        if names_interface and keeps_choice:
+            host_lines.append(Line("NCCL_SOCKET_IFNAME", chosen[host], "as it is set now, which works"))
+        elif names_interface:
+            reason = "every host reaches the others on this interface"
+            if chosen.get(host) and not now.bootstraps:
+                reason += ", and not on the one that is set now"
+            host_lines.append(
+                Line("NCCL_SOCKET_IFNAME", bootstrap.exact_name(solved.fabric.hosts[host], interface), reason)
+            )
         if engine == "mpi":
             host_lines.append(Line("OMPI_MCA_btl_tcp_if_include", interface, "Open MPI would try every interface"))
         elif gloo_fails:
             host_lines.append(
                 Line(gloo.SETTING, interface, "Gloo, which vLLM and SGLang use, would not connect otherwise")
             )
-        elif engine:
+        elif engine and engine != "tensorfold":  # which forms no Gloo group
             host_lines.append(Line(gloo.SETTING, interface, "Gloo may otherwise pick loopback"))
         if engine in ("vllm", "sglang"):
             host_lines.append(
@@ -254,4 +274,5 @@ def generate(model: Model, shape: Topology, engine: Engine | None = None) -> Blo
         unset=[Line(name, "", reason) for name, reason in sorted(gone.items()) if name not in set_everywhere],
         needs_routing=found.needs_routing,
         needs_upgrade=solution.has("upgrade"),
+        engine=engine,
     )

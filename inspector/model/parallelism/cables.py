@@ -75,13 +75,21 @@ class Cables:
         aligned = same_gpus and (one_each or group.kind != "PP")
         return Span(tuple(gpus), one_each, aligned, group.operations, group.certain)
 
-    def imposed(self, host: str, mends: Mends = ()) -> dict[str, str]:
-        """Return the NCCL variables that the engine itself sets. It sees the environment, and no nccl.conf."""
+    def environment(self, host: str) -> dict[str, str]:
+        """Return the variables with which the host's processes start. They have none from a nccl.conf."""
         facts = self.fabric.hosts[host]
         environment = dict(facts.known.environment) if facts.known else {}
-        environment |= {name: variable.value for name, variable in facts.env.items()}
-        environment |= {name: value or "" for name, value in edits_of(mends).items()}
-        return self.engine.settings(environment)
+        return environment | {name: variable.value for name, variable in facts.env.items()}
+
+    def imposed(self, host: str, mends: Mends = ()) -> dict[str, str]:
+        """Return the NCCL variables that the engine itself sets, or copies from the first host."""
+        edits = edits_of(mends)
+        environment = self.environment(host)
+        copied = self.engine.copied(self.environment(self.order[0]), environment)
+        copied = {name: value for name, value in copied.items() if name not in edits}
+        return copied | self.engine.settings(
+            environment | copied | {name: value or "" for name, value in edits.items()}
+        )
 
     def _whole(self, mends: Mends, aligned: bool = True) -> Prediction:
         """Return the prediction for all hosts together, of which each group's is a part."""

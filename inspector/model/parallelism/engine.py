@@ -137,6 +137,10 @@ class Engine:
         """Return the NCCL variables that the engine sets in a process that was started with `environment`."""
         return {}
 
+    def copied(self, head: Mapping[str, str], worker: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables that the engine copies from the first host's environment into a worker's."""
+        return {}
+
     def variants(self, limit: int) -> Iterator[Launch]:
         """Yield launches with other splits of up to `limit` ranks, spread over whatever hosts they need."""
         raise NotImplementedError

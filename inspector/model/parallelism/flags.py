@@ -19,13 +19,16 @@ from inspector.model.parallelism.engine import Engine
 from inspector.model.parallelism.torchrun import Torchrun
 
 MODEL_FLAGS = ("--model", "--model-path")
+RENDEZVOUS_FLAGS = ("--master-addr", "--dist-init-addr", "--nccl-init-addr")
 JSON_FLAGS = ("--eplb-config", "--hf-overrides", "--json-model-override-args")
 FLAG = re.compile(r"--?[A-Za-z]")
 SHELL_VARIABLE = re.compile(r"\$\{?(\w{1,40})(\[[@*]\])?\}?")
+UNKNOWN = re.compile(r"\$\([\w. (-]{1,30}\)+|\$\{?#?[\w.]{1,40}(\[@\])?\}?|\{\w{1,40}\}|\$#")
 WORD = re.compile(r"[\w.+/-]{1,64}", re.ASCII)
 SECRET = re.compile("(token|(key|secret|password|credential)s?)$", re.IGNORECASE)  # "tokens" are counted
-SWITCH_PREFIXES = ("--enable-", "--disable-", "--enforce-", "--trust-", "--no-", "--headless")
+SWITCH_PREFIXES = ("--enable-", "--disable-", "--enforce-", "--trust-", "--no-", "--headless", "--standalone")
 LIKE_A_SIZE = re.compile(r"--?[tpd]p(-size|\d+)")
+OTHER_DEGREE = re.compile(r"--[a-z.-]{1,50}-parallel-(size|degree)")  # forks of a trainer add their own
 SHELL_EXPANSION = re.compile(r"\$\{?[@*]\}?|\$\(.*\)|\$\{.*\}|`.*`")
 PASTED_FLAG = re.compile(r"^-[\w.-]+[\xa0\u202f]|[\xa0\u202f]--?[a-z][\w-]+")
 COUNTS_RANKS = ("tp", "pp", "dp", "ep", "cp", "pcp", "dcp", "nnodes", "nproc", "gpu_step", "base_gpu")
@@ -41,6 +44,7 @@ class Flags:
     model: str | None = None
     config: str | None = None
     cache: str | None = None
+    rendezvous: str | None = None
     doubts: list[str] = field(default_factory=list)
 
 
@@ -73,7 +77,7 @@ def parse_number(flag: str, name: str, text: str | None, engine: type[Engine]) -
     most = LARGEST if name in COUNTS_RANKS else 1 << 31
     if not text:
         raise InputError(f"{flag} has no value. If it came from a shell variable, that is not set.")
-    if unset := re.search(r"\$\{?\w{1,40}\}?|\{\w{1,40}\}", text):
+    if unset := UNKNOWN.search(text):
         raise InputError(f"{flag} is {unset[0]}, which has no value here. Write the number in its place.")
     if not re.fullmatch(r"\+?[0-9]{1,10}", text.strip()) or not least <= int(text) <= most:
         shown = f", not {text!r}" if len(text) <= 12 else ""
@@ -142,8 +146,37 @@ def take_number(flags: Flags, flag: str, name: str, value: str | None, engine: t
     if name == "node_rank" and not (value or "").lstrip("-").isdecimal():
         return  # each host has its own, so it is often a variable
     if name == "nnodes" and value and engine.LAUNCHER == "torchrun":
-        value = value.rpartition(":")[2]  # an elastic job's MIN:MAX
+        fewest, _, value = value.rpartition(":")  # an elastic job's MIN:MAX
+        if fewest and fewest != value:
+            flags.numbers["fewest_nodes"] = parse_number(flag, name, fewest, engine)
+    if name == "shards" and value == "-1":  # torchtitan's way to say: all that are left
+        flags.numbers.pop(name, None)
+        return
+    if name not in COUNTS_RANKS and (unknown := UNKNOWN.search(value or "")):
+        flags.doubts.append(f"{flag} is {unknown[0]}, which has no value here")
+        return
+    if name not in COUNTS_RANKS and value == "-1" and engine.LAUNCHER == "torchrun":
+        flags.doubts.append(f"{flag} is -1, so the script takes it from elsewhere, such as a checkpoint")
+        return
     flags.numbers[name] = parse_number(flag, name, value, engine)
+
+
+def take_rendezvous(flags: Flags, flag: str, value: str | None) -> None:
+    """Add to `flags` where the hosts meet. --standalone beats --rdzv-endpoint, and that --master-addr."""
+    if flag == "--standalone":
+        flags.choices["rendezvous"] = "standalone"
+    elif flag == "--rdzv-backend" and value and WORD.fullmatch(value):
+        flags.choices.setdefault("rendezvous", value)
+    elif flag == "--rdzv-endpoint" or (flag in RENDEZVOUS_FLAGS and flags.rendezvous is None):
+        flags.rendezvous = value
+
+
+def script_position(words: Sequence[str]) -> int:
+    """Return where torchrun's own options end: at the script, or at the module after -m."""
+    for index, word in enumerate(words):
+        if word.endswith(".py") or (index and words[index - 1] in ("-m", "--module") and not word.startswith("-")):
+            return index
+    return len(words)
 
 
 def doubt_about(flag: str, value: str | None, numbers: Collection[str], serves: bool) -> str | None:
@@ -157,6 +190,8 @@ def doubt_about(flag: str, value: str | None, numbers: Collection[str], serves: 
     size_flags = [spelling for spelling in numbers if "-parallel-" in spelling]
     if near := get_close_matches(flag[:60], size_flags, n=1, cutoff=0.93):
         return f"a flag was passed over that looks like a misspelling of {near[0]}"
+    if size_flags and not serves and OTHER_DEGREE.fullmatch(flag) and value != "1":
+        return f"{flag} is not known, and may split the ranks in another way"
     return None
 
 
@@ -187,6 +222,8 @@ def pick(flags: Flags, words: Sequence[str], engine: type[Engine], ignored: Coll
             flags.model = value
         elif serves and not flag and (position == 0 or "/" in (value or "")):
             flags.model = flags.model or value
+        elif not ignored and flag.startswith(("--rdzv-", "--standalone", *RENDEZVOUS_FLAGS)):
+            take_rendezvous(flags, flag, value)
         elif flag == "--config":
             flags.config = value
         elif flag == "--device-ids" and value and re.fullmatch(r"[\w ,-]+", value):
@@ -203,15 +240,15 @@ def pick(flags: Flags, words: Sequence[str], engine: type[Engine], ignored: Coll
 def read(words: Sequence[str], engine: type[Engine], folder: Path) -> Flags:
     """Return what the engine's arguments say, with the file of --config. A relative path starts at `folder`."""
     flags = Flags()
-    if engine.LAUNCHER == "torchrun":  # whose own options end at the script
-        script = next((index for index, word in enumerate(words) if word.endswith(".py")), len(words))
+    if engine.LAUNCHER == "torchrun":
+        script = script_position(words)
         pick(flags, words[:script], engine)
         pick(flags, words[script:], engine, ignored=Torchrun.NUMBERS)
         return flags
     pick(flags, words, engine)
     if not flags.config:
         return flags
-    path = folder / os.path.expanduser(flags.config)
+    path = folder / os.path.expanduser(flags.config.replace("$HOME/", "~/"))
     if not os.path.isfile(path):
         flags.doubts.append("the file of --config is not on this machine, and may hold the parallel sizes")
         return flags

@@ -26,7 +26,7 @@ class Megatron(Torchrun):
     NUMBERS: ClassVar = Torchrun.NUMBERS | {
         "tp": "--tensor-model-parallel-size",
         "pp": "--pipeline-model-parallel-size",
-        "cp": "--context-parallel-size",
+        "cp": "--context-parallel-size --ds-sequence-parallel-size",  # the second is Megatron-DeepSpeed's
         "ep": "--expert-model-parallel-size",
         "expert_tp": "--expert-tensor-parallel-size",
         "micro_batch": "--micro-batch-size",

@@ -1,84 +1,42 @@
 """From a job as the user gave it to a Launch, which is safe to show and to save."""
 
 import os
-from collections.abc import Mapping, Sequence
-from itertools import dropwhile
+import re
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import cast
 
 from msgspec.structs import replace
 
 from inspector.agent import models
-from inspector.agent.secrecy import may_be_kept
 from inspector.agent.settings import printable
 from inspector.agent.wire import Message
 from inspector.errors import InputError
-from inspector.facts.launch import Engine, Launch
+from inspector.facts.launch import Launch
 from inspector.inputs.job import LARGEST, SIZES, Job
+from inspector.inputs.launch import search
+from inspector.inputs.launch.command import Command
+from inspector.inputs.shell.trace import TooLargeError, Trace
+from inspector.inputs.shell.unknowns import is_known
 from inspector.inputs.text import read_text
-from inspector.model.parallelism import flags, megatron, recipe, shape, shell
+from inspector.model.parallelism import launches, megatron, shape
+from inspector.model.parallelism.engine import Engine
 from inspector.model.parallelism.engines import ENGINES
 from inspector.model.parallelism.sglang import Sglang
+from inspector.wording import listed, unique
 
-# The engines' own variables that change a plan. Besides these only NCCL's are kept.
-ENGINE_VARIABLES = (
-    "VLLM_PP_LAYER_PARTITION",
-    "VLLM_RAY_DP_PACK_STRATEGY",
-    "VLLM_BATCH_INVARIANT",
-    "SGLANG_PP_LAYER_PARTITION",
-    "SGLANG_SHARED_EXPERT_TP1",
-)
 SIZES_TAKEN = {
     "vllm": ("tp", "pp", "dp", "ep"),
     "sglang": SIZES,
     "megatron": ("tp", "pp", "dp", "ep"),
     "deepseek": ("tp", "ep"),
     "torchrun": ("dp",),
+    "trtllm": ("tp", "pp", "ep"),
+    "torchtitan": ("tp", "pp", "ep"),
 }
-FORMS = "`vllm serve`, `python -m vllm...`, `python -m sglang.launch_server` or `torchrun`"
-
-
-def torchrun_engine(words: Sequence[str]) -> Engine:
-    """Return the engine that the script under torchrun belongs to, going by its name and its flags."""
-    scripts = [os.path.basename(word) for word in words if word.endswith(".py")]
-    numbers = flags.names_by_spelling(megatron.Megatron.NUMBERS)
-    given = {numbers.get(flag) for flag, _ in flags.flag_value_pairs(words)}
-    if given & {"tp", "pp", "cp", "ep", "heads"} or any(name.startswith("pretrain_") for name in scripts):
-        return "megatron"
-    return "deepseek" if "generate.py" in scripts else "torchrun"
-
-
-def engine_of(command: shell.Command, wanted: str | None) -> Engine:
-    """Return the engine that the command runs. `wanted` is the one that the user named, and must agree."""
-    found = command.program
-    if found in ("torchrun", "script"):
-        found = wanted if wanted in ("megatron", "deepseek", "torchrun") else torchrun_engine(command.words)
-    if found and wanted and found != wanted:
-        raise InputError(f"the engine is given as {wanted}, but the command runs {found}. Leave one of them out.")
-    if not (found or wanted):
-        raise InputError(f"no engine is named. Give a command that has {FORMS} in it, a recipe, or the engine's name.")
-    return cast(Engine, found or wanted)
-
-
-def command_of(job: Job, sizes: dict[str, int]) -> tuple[shell.Command, str | None]:
-    """Return the command that the job runs, and the model that its recipe names, if it has one."""
-    folder = Path(job.folder)
-    if job.recipe and job.command:
-        raise InputError("give either a launch command or a recipe, not both.")
-    if job.recipe:
-        return recipe.command_of(folder / os.path.expanduser(job.recipe), sizes)
-    outer = shell.scan(shell.Command(), job.command, folder)
-    recipes = [word for word in outer.before if word.endswith((".yaml", ".yml"))]
-    if outer.program is None and recipes:  # `sparkrun run RECIPE --tp 2`, `./run-recipe.sh RECIPE`, or the file alone
-        wrapper_flags = flags.Flags()
-        flags.pick(wrapper_flags, outer.before[outer.before.index(recipes[0]) + 1 :], Sglang)
-        command, model = recipe.command_of(folder / os.path.expanduser(recipes[0]), wrapper_flags.numbers | sizes)
-        command.env |= outer.env
-        command.before += outer.before
-        return command, model
-    if outer.program is None and job.engine:
-        outer.words = list(dropwhile(lambda word: not word.startswith("-"), outer.before))
-    return outer, None
+MOST_COMPARED = 16  # launches of one script
+ROLE = re.compile(r"RANK|ROLE|^MODE$|HEADLESS|WORKER$")  # the names of variables that tell a script which host it is on
+MOST_NOTES = 20
 
 
 def with_sizes(launch: Launch, sizes: dict[str, int]) -> Launch:
@@ -107,83 +65,135 @@ def with_sizes(launch: Launch, sizes: dict[str, int]) -> Launch:
     return launch
 
 
-def model_name(job: Job, command: shell.Command, named: str | None) -> str | None:
-    """Return the model's name or its path on the host, or None if it cannot be looked up.
-
-    A URL is left out: it may hold credentials, and is no use here.
-    """
-    name = job.model
-    if not name and named:
-        name = command.on_host(named)
-    if not name or "://" in name or "$" in name or "\0" in name:
-        return None
-    beside = os.path.join(job.folder, name)
-    return printable(os.path.normpath(beside) if os.path.exists(beside) else name)
-
-
-def kept_variables(command: shell.Command, environment: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that bear on the plan. One that only a shell could work out is noted in `command`."""
-    variables = {name: value for name, value in command.env.items() if may_be_kept(name, value)}
-    variables |= {name: environment[name] for name in ENGINE_VARIABLES if name in environment}
-    kept = {}
-    for name, value in variables.items():
-        if "$" in value or "`" in value:
-            notes = command.left_out if name.startswith("LD_") else command.doubts
-            notes.append(f"{name}, whose value in the command depends on the shell")
-        else:
-            kept[name] = printable(value)
-    return kept
+def sized(command: Command, job: Job, base_env: Mapping[str, str], trace: Trace) -> Launch:
+    """Return the launch that this command is, with the job's own sizes in place of its."""
+    try:
+        launch = with_sizes(launches.launch_of(command, job, base_env, trace.expanded), sizes_of(job))
+    except InputError as error:
+        raise command.error(str(error)) from None
+    if launch.engine == "sglang":
+        launch = Sglang.with_attention_dp(launch)
+    if launch.engine == "sglang" and launch.size("dp") > 1 and command.is_under_sparkrun:
+        note = f"DP {launch.size('dp')}, which sparkrun runs as separate servers; one of them was checked"
+        launch = replace(launch.changed(dp=None), left_out=[*launch.left_out, note])
+    return megatron.with_shape_from_flags(launch) if launch.engine == "megatron" else launch
 
 
-def model_caches(command: shell.Command, download_dir: str | None, environment: Mapping[str, str]) -> list[str]:
-    """Return the Hugging Face caches that the command would use, as paths on the host."""
-    caches = [download_dir] if download_dir else []
-    caches += models.caches(environment)
-    if command.mounts:
-        caches.append("/root/.cache/huggingface/hub")
-    return [printable(command.on_host(cache)) for cache in caches if "://" not in cache and "\0" not in cache]
+def sizes_of(job: Job) -> dict[str, int]:
+    return {name: value for name in SIZES if (value := getattr(job, name)) is not None}
+
+
+def same_on_every_host(launch: Launch) -> Launch:
+    """Return the launch without what one host's line of it may have for itself."""
+    env = {name: value for name, value in launch.env.items() if not name.endswith("_HOST_IP")}
+    launch = replace(launch, env=env, place="", rendezvous=None, starts=None, lost=[], left_out=[], caches=[])
+    launch = replace(launch, doubts=[], has_rendezvous=False)
+    return launch.changed(node_rank=None)
+
+
+def has_unknown_setting(command: Command) -> bool:
+    return any(name.startswith("NCCL_") and not is_known(value) for name, value in command.env.items())
+
+
+def with_others(launch: Launch, others: list[Command], job: Job, env: Mapping[str, str], trace: Trace) -> Launch:
+    """Return the launch with a doubt if the script has others, unless they are its lines for the other hosts."""
+    differing = others[MOST_COMPARED:]
+    for command in others[:MOST_COMPARED]:
+        try:
+            other = same_on_every_host(sized(command, job, env, trace))
+            if other != same_on_every_host(launch) or (has_unknown_setting(command) and not launch.doubts):
+                differing.append(command)
+        except InputError:
+            differing.append(command)
+    if differing:
+        doubt = "the command has several launches, and only the first was checked"
+        if launch.place:
+            doubt += f": the one at {launch.place}, and not the one at {printable(differing[0].place)}"
+        launch = replace(launch, doubts=[*launch.doubts, doubt])
+    if launch.starts and any(command.place != launch.place for command in others):
+        launch = replace(launch, starts=replace(launch.starts, nodes=None, copies=None))  # each starts a part
+    return launch
+
+
+def with_notes(launch: Launch, trace: Trace) -> Launch:
+    """Return the launch with what its scripts left open."""
+    left_out = [*launch.left_out, *trace.left_out]
+    if names := sorted(name for name in trace.presumed_unset if name.isidentifier()):
+        left_out.append(f"other values of {listed(names)}, which are taken to be unset when the launch starts")
+    if any(not name.isidentifier() for name in trace.presumed_unset):
+        left_out.append("the script's arguments: it is taken to be given none")
+    doubts = unique(map(printable, [*launch.doubts, *trace.doubts]))
+    return replace(launch, doubts=doubts[:MOST_NOTES], left_out=unique(map(printable, left_out))[:MOST_NOTES])
+
+
+def find(job: Job, trace: Trace | None = None) -> search.Found:
+    return search.find(job, sizes_of(job), launches.could_change_a_launch, trace or Trace())
+
+
+def in_other_roles(job: Job, found: search.Found) -> list[Command]:
+    """Return the engines that the script starts with another argument or rank, as it does on the other hosts."""
+    roles = frozenset(filter(ROLE.search, found.trace.presumed_unset))
+    places, others = {command.place for command in found.engines}, []
+    if roles:
+        with suppress(InputError):
+            others += find(job, Trace(guess=found.trace.guess, taken_as_set=roles)).engines
+    if any(not name.isidentifier() for name in found.trace.presumed_unset):
+        with suppress(InputError):
+            # Unknown arguments may set anything, so only another line counts as another launch.
+            engines = find(job, Trace(guess=found.trace.guess, taken_as_set=frozenset("#"))).engines
+            others += [command for command in engines if command.place not in places]
+    return others
+
+
+def every_engine(job: Job) -> list[Command]:
+    found = find(job)
+    return [*found.engines, *in_other_roles(job, found)]
+
+
+def with_ray_nodes(launch: Launch, nodes: list[Command]) -> Launch:
+    """Return the launch with a doubt for each setting that `ray start` gives a worker, and the engine does not have."""
+    if ENGINES[launch.engine](launch).ordered:
+        return launch
+    doubts = [
+        f"{node.place or 'the command'}: Ray's workers have a {name} of their own, which was not judged"
+        for node in nodes
+        for name, value in node.env.items()
+        if name.startswith(("NCCL_", "GLOO_")) and is_known(value) and launch.env.get(name) != value
+    ]
+    return replace(launch, doubts=[*launch.doubts, *doubts])
+
+
+def from_engines(found: search.Found, job: Job, base_env: Mapping[str, str]) -> Launch:
+    first, *others = [*found.engines, *in_other_roles(job, found)]
+    launch = with_ray_nodes(sized(first, job, base_env, found.trace), found.ray_nodes)
+    return with_notes(with_others(launch, others, job, base_env, found.trace), found.trace)
 
 
 def build(job: Job, base_env: Mapping[str, str]) -> Launch:
-    """Return the launch that the job describes, before its model is looked up."""
-    sizes = {name: value for name in SIZES if (value := getattr(job, name)) is not None}
-    command, recipe_model = command_of(job, sizes)
-    engine = engine_of(command, job.engine)
-    found = flags.read(command.words, ENGINES[engine], Path(job.folder))
-    if "--no-ray" in command.before:  # spark-vllm-docker then takes the flag out
-        found.choices.pop("backend", None)
-    environment = dict(base_env) | command.env
-    env = kept_variables(command, environment)
-    places_its_ranks = found.numbers.keys() & {"nnodes", "local_dp", "external", "nproc"}
-    model = found.config if engine == "deepseek" else found.model or recipe_model
-    launch = Launch(
-        engine,
-        numbers={name: value for name, value in found.numbers.items() if value},
-        choices=found.choices,
-        env=env,
-        spread=not places_its_ranks and (command.spread or command.program is None),
-        devices=command.devices and printable(command.devices),
-        contained=command.contained,
-        model=model_name(job, command, model),
-        caches=model_caches(command, found.cache, environment),
-        overrides=found.overrides,
-        left_out=command.left_out,
-        doubts=[*command.doubts, *dict.fromkeys(found.doubts)],
-    )
-    launch = with_sizes(launch, sizes)
-    if engine == "sglang":
-        launch = Sglang.with_attention_dp(launch)
-    if engine == "sglang" and launch.size("dp") > 1 and "sparkrun" in command.before:
-        note = f"DP {launch.size('dp')}, which sparkrun runs as separate servers; one of them was checked"
-        launch = replace(launch.changed(dp=None), left_out=[*launch.left_out, note])
-    return megatron.with_shape_from_flags(launch) if engine == "megatron" else launch
+    """Return the launch that the job describes, before its model is looked up.
+
+    Where a script's branches disagree on the launch, one way through it is checked, and that is never a pass.
+    """
+    try:
+        return from_engines(find(job), job, base_env)
+    except TooLargeError:
+        raise
+    except InputError:
+        for guess in (True, False):
+            with suppress(InputError):
+                found = find(job, Trace(guess=guess))
+                if places := unique(found.trace.guessed_at):
+                    doubt = f"which way the script goes at {listed(places, 3)} is not known, and one was checked"
+                    found.trace.doubts.insert(0, doubt)
+                    # What that one way withholds from the engine, another may give it.
+                    return replace(from_engines(found, job, base_env), lost=[], own_network=False, without_rdma=False)
+        raise
 
 
-def bounded(launch: Launch) -> Launch:
-    """Return the launch as it is, or raise InputError if it has more ranks than the limit."""
-    if ENGINES[launch.engine](launch).world > LARGEST:
+def bounded(engine: Engine) -> None:
+    """Raise InputError if the launch has more ranks than the limit, which on some hosts depends on their GPUs."""
+    if engine.world > LARGEST:
         raise InputError(f"the launch has more than {LARGEST} ranks. Check the sizes.")
-    return launch
 
 
 def read(job: Job, base_env: Mapping[str, str] | None = None) -> Launch:
@@ -192,7 +202,8 @@ def read(job: Job, base_env: Mapping[str, str] | None = None) -> Launch:
     `base_env` is the first host's `env` in hosts.yaml.
     """
     try:
-        launch = bounded(build(job, base_env or {}))
+        launch = build(job, base_env or {})
+        bounded(ENGINES[launch.engine](launch))
         return launch if launch.shape else found_here(launch, bool(job.model))
     except InputError as error:
         raise InputError(f"{job.place}: job: {error}" if job.place else str(error)) from None
@@ -200,7 +211,8 @@ def read(job: Job, base_env: Mapping[str, str] | None = None) -> Launch:
 
 def query(launch: Launch) -> Message:
     """Return the arguments with which the agent looks for the model's config.json."""
-    return {"name": launch.model, "revision": launch.choices.get("revision"), "folders": launch.caches}
+    names = list(filter(None, [launch.model, launch.model_in_container]))
+    return {"names": names, "revision": launch.choices.get("revision"), "folders": launch.caches}
 
 
 def found_here(launch: Launch, required: bool) -> Launch:

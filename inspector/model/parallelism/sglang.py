@@ -48,7 +48,15 @@ class Sglang(Engine):
         "head_exchange": "--enable-tp-lm-head-all-to-all",
         "dp_head": "--enable-dp-lm-head",
     }
-    CHOICES: ClassVar = {"all2all": "--moe-a2a-backend", "role": "--disaggregation-mode", "revision": "--revision"}
+    CHOICES: ClassVar = {
+        "all2all": "--moe-a2a-backend",
+        "role": "--disaggregation-mode",
+        "revision": "--revision",
+        "memory_fraction": "--mem-fraction-static",
+        "quantization": "--quantization --torchao-config",
+        "offloaded_gib": "--cpu-offload-gb",
+        "offload": "--offload-group-size --kt-weight-path",
+    }
     MAY_BE_ZERO = ("node_rank", "base_gpu", "redundant")
     SPLIT: ClassVar = {"tp": "TP", "pp": "PP", "dp": "DP", "attn_dp": "attention DP", "ep": "EP"}
 

@@ -5,9 +5,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from inspector.agent.settings import printable
 from inspector.errors import InputError
 from inspector.facts.launch import Shape
+from inspector.model.parallelism import weights
 
 LANGUAGE_MODEL_SECTIONS = ("text_config", "llm_config", "language_config", "thinker_config")
 # For each size, the keys under which model families write it. The first that is given counts.
@@ -165,7 +168,7 @@ def read(config: dict[str, Any], source: str, overrides: Mapping[str, int]) -> S
         kv_heads = sizes["kv_heads"] or heads
     dense, expert, shared = mlp_sizes(data, sizes)
     block, quantization = fp8_block(data, source)
-    return Shape(
+    shape = Shape(
         source,
         heads,
         family=printable(str(data.get("model_type", ""))[:40]),
@@ -179,4 +182,6 @@ def read(config: dict[str, Any], source: str, overrides: Mapping[str, int]) -> S
         shared_intermediate=shared,
         block=block,
         quantization=quantization,
+        is_float32="float32" in (data.get("torch_dtype"), data.get("dtype"), config.get("torch_dtype")),
     )
+    return replace(shape, weight_bytes=weights.from_config(shape, data, sizes["dense_layers"] or 0))

@@ -67,7 +67,8 @@ class Torchrun(Engine):
             return self
         if self.launch.on("world"):
             return type(self)(self.launch.changed(nnodes=len(self.devices)), self.pool)
-        return type(self)(self.launch.changed(nnodes=len(self.pool), every_gpu=1), self.pool)
+        every_gpu = None if self.launch.on("nproc") else 1
+        return type(self)(self.launch.changed(nnodes=len(self.pool), every_gpu=every_gpu), self.pool)
 
     def groups(self) -> Iterator[Group]:
         yield from groups_along({"all": self.world}, "all", "world", COLLECTIVES)

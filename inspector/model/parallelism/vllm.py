@@ -52,6 +52,10 @@ class Vllm(Engine):
         "all2all": "--all2all-backend",
         "moe_backend": "--moe-backend",
         "revision": "--revision",
+        "memory_fraction": "--gpu-memory-utilization",
+        "quantization": "--quantization -q",
+        "offloaded_gib": "--cpu-offload-gb",
+        "offload": "--offload-group-size",
     }
     MAY_BE_ZERO = ("node_rank", "local_dp", "redundant")
     SPLIT: ClassVar = {"tp": "TP", "pcp": "PCP", "pp": "PP", "dp": "DP"}
@@ -234,6 +238,18 @@ class Vllm(Engine):
         if self.launch.env.get("VLLM_BATCH_INVARIANT", "0") in ("", "0"):
             return {}
         return {"NCCL_ALGO": "ring,tree;allreduce:tree", "NCCL_PROTO": "Simple", "NCCL_MAX_NCHANNELS": "1"}
+
+    def copied(self, head: Mapping[str, str], worker: Mapping[str, str]) -> dict[str, str]:
+        """Return what reaches a worker under Ray.
+
+        The head's variables fill those that a worker lacks (v1/executor/ray_env_utils.py). For the replicas of Ray's DP
+        backend, NCCL's replace the worker's own (ray/ray_env.py).
+        """
+        if self.ordered:
+            return {}
+        replaces = self.launch.choices.get("dp_backend") == "ray"
+        settings = {name: value for name, value in head.items() if name.startswith("NCCL_")}
+        return {name: value for name, value in settings.items() if replaces or name not in worker}
 
     def variants(self, limit: int) -> Iterator[Launch]:
         base = replace(self.launch.changed(nnodes=None, node_rank=None, local_dp=None, external=None), spread=True)

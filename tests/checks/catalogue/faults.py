@@ -6,18 +6,23 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from inspector.checks.finding import Finding
+from inspector.commands import jobs
 from inspector.facts.container import Container
+from inspector.facts.launch import ModelCopy, Shape
 from inspector.facts.link_tests import Pcie, PortReading, Write
-from inspector.facts.run import STEPS, LiveRun, RankRun, Run
+from inspector.facts.run import STEPS, Completion, LiveRun, RankRun, Run
 from inspector.facts.snapshot import Gid, Pkey, Unreached, Unreadable
+from inspector.inputs.job import Job
+from inspector.model.parallelism import reading
 from inspector.report import bench
 from tests.checks.catalogue import scenes as s
 from tests.checks.catalogue.scenes import cluster, each, env, host_has, measured, servers, sparks
 from tests.support import constructed_benchmarks as timings
 from tests.support import constructed_dumps as dumps
 from tests.support import datacentre, facts, measurements, plans
-from tests.support.judging import judge_links
+from tests.support.judging import judge_library, judge_links
 
+ON_TWO = "vllm serve /m -tp 2 --nnodes 2"
 GEN5 = Pcie("32.0 GT/s PCIe", 4)
 CONNECTED = "host:1:1 [0] NCCL INFO Using network IB"
 TOPOLOGY = '<system version="1">\n{}<cpu numaid="0"/>\n</system>\n'
@@ -75,6 +80,20 @@ def vllm(gpus, tensor_parallel_size):
     return findings
 
 
+def launched(line, *changes, scenario="pair", **more):
+    def make_run():
+        launch = msgspec.structs.replace(reading.read(Job((line,))), **more)
+        return jobs.with_other_launch(Run(s.built(facts.snapshot(scenario), changes)), launch)
+
+    return s.Cluster(make_run)
+
+
+def served(outcome):
+    return lambda: (
+        judge_library(Run(facts.snapshot("pair"), completion=Completion("http://a/v1", outcome, 30, 2))).findings
+    )
+
+
 def hang(*last_calls):
     """Flight recorder dumps of ranks that are each stuck in one of these operations."""
 
@@ -96,6 +115,32 @@ def timed(*changes, compared=False, **model):
 
 # In the form of the catalogue of failures.
 FAULTS = {
+    "srun starts too few nodes": (
+        "task-count: srun --nodes 2",
+        launched("srun -N1 torchrun --nnodes 2 train.py"),
+        launched("srun -N2 torchrun --nnodes 2 train.py"),
+    ),
+    "the hosts are to meet on loopback": (
+        "rendezvous: --master-addr 192.0.2.1",
+        launched(f"{ON_TWO} --master-addr localhost"),
+        launched(f"{ON_TWO} --master-addr 192.0.2.1"),
+    ),
+    "a setting is not exported": (
+        "setting-not-passed?: export NCCL_ALGO",
+        launched(f"NCCL_ALGO=Ring; {ON_TWO}"),
+        launched(f"export NCCL_ALGO=Ring; {ON_TWO}"),
+    ),
+    "a host lacks a shard": (
+        "model-files 1: rsync",
+        launched(ON_TWO, copies={"host-0": ModelCopy("/m", "", 9, 3), "host-1": ModelCopy("/m", "", 6, 3, 1)}),
+        launched(ON_TWO, copies={"host-0": ModelCopy("/m", "", 9, 3), "host-1": ModelCopy("/m", "", 9, 3)}),
+    ),
+    "the weights are larger than the memory": (
+        "model-memory 01: at least 3 GPUs",
+        launched(ON_TWO, shape=Shape("config.json", 64, weight_bytes=300 << 30)),
+        launched(ON_TWO, shape=Shape("config.json", 64, weight_bytes=200 << 30)),
+    ),
+    "the server answers, and generates nothing": ("request-failed: inspect hang", served("failed"), served("finished")),
     "the ends of a cable are in different subnets": (
         "address-plan 01",
         sparks("pair", overlay=addressed(1, rocep1s0f1="10.9.0.2/24"), traced=True),

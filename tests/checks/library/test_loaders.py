@@ -1,6 +1,7 @@
 """Which copy wins, with the real dynamic loader on this machine."""
 
 import hashlib
+import re
 import shlex
 import subprocess
 
@@ -27,12 +28,10 @@ def versions(report):
 
 
 def exported(finding, **env):
-    """The variables after the fix's export lines have run in a shell."""
-    lines = [line for line in finding["fix"].splitlines() if line.startswith("  export ")]
-    assert lines, finding["fix"]
-    script = "\n".join([*lines, "env -0"])
-    output = subprocess.run(["/bin/sh", "-c", script], env=env, capture_output=True, text=True, check=True).stdout
-    return dict(entry.split("=", 1) for entry in output.split("\0") if entry.startswith("LD_") or "NCCL" in entry)
+    """The variables after the fix's lines are taken as an env file takes them: as written, with nothing expanded."""
+    settings = dict(re.findall(r"^  ([A-Z_]+)=(.*)$", finding["fix"], re.MULTILINE))
+    assert settings and "$" not in finding["fix"], finding["fix"]
+    return env | settings
 
 
 def test_the_row_tells_the_file_its_build_its_features_and_why_it_won(verify, newer):

@@ -9,8 +9,12 @@ from contextlib import ExitStack
 
 import pytest
 
+from inspector.collect.endpoint import base_url
+from inspector.errors import InputError
 from tests.checks.library.builds import compile_library, nccl
 from tests.support.command import found, only
+from tests.support.constructed_logs import SPARK_PORTS, Process, lines_of
+from tests.support.servers import server
 
 pytestmark = pytest.mark.lab
 
@@ -135,3 +139,48 @@ def test_a_shells_settings_do_not_pass_for_a_workers(verify, start, name, tmp_pa
     start(nccl(tmp_path, "2.30.7"), code=f"import os, sys; os.execv('/bin/sh', {shell})")
     status, report = verify("--running", name)
     assert status == 3 and "SPT_NOENV" in report["unknown"][0]["reason"]
+
+
+@pytest.mark.parametrize("variable", ["TF_NCCL_LIB", "VLLM_NCCL_SO_PATH"])
+def test_a_variable_that_the_job_ignores_is_an_error(verify, start, name, tmp_path, variable):
+    new, old = nccl(tmp_path / "new", "2.30.7"), nccl(tmp_path / "old", "2.28.9")
+    start(old, **{variable: str(new)})
+    status, report = verify("--running", name)
+    assert status == 1 and variable in only(report, "nccl-shadowed")["message"]
+    assert verify("--running", name, "--engine", "sglang")[0] == 0
+
+
+def test_a_variable_that_the_job_follows_is_no_error(verify, start, name, tmp_path):
+    new = str(nccl(tmp_path, "2.30.7"))
+    start(new, TF_NCCL_LIB=new, VLLM_NCCL_SO_PATH=new)
+    assert verify("--running", name)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "status"),
+    [("serves", 0), ("only-chats", 0), ("hangs", 1), ("fails", 1), ("aborts", 1), ("wants-key", 3), ("redirects", 3)],
+)
+def test_a_request_shows_whether_every_rank_is_alive(verify, start, name, tmp_path, behaviour, status):
+    start(nccl(tmp_path, "2.30.7"))
+    with server(behaviour) as url:
+        result, report = verify("--running", name, "--endpoint", f"{url}/health", "--timeout", 4)
+    assert (result, list(found(report))) == (status, ["request-failed"] if status == 1 else [])
+    assert (report["request"]["tokens"] == 2) == (status == 0)
+
+
+def test_one_command_gives_what_a_maintainer_asks_for(verify, start, name, tmp_path):
+    start(nccl(tmp_path, "2.30.7"))
+    ranks = [Process(rank, 2, f"octopus{rank}", version="2.30.7").init(ports=SPARK_PORTS) for rank in range(2)]
+    (tmp_path / "job.log").write_text("\n".join(lines_of(ranks)))
+    with server("serves") as url:
+        options = ["--endpoint", url, "--log", tmp_path / "job.log", "--markdown", "--redact"]
+        status, text = verify("--running", name, *options, as_json=False)
+    assert status == 0 and "octopus" not in text
+    assert all(words in text for words in ("2.30.7", "Rank 1 on", "NET/IB", "finished a request: 2 tokens"))
+
+
+@pytest.mark.parametrize("url", ["ftp://a", "http://", "http://u:hunter2@a", "http://a:99999", "a b", "http://[::1"])
+def test_an_endpoint_that_is_no_address_is_refused(url):
+    with pytest.raises(InputError, match="--endpoint") as error:
+        base_url(url)
+    assert "hunter2" not in str(error.value)

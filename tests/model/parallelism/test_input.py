@@ -49,6 +49,7 @@ def read(line):
         "cd /w && export TP=2; nohup uv run vllm serve org/M -tp $TP -pp ${PP:-3} &",
         "ARGS='-tp 2 -pp 3' vllm serve org/M $ARGS",
         "'A=\"b c\" vllm serve org/M \\\n  -tp 2 \\\n  -pp 3'",
+        "'$ vllm serve org/M --host <HEAD_IP> -tp 2 -pp=3 --port <N>'",
         "vllm serve org/M --tensor-parallel-s 2 --pipeline 3",
         "vllm serve org/M > log 2>&1 -tp 2 2>>errors -pp 3; echo -tp 9",
         "python -m sglang.launch_server --model-path org/M --tp-s 2 --pp 3",

@@ -2,26 +2,33 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 
 from inspector.errors import InputError
-from inspector.inputs import host_lists
-from inspector.inputs.document import parse_document, read_document
+from inspector.inputs.document import read_document
+from inspector.inputs.launch import options, pasted, spark_launchers
+from inspector.inputs.launch.command import Command, Program
+from inspector.inputs.launch.finder import Finder
+from inspector.inputs.launch.kinds import RECIPE_KEYS
+from inspector.inputs.launch.options import count_in
 from inspector.inputs.node import Node
 from inspector.inputs.references import Expander
-from inspector.inputs.text import read_text
+from inspector.inputs.shell import files
+from inspector.inputs.shell.syntax import Script
+from inspector.inputs.shell.unknowns import is_known
 from inspector.inputs.variables import read_env
-from inspector.model.parallelism import shell
 
 SIZES = {"tensor_parallel": "tp", "pipeline_parallel": "pp", "data_parallel": "dp", "expert_parallel": "ep"}
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 SWITCHES = ("enable_dp_attention", "enable_expert_parallel")
-RECIPE_KEYS = {"model", "command", "include"}  # a file with none of these is no recipe
+SIZE_FLAG = re.compile(r"--?(?:([tpde]p)|(tensor|pipeline|data|expert)[-_]parallel)(?:[-_]size)?")
 # These must hold one value. Any other key may hold what it likes.
 SCALAR_KEYS = {*SIZES, *SWITCHES, *RECIPE_KEYS, "runtime", "solo_only", "max_nodes", "distributed_executor_backend"}
 MAX_INCLUDE_DEPTH = 8
+RUNTIMES: tuple[Program, ...] = ("vllm", "sglang", "trtllm")
 
 
 @dataclass
@@ -30,17 +37,6 @@ class Recipe:
     defaults: dict[str, str] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
     conditional: bool = False  # it has `overrides`, which depend on the hardware
-
-
-def is_recipe(path: Path) -> bool:
-    """Return whether the file is a recipe, going by its content, since hosts.yaml is YAML too."""
-    if not os.path.isfile(path):  # reading a pipe would consume it
-        return False
-    text = read_text(path)
-    if host_lists.is_host_file(path, text):
-        return False
-    keys = parse_document(path, text).value
-    return isinstance(keys, dict) and "hosts" not in keys and not RECIPE_KEYS.isdisjoint(keys)
 
 
 def merged_values(base: Mapping[str, str], node: Node | None) -> dict[str, str]:
@@ -121,27 +117,72 @@ def command_text(recipe: Recipe, path: Path) -> str:
     return text
 
 
-def command_of(path: Path, sizes: Mapping[str, int]) -> tuple[shell.Command, str | None]:
-    """Return the recipe's command and its model. `sizes` replace the recipe's defaults."""
+def with_launcher(start: Command, recipe: Recipe) -> Command:
+    """Return the command as its launcher hands it to a container. A recipe alone tells that by its format."""
+    given = options.anywhere(start.words[1:], spark_launchers.LAUNCH_CLUSTER)
+    is_of_version_1 = recipe.values.get("recipe_version") == "1"
+    if start.name.startswith("run-recipe") or (is_of_version_1 and start.name != "sparkrun"):
+        return spark_launchers.in_cluster(start, given)
+    hosts = given.last("--hosts", "-H")
+    start = replace(start.keeping_only((), "sparkrun"), is_under_sparkrun=True)
+    return replace(start, hosts=hosts if hosts and is_known(hosts) else None)
+
+
+def engines(finder: Finder, start: Command, path: Path, sizes: Mapping[str, int]) -> Iterator[Command]:
+    """Yield the engines that the recipe starts. `sizes` replace its defaults."""
     recipe = load(path)
     recipe.defaults |= {key: str(sizes[short]) for key, short in SIZES.items() if short in sizes}
-    text = command_text(recipe, path)
-    command = shell.Command(env=dict(recipe.env), shell=dict(recipe.env), contained=True)
-    shell.scan(command, shell.split(text), path.parent)
+    is_solo = recipe.values.get("solo_only") == "true" or recipe.values.get("max_nodes") == "1"
+    if not start.words:
+        start = replace(start, folder=os.path.dirname(os.path.abspath(path)))
+    container = replace(
+        with_launcher(start, recipe).with_env(recipe.env),
+        folder=os.path.dirname(os.path.abspath(path)),
+        place=path.name,
+        contained=True,
+        spread=not is_solo and "--solo" not in start.words,
+        model=recipe.values.get("model"),
+        image=recipe.values.get("container"),
+    )
+    if recipe.conditional:
+        container = container.leaving_out("the recipe's `overrides`, which depend on the hardware")
+    try:
+        text = pasted.from_text(command_text(recipe, path))
+    except ValueError as error:
+        raise InputError(f"{path}: command: {error}") from None
+    found = list(finder.in_script(container, Script(text, path.name, own_lines=False)))
     if not text.strip():
         runtime = recipe.values.get("runtime") or "vllm"
-        command.program = next((name for name in ("vllm", "sglang") if name in runtime), None)
-    if command.program is None:
+        found = [replace(container, program=name, words=()) for name in RUNTIMES if name in runtime][:1]
+    if not found:
         raise InputError(
-            f"{path}: the recipe runs neither vLLM nor SGLang, so there are no rules to check it by. "
+            f"{path}: the recipe runs neither vLLM nor SGLang nor TensorRT-LLM, so there are no rules to check it by. "
             "`inspect cluster` checks the fabric for any job."
         )
-    # The model stays the first word, where it is given without a flag.
-    first_flag = 1 if command.words and not command.words[0].startswith("-") else 0
-    command.words[first_flag:first_flag] = default_flags(recipe, command.program)
-    command.before.append("sparkrun")
-    if recipe.values.get("solo_only") == "true" or recipe.values.get("max_nodes") == "1":
-        command.before.append("--solo")
-    if recipe.conditional:
-        command.left_out.append("the recipe's `overrides`, which depend on the hardware")
-    return command, recipe.values.get("model")
+    for command in found:
+        # The model stays the first word, where it is given without a flag.
+        model = 1 if command.words and not command.words[0].startswith("-") else 0
+        defaults = default_flags(recipe, command.program or "")
+        yield replace(command, words=(*command.words[:model], *defaults, *command.words[model:]))
+
+
+def sizes_in(words: Sequence[str]) -> dict[str, int]:
+    """Return the sizes among a launcher's own flags, such as `--tp 2`."""
+    parts = [part for word in words for part in word.split("=", 1)]
+    sizes = {}
+    for flag, value in pairwise(parts):
+        if found := SIZE_FLAG.fullmatch(flag):
+            if not (size := count_in(value)):
+                raise InputError(f"{flag} must be a whole number from 1 on.")
+            sizes[found[1] or SIZES[f"{found[2]}_parallel"]] = size
+    return sizes
+
+
+def behind_launcher(finder: Finder, command: Command, sizes: Mapping[str, int]) -> Iterator[Command]:
+    """Yield the engines of `sparkrun run RECIPE --tp 2`, `./run-recipe.sh RECIPE`, or the file alone."""
+    names = [word for word in command.words if word.endswith((".yaml", ".yml"))]
+    if not names:
+        finder.unread.append(command)
+        return
+    path = files.named_file(names[0], command.folder) or os.path.join(command.folder, names[0])
+    yield from engines(finder, command, Path(path), sizes_in(command.words) | dict(sizes))

@@ -1,0 +1,85 @@
+"""A launch file in place of hosts.yaml: its hosts, its container and its settings."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from inspector import inputs
+from inspector.agent.settings import is_relevant
+from inspector.errors import InputError
+from inspector.inputs import containers
+from inspector.inputs.inventory import Container, Variable
+from inspector.inputs.job import Job
+from inspector.inputs.launch.command import Command
+from inspector.inputs.launch.kinds import Kind
+from inspector.inputs.node import Node
+from inspector.inputs.settings import read_settings_file
+from inspector.inputs.shell.unknowns import as_written, is_known
+from inspector.model.parallelism import reading
+
+
+def job_in(path: Path) -> Job:
+    return Job(recipe=os.path.abspath(path), folder=os.path.dirname(os.path.abspath(path)))
+
+
+def copied_options(command: Command) -> list[str]:
+    """Return the options of the job's `docker run`, less those that only a shell could fill in."""
+    assert command.container
+    words = []
+    for name, marked in command.container.options:
+        value = as_written(marked)
+        # The launch's own reading gives the settings, and the host's shell expands the paths of volumes.
+        is_setting = name == "--env-file" or (name == "--env" and is_relevant(value.partition("=")[0]))
+        if not is_setting and ("$" not in value or name == "--volume"):
+            words.append(f"{name}={value}")
+    return words
+
+
+def container_of(command: Command, path: Path) -> tuple[Container | None, dict[str, Variable]]:
+    """Return a throwaway container like the job's, and its variables."""
+
+    def node(value: str | list[Node]) -> Node:
+        return Node(value, path, 1, "the job's container", quoted=True)
+
+    run = command.container
+    if not run:
+        return containers.resolve({"image": node(command.image)}, node("")) if command.image else (None, {})
+    if not run.image or not is_known(run.image) or "$" in run.image:
+        raise command.error(
+            "the container's image is not named in the file. Write it out, or give a hosts.yaml with `container:` "
+            "and `job: {recipe: FILE}`."
+        )
+    start = ["sudo"] if "sudo" in command.wrappers else []
+    words = [*start, run.runtime, "run", *copied_options(command), run.image]
+    with suppress(InputError):  # its command may extend the image's LD_LIBRARY_PATH, or else be beyond reading
+        whole = node([node(word) for word in (*words, *map(as_written, run.command))])
+        return containers.resolve({"run": whole}, whole)
+    bare = node([node(word) for word in words])
+    return containers.resolve({"run": bare}, bare)
+
+
+def named_hosts(path: Path, names: str | None, named_in_file: str | None, env: Sequence[str]) -> list[inputs.Host]:
+    if names is not None:
+        return inputs.from_names(names, env)
+    if named_in_file:
+        return inputs.from_names(named_in_file, env, str(path))
+    if allocated := inputs.from_slurm(env):
+        return allocated
+    raise InputError(f"{path} describes a job, and does not name its hosts. Give them with --hosts a,b,c")
+
+
+def hosts_for(path: Path, kind: Kind, names: str | None, env: Sequence[str]) -> list[inputs.Host]:
+    """Return the hosts of --hosts, or those that the file names, each with the file's job and container."""
+    if kind == "env":
+        variables = read_settings_file(path)
+        nodes = variables.get("CLUSTER_NODES")  # as spark-vllm-docker has it
+        hosts = named_hosts(path, names, nodes.value if nodes else None, env)
+        return [replace(host, env=variables | host.env) for host in hosts]
+    job = job_in(path)
+    command = reading.find(job).engines[0]
+    hosts = named_hosts(path, names, command.hosts, env)
+    container, variables = container_of(command, path)
+    return [replace(host, job=job, container=container, env=variables | host.env) for host in hosts]

@@ -1,0 +1,54 @@
+"""Which kind of file describes a launch, told by its content."""
+
+import os
+import re
+from pathlib import Path
+from typing import Literal
+
+from inspector.errors import InputError
+from inspector.inputs import host_lists
+from inspector.inputs.document import parse_document
+from inspector.inputs.text import read_text
+
+Kind = Literal["script", "compose", "recipe", "env"]
+RECIPE_KEYS = {"model", "command", "include"}  # a file with none of these is no recipe
+SHELL_HEADER = re.compile(r"\A\s*#!.*sh\b|^#SBATCH\s", re.MULTILINE)
+# No list of hosts has a line like these.
+SHELL_LINE = re.compile(
+    r"^\s*(export \w|source \S|set -|\w+=|\w+\(\)|if \[|(?:sudo|srun|mpirun|docker|vllm|torchrun|python3?|deepspeed"
+    r"|accelerate|sglang|trtllm-serve|bash|exec) +[^\s=#]+(\s|$)|\./\S+ \S)",
+    re.MULTILINE,
+)
+STARTS_ENGINE = re.compile(r"^[^#\n]*\b(vllm serve|torchrun|trtllm-serve|sglang\.launch_server) ", re.MULTILINE)
+SCRIPT_SUFFIXES = (".sh", ".bash", ".sbatch", ".slurm")
+ENV_LINE = re.compile(
+    r"""\s*(export +)?(?:[A-Za-z_]\w* ?=(?: ?"[^"]*"| ?'[^']*'|\S*)(?:\s+|$)){1,20}(#.*)?|set [-+]a"""
+)
+
+
+def kind_of(path: Path) -> Kind | None:
+    """Return the kind of launch file, or None for any other file, such as hosts.yaml."""
+    if not os.path.isfile(path):  # reading a pipe would consume it
+        return None
+    text = read_text(path)
+    if SHELL_HEADER.search(text):
+        return "script"
+    lines = [line for line in text.split("\n") if line.strip() and not line.lstrip().startswith("#")]
+    if lines and all(map(ENV_LINE.fullmatch, lines)):
+        return "env"
+    looks_like_shell = bool(SHELL_LINE.search(text) or STARTS_ENGINE.search(text)) or path.suffix in SCRIPT_SUFFIXES
+    if host_lists.is_host_file(path, text):
+        return "script" if looks_like_shell else None
+    try:
+        keys = parse_document(path, text).value
+    except InputError:
+        if looks_like_shell and path.suffix not in (".yaml", ".yml", ".json"):
+            return "script"
+        raise
+    if not isinstance(keys, dict):
+        return "script" if looks_like_shell else None
+    if "hosts" in keys:
+        return None
+    if "services" in keys or ("include" in keys and isinstance(keys["include"].value, list)):
+        return "compose"
+    return None if RECIPE_KEYS.isdisjoint(keys) else "recipe"

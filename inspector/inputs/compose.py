@@ -31,13 +31,16 @@ class Service:
     options: list[Placed]
     own_entry_point: bool  # `command` starts with one that replaces the image's
     profiles: list[str]
+    absent_env_files: list[str]
 
 
 class _Reader:
     """Reads one service from its layers, of which later ones win."""
 
-    def __init__(self, project: Project, layers: list[Layer]) -> None:
+    def __init__(self, project: Project, layers: list[Layer], must_run: bool) -> None:
         self.project, self.layers, self.root = project, layers, project.roots[-1]
+        self.must_run = must_run
+        self.absent_env_files: list[str] = []
 
     def last(self, key: str) -> Layer:
         """Return the last layer that has `key`, or the last of all if none has it."""
@@ -84,7 +87,10 @@ class _Reader:
             if not entry.items("path") or entry.get("format"):
                 raise item.error(f"{item.label} needs a 'path' and no 'format'. Give `docker compose config`'s output.")
             path = entry.path(entry.fields["path"])
-            if os.path.exists(path) or entry.truth("required", True):
+            is_required = entry.truth("required", True)
+            if is_required and not self.must_run and not os.path.exists(path):
+                self.absent_env_files.append(os.path.basename(path))
+            elif os.path.exists(path) or is_required:
                 variables = self.project.variables(path, item, earlier | own | dict(layer.expander.values))
                 earlier |= variables
                 for name, value in variables.items():
@@ -211,14 +217,16 @@ def read(files: Node, chosen: Node | None) -> Service:
     return read_service(Project(files), chosen)
 
 
-def read_service(project: Project, chosen: Node | None, needs_image: bool = True) -> Service:
+def read_service(project: Project, chosen: Node | None, must_run: bool = True) -> Service:
+    """Return the service. Unless it `must_run`, it may lack its image and env files, as in a fresh clone."""
     node, layers = project.service(chosen)
-    reader = _Reader(project, layers)
+    reader = _Reader(project, layers, must_run)
     image = reader.last("image").get("image")
-    if needs_image and not image:
+    if must_run and not image:
         raise node.error(f"{node.label} names no image. Add `image:` with the name that it is built under.")
     options = {subject(option): (option, place) for option, place in reader.options()}
     with node.blamed():
         command = tuple(within_limits(list(reader.command())))
     profiles = [layer.text(item) for layer, item in reader.every("profiles")]
-    return Service(image, command, list(options.values()), "entrypoint" in reader.last("entrypoint").fields, profiles)
+    own_entry_point = "entrypoint" in reader.last("entrypoint").fields
+    return Service(image, command, list(options.values()), own_entry_point, profiles, reader.absent_env_files)

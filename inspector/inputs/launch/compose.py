@@ -74,7 +74,7 @@ def services(
     for name, node in project.service_places().items():
         if chosen and name not in chosen:
             continue
-        service = compose.read_service(project, replace(node, value=name), needs_image=False)
+        service = compose.read_service(project, replace(node, value=name), must_run=False)
         if not chosen and profiles is not None and service.profiles and set(service.profiles).isdisjoint(profiles):
             continue
         run_options = [(flag, with_marks(value, project)) for (flag, value), _ in service.options]
@@ -86,6 +86,9 @@ def services(
         outer = replace(command, env=project.values, place=f"{node.path.name}:{node.line}")
         inner = containers.in_container(replace(outer, words=("compose",)), run, "compose")
         used = {variable: loss for variable, loss in inner.lost.items() if variable not in project.used}
+        for absent in service.absent_env_files:
+            inner = inner.doubting(f"{outer.place}: the env_file {absent} is not here, so its settings were not read")
+            used = {}  # that file may pass them on
         yield replace(inner, service=name, lost=used, folder=os.path.dirname(os.path.abspath(paths[0])))
 
 

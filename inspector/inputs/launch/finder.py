@@ -263,6 +263,8 @@ class Finder:
             yield from self.read_recipe(self, replace(command, words=tuple(words)))
         elif KNOWN_SCRIPTS.fullmatch(os.path.basename(words[0])) or is_one_of_many(command):
             yield replace(command, program="script", words=tuple(words))
+        elif "--" in words[:-1] and starts_something(words[words.index("--") + 1 :]):  # a script that submits a job
+            yield from self.behind_other_program(replace(command, words=(words[0], *words[words.index("--") + 1 :])))
         else:
             self.started.append(command)
 

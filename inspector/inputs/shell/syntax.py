@@ -4,14 +4,18 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import count, pairwise
 
 import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Language, Node, Parser, Point
 
 from inspector.errors import InputError
 
 MAX_SCRIPT = 256 << 10
+# The parser's work grows with the square of a pipeline's length, and of some runs of errors, in which it keeps reading
+# ahead. A sound script of the largest size is read in a few hundred pieces.
+MAX_PIPES = 2000
+MAX_PIECES, PIECE = 20_000, 1024
 # Whatever stands between these in a word is plain text, or a `$NAME`.
 WORD_PARTS = (
     "string",
@@ -25,7 +29,9 @@ WORD_PARTS = (
 # The grammar misreads these without reporting an error: it cuts `$A:/x/$B/y` into two words, ends a word at backticks,
 # takes the rest of the script into a `#comment` in them, and groups the operators of `[` wrongly. So it parses a copy
 # in which they are covered by plain characters, and each node's text is taken from the original at the same offsets.
-PLACEHOLDER = r"(?<![^\s=:/])<[A-Za-z][\w .-]{0,60}(?<! )>"  # as in a README, and not two redirections
+PLACEHOLDER = (
+    r"(?<![^\s=:/])<[A-Za-z][\w .-]{0,60}(?:\([\w ./-]{1,60}\))?(?<! )>"  # as in a README, and not two redirections
+)
 _READ_AS_A_WORD = (
     PLACEHOLDER.encode(),
     rb"\\[\\ $]",  # an escape
@@ -39,6 +45,8 @@ _MISREAD = re.compile(rb"(?P<word>" + b"|".join(_READ_AS_A_WORD) + rb")|`#[^`\n]
 # It refuses a here-string after a loop, which it is shown as `<`, and sums in `${NAME:offset}`, shown as zeros.
 _REFUSED = re.compile(rb"<<<|(?P<start>\$\{\w+(?:\[[@*]\])?:)(?![-=+?])(?:[^{}()'\"`\n]|\$\{#?\w+\}){1,80}(?=\})")
 _HERE_DOCUMENT_IN_BACKGROUND = re.compile(rb"(<<[^\n]{1,200}[^&\n])&(?=[ \t]*\n)")  # the & changes nothing here
+# A here-document with no command is used as a comment. The grammar refuses it.
+_BLOCK_COMMENT = re.compile(rb"(?<!\\\n)^[ \t]{0,40}<< ?(['\"]?)(\w+)\1\n(?:.{0,500}\n){0,100}?\2$", re.MULTILINE)
 _FOR_WITHOUT_LIST = re.compile(rb"(\bfor \w+) do\b")  # needs a semicolon
 # It also refuses other arithmetic, such as 10#$A. That is covered too, unless it has quotes or commands in it.
 _IN_ARITHMETIC = re.compile(rb"(?:[^()'\"`{}$]|\$\{[^{}()'\"`:]{1,80}\}|\$(?![({])){0,400}")
@@ -64,6 +72,10 @@ def _parser() -> Parser:
 def _covered(found: re.Match[bytes]) -> bytes:
     # A dot cannot be part of a name, so `$A=1` does not become an assignment.
     return (b"." if found["word"] else b" ") * len(found[0])
+
+
+def _blank(found: re.Match[bytes]) -> bytes:
+    return re.sub(rb"[^\n]", b" ", found[0])
 
 
 def _accepted(found: re.Match[bytes]) -> bytes:
@@ -103,17 +115,32 @@ class Script:
     def __init__(self, text: str, name: str, own_lines: bool = True) -> None:
         """`name` is how messages show it. Text that was put together, as for `eval`, has no `own_lines` to name."""
         self.name, self.own_lines = name, own_lines
-        self.source = text.encode(errors="replace") + b"\n"
+        self.source = text.encode(errors="replace") + b"\n\n"  # a last backslash takes one of them
         if len(self.source) > MAX_SCRIPT:
             raise self.error(
                 None, f"the script is longer than the limit of {MAX_SCRIPT >> 10} KiB. Is it the right one?"
             )
         accepted = _FOR_WITHOUT_LIST.sub(rb"\1;do", _REFUSED.sub(_accepted, _with_zeros(self.source)))
+        accepted = _BLOCK_COMMENT.sub(_blank, accepted)
         self.covered = _MISREAD.sub(_covered, _HERE_DOCUMENT_IN_BACKGROUND.sub(rb"\1 ", accepted))
-        self.root = _parser().parse(self.covered).root_node
+        if len(re.findall(rb"(?<!\|)\|(?!\|)", self.covered)) > MAX_PIPES:
+            raise self.error(None, f"the script has more than {MAX_PIPES} pipes. Give the launch command alone.")
+        self.root = self._parsed()
         if fault := _first_fault(self.root):
             cause = "no closing quotation" if fault.type in ('"', "'") else "this could not be read as bash"
             raise self.error(fault, f"{cause}. Check the quotes and brackets, as `bash -n` does.")
+
+    def _parsed(self) -> Node:
+        """Return the root of the tree. Raises InputError if the parser reads more than MAX_PIECES."""
+        asked = count()
+
+        def piece(offset: int, _: Point) -> bytes:
+            return self.covered[offset : offset + PIECE] if next(asked) < MAX_PIECES else b""
+
+        root = _parser().parse(piece).root_node
+        if next(asked) > MAX_PIECES:
+            raise self.error(_first_fault(root), "this could not be read as bash. Check it with `bash -n`.")
+        return root
 
     def text(self, start: int, end: int) -> str:
         return self.source[start:end].decode(errors="replace")

@@ -1,7 +1,6 @@
 """The command line. Commands import their work only when they run, so that --help is quick."""
 
 import gc
-import signal
 import sys
 from typing import Annotated
 
@@ -10,6 +9,7 @@ import typer
 from inspector import __version__
 from inspector.cli import bench, cluster, demo, env, explain, hang, links, logs, plan, schema, verify
 from inspector.cli.completion import WithShell
+from inspector.cli.signals import unwind_on_signals
 from inspector.cli.streams import BAD_INPUT, StandardStreams
 from inspector.errors import InputError
 
@@ -64,9 +64,7 @@ def run() -> int:
 
 def main() -> None:
     gc.set_threshold(100_000)  # the facts of a large cluster are millions of objects, none of them garbage
-    for number in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that the agents are told to end
-        if signal.getsignal(number) is signal.SIG_DFL:
-            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    unwind_on_signals()
     streams = StandardStreams()
     status = streams.exit_status(run())
     gc.freeze()  # spares the exit a collection of everything

@@ -143,11 +143,12 @@ class Lab:
         namespaces = ["--mount", "--uts", "--ipc", "--net", "--pid", *([] if root else ["--user"])]
         variables = [f"{k}={v}" for k, v in (self.environment(host) | (env or {})).items() if v is not None]
         cwd = options.pop("cwd", self.directory if host == CONTROLLER else self.home(host))
-        # A shell's background job ignores SIGINT, and the program would inherit that.
-        clean = [program("env"), "--ignore-environment", "--default-signal", f"--chdir={cwd}", *variables]
+        # A shell's background job ignores SIGINT. The program would inherit that, and nsenter could not end as it does.
+        enter = [program("env"), "--default-signal", *self._enter(self._pids[host], *namespaces)]
+        clean = [program("env"), "--ignore-environment", f"--chdir={cwd}", *variables]
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         defaults = streams | {"encoding": "utf-8", "errors": "replace", "start_new_session": True}
-        process = Process([*self._enter(self._pids[host], *namespaces), *clean, *argv], **(defaults | options))
+        process = Process([*enter, *clean, *argv], **(defaults | options))
         process.args = list(argv)
         self._started.append(process)
         return process

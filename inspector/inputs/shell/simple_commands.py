@@ -135,6 +135,9 @@ class SimpleCommands:
             shell.set_status(BUILTINS[name](scope, arguments, stdin))
         elif name in DECLARATIONS:
             self.declare_words(scope, name, "", arguments)
+        elif (name == "alias" and arguments) or (name == "trap" and "DEBUG" in arguments):
+            self.doubt(scope, f"this `{name}` may change the commands after it, and was not followed")
+            shell.set_status(Status(True))
         elif name in HARMLESS:
             shell.set_status(Status(True))
         elif name in ("source", ".") and arguments:

@@ -73,6 +73,8 @@ def test_a_script_is_followed_to_its_engine(text):
         ("DATA=<Path to data (e.g. /data)>\nvllm serve M", "job.sh:1: a <placeholder>"),
         ("python submit.py --nodes 2 -- vllm serve M", "what submit.py does"),
         (f"{SERVICE}    command: vllm serve M\n    env_file: site.env", "the env_file site.env is not here"),
+        ("alias vllm='NCCL_IB_DISABLE=1 vllm'\nvllm serve M", "job.sh:1: this `alias` may change"),
+        ("trap 'export NCCL_ALGO=Tree' DEBUG\nvllm serve M", "job.sh:1: this `trap` may change"),
         ("my-vllm-start serve M", "what my-vllm-start does"),
         ("HEAD=<HEAD_IP>; vllm serve M", "job.sh:1: a <placeholder>"),
         ('if [ "${NODE_RANK:-0}" = 0 ]; then vllm serve M; else vllm serve M -tp 2; fi', "several launches"),
